@@ -1,0 +1,138 @@
+"""`build_acl.py test`: the linters, then the suite on each release and transport."""
+
+import argparse
+import shlex
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+from bindgen import build, environment, guest, locate, system, wheel
+from bindgen.acl import Acl
+from bindgen.environment import PYTHON
+from bindgen.machines import default_target
+from bindgen.shell import CHECKOUT, capture, core_count, say
+
+LINTERS = (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",))
+GUEST_PACKAGES = ("python3-hypothesis", "python3-pytest", "python3-pytest-xdist")
+NO_TESTS_SELECTED = 5
+
+
+@dataclass
+class Session:
+    """One run of pytest."""
+
+    title: str
+    markers: str
+    variables: dict[str, str]
+    python: Path = PYTHON
+
+
+@dataclass
+class Report:
+    counts: Counter[str] = field(default_factory=Counter)
+    rows: list[str] = field(default_factory=list)
+    ok: bool = True
+    stage_start: float = field(default_factory=time.monotonic)
+
+    def end_stage(self, title: str, ok: bool = True, detail: str = "") -> None:
+        now = time.monotonic()
+        self.rows.append(f"{'ok' if ok else 'FAILED':6} {now - self.stage_start:6.1f} s  {title:42} {detail}")
+        self.ok &= ok
+        self.stage_start = now
+
+
+def choices() -> list[locate.Choice]:
+    if locate.is_chosen_by_environment():
+        return [locate.choose()]
+    return [locate.Choice(version, default_target()) for version in locate.SUITES]
+
+
+def packages() -> list[system.Package]:
+    """The system packages that the tests need."""
+    for_builds = [package for choice in choices() for package in choice.packages()]
+    return [*for_builds, *system.DOWNLOADERS, system.emulator(default_target()), system.GIT]
+
+
+def set_up(acl: Acl) -> dict[str, str]:
+    """Fetches whatever else the tests of `acl` need, and returns the variables that lead them to it."""
+    return {} if acl.label else {"ACL_VERSION": acl.version}
+
+
+def run(pytest_arguments: Sequence[str]) -> int:
+    report = Report()
+    builds = []
+    for choice in choices():
+        acl = choice.fetch()
+        builds.append((acl, build.build(acl)))
+        report.end_stage(f"build {acl.key}")
+    build.make_current(builds[0][1])
+
+    for linter in LINTERS:
+        say(shlex.join(linter))
+        status = subprocess.run([PYTHON, "-m", *linter], cwd=CHECKOUT).returncode
+        report.end_stage(shlex.join(linter), status == 0)
+
+    for session in _sessions(builds):
+        say(f"pytest: {session.title}")
+        status, counts = _pytest(session, pytest_arguments)
+        report.counts += counts
+        report.end_stage(session.title, status in (0, NO_TESTS_SELECTED), _summary(counts))
+
+    print("", *(row.rstrip() for row in report.rows), _summary(report.counts), sep="\n")
+    return 0 if report.ok and report.counts.total() else 1
+
+
+def _sessions(builds: Sequence[tuple[Acl, Path]]) -> Iterator[Session]:
+    for index, (acl, output) in enumerate(builds):
+        variables = {**environment.variables(output), **set_up(acl)}
+        variables.pop("ACL_PY_TRANSPORT", None)
+        if index == 0:
+            yield Session("host", "host", variables)
+        yield Session(f"{acl.key}, worker", "not host", {**variables, "ACL_PY_TRANSPORT": "worker"})
+
+        session = Session(
+            f"{acl.key}, in process", "not host", {**variables, "ACL_PY_TRANSPORT": "in-process"}
+        )
+        question = "from acl_py import _launch; print(_launch.loads_in_process())"
+        if not capture(PYTHON, "-c", question, env=variables).endswith("True\n"):
+            suite = wheel.oldest_suite(output) or locate.SUITES[locate.DEFAULT_VERSION]
+            session.python = guest.python(suite, acl.machine, GUEST_PACKAGES)
+            if not acl.machine.is_host:
+                session.title += " (emulated)"
+                session.markers += " and not slow"
+                session.variables["ACL_PY_QUICK"] = "1"
+        yield session
+
+
+def _pytest(session: Session, arguments: Sequence[str]) -> tuple[int, Counter[str]]:
+    # pytest heeds only its last -m, so the user's is joined to the session's.
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-m", dest="markers")
+    own, others = parser.parse_known_args(arguments)
+    markers = f"({session.markers}) and ({own.markers})" if own.markers else session.markers
+    with tempfile.TemporaryDirectory() as scratch:
+        results = Path(scratch, "results.xml")
+        options = ["-q", f"-n{core_count()}", "--dist=loadgroup", "--durations=5", "-m", markers]
+        status = subprocess.run(
+            [session.python, "-m", "pytest", *options, *others, f"--junit-xml={results}"],
+            cwd=CHECKOUT,
+            env={**session.variables, "ACL_PY_TEST_PYTHON": shlex.quote(str(session.python))},
+        ).returncode
+        return status, count_outcomes(results) if results.exists() else Counter()
+
+
+def count_outcomes(junit_file: Path) -> Counter[str]:
+    def outcome(case: ElementTree.Element) -> str:
+        tags = {child.tag for child in case}
+        return "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+
+    return Counter(map(outcome, ElementTree.parse(junit_file).iter("testcase")))
+
+
+def _summary(counts: Counter[str]) -> str:
+    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped"))

@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""Build, run and test acl_py from a checkout, starting from the standard library alone.
+
+Each command installs the system packages that are missing, makes .venv, gets ACL and
+rebuilds what has changed. ACL_ROOT or ACL_VERSION chooses the ACL: see docs/installing.md.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent))  # hatchling loads this file by its path
+
+from bindgen import build, checks, environment, locate, system, wheel
+from bindgen.machines import BOARDS
+from bindgen.shell import CHECKOUT, BuildError, say
+
+PASS_THROUGH = {
+    "run": "build, then run .venv's Python: run SCRIPT [ARGS], or run -m MODULE [ARGS]",
+    "test": "lint, then test every release on both transports: test [PYTEST ARGS]",
+    "bench": "build, then run the benchmarks: bench [ARGS]",
+}
+
+
+def get_build_hook() -> type:
+    """hatchling's way in."""
+    from bindgen.hook import BuildHook
+
+    return BuildHook
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    if arguments and arguments[0] in PASS_THROUGH:
+        return argparse.Namespace(command=arguments[0], rest=arguments[1:], target=None)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.set_defaults(target=None)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, text in PASS_THROUGH.items():
+        commands.add_parser(name, help=text)
+    commands.add_parser("build", help="build, and print the build's folder")
+    commands.add_parser("setup", help="only install the system packages and .venv, with the test tools")
+    wheel_parser = commands.add_parser("wheel", help="make a self-contained wheel for a board")
+    wheel_parser.add_argument("--target", choices=BOARDS, required=True, help="the board's CPU")
+    wheel_parser.add_argument(
+        "--output", type=Path, default=CHECKOUT / "dist", help="folder (default: dist/)"
+    )
+    return parser.parse_args(arguments)
+
+
+def main(arguments: list[str]) -> int:
+    options = parse(arguments)
+    choice = locate.choose(BOARDS.get(options.target))
+    testing = options.command in ("test", "setup")
+    needed = checks.packages() if testing else choice.packages(to_run=options.command != "wheel")
+    system.install([*needed, *environment.packages()])
+    environment.prepare(test_tools=testing)
+    if options.command == "setup":
+        return 0
+    if not environment.is_active():
+        os.execv(environment.PYTHON, [str(environment.PYTHON), __file__, *arguments])
+
+    if options.command == "test":
+        return checks.run(options.rest)
+    if options.command == "wheel":
+        print(wheel.make(choice.fetch(), options.output))
+        return 0
+    output = build.build(choice.fetch())
+    build.make_current(output)
+    if options.command == "build":
+        print(output)
+        return 0
+    script = [CHECKOUT / "benchmarks/run.py"] if options.command == "bench" else []
+    os.execve(environment.PYTHON, [environment.PYTHON, *script, *options.rest], environment.variables(output))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except BuildError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
