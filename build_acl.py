@@ -54,7 +54,7 @@ def main(arguments: list[str]) -> int:
     options = parse(arguments)
     choice = locate.choose(BOARDS.get(options.target))
     testing = options.command in ("test", "setup")
-    needed = checks.packages() if testing else choice.packages(to_run=options.command != "wheel")
+    needed = checks.packages() if testing else choice.packages(for_board=options.command == "wheel")
     system.install([*needed, *environment.packages()])
     environment.prepare(test_tools=testing)
     if options.command == "setup":

@@ -99,10 +99,11 @@ def _unmet_needs() -> list[str]:
     find.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
     find.restype = ctypes.c_void_p
 
-    def is_met(library: str, version: str, symbol: str) -> bool:
+    unmet = set()
+    for library, version, symbol in build_config.SYSTEM_NEEDS:
         try:
-            return bool(find(ctypes.CDLL(library)._handle, symbol.encode(), version.encode()))
+            if not find(ctypes.CDLL(library)._handle, symbol.encode(), version.encode()):
+                unmet.add(f"{version} in {library}")
         except OSError:
-            return False
-
-    return [f"{need[1]} in {need[0]}" for need in build_config.SYSTEM_NEEDS if not is_met(*need)]
+            unmet.add(library)
+    return sorted(unmet)

@@ -4,6 +4,7 @@ import ast
 import mmap
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,7 @@ class Acl:
     notices: tuple[Path, ...]
     label: str = ""  # tells apart builds of one release for one CPU
     debian_root: Path | None = None
+    compiler_suffix: str = ""  # of a g++ to prefer where it is installed, such as "-12"
 
     @property
     def key(self) -> str:
@@ -38,6 +40,11 @@ class Acl:
         return elf.machine_of(self.library)
 
     @property
+    def compiler(self) -> str:
+        preferred = self.machine.compiler + self.compiler_suffix
+        return preferred if shutil.which(preferred) else self.machine.compiler
+
+    @property
     def libraries(self) -> list[Path]:
         """Older releases keep their kernels in a second library."""
         core = self.library.with_name("libarm_compute_core.so")
@@ -45,7 +52,7 @@ class Acl:
 
     @cached_property
     def version(self) -> str:
-        if found := re.match(r"arm_compute_version=v?(\S+)", self._version_text):
+        if found := re.match(r"arm_compute_version=v?(\d\S*)", self._version_text):
             return re.sub(r"[^\w.-]", "_", found[1])
         # CMake and Bazel builds may embed no version, but their source tree has it.
         script = self.include_dirs[0] / "SConscript"

@@ -19,7 +19,7 @@ WORKER = "acl_worker"
 def build(acl: Acl, builds: Path = CHECKOUT / "build") -> Path:
     """The folder that holds _generated/ and _native/ for `acl`."""
     output = builds / acl.key
-    inputs = cache.digest(_own_sources_digest(), acl.fingerprint, capture(acl.machine.compiler, "--version"))
+    inputs = cache.digest(_own_sources_digest(), acl.fingerprint, capture(acl.compiler, "--version"))
     with cache.locked(output):
         stamp = output / "inputs"
         if not stamp.exists() or stamp.read_text() != inputs:

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 from bindgen import build, environment, guest, locate, system, wheel
 from bindgen.acl import Acl
 from bindgen.environment import PYTHON
-from bindgen.machines import default_target
+from bindgen.machines import AARCH64, default_target
 from bindgen.shell import CHECKOUT, capture, core_count, say
 
 LINTERS = (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",))
@@ -55,7 +55,12 @@ def choices() -> list[locate.Choice]:
 def packages() -> list[system.Package]:
     """The system packages that the tests need."""
     for_builds = [package for choice in choices() for package in choice.packages()]
-    return [*for_builds, *system.DOWNLOADERS, system.emulator(default_target()), system.GIT]
+    for_wheels = [
+        package
+        for version in locate.SUITES
+        for package in locate.Choice(version, AARCH64).packages(for_board=True)
+    ]
+    return [*for_builds, *for_wheels, *system.DOWNLOADERS, system.emulator(AARCH64), system.GIT]
 
 
 def set_up(acl: Acl) -> dict[str, str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from bindgen import cache, debian
 from bindgen.machines import Machine
 
-BARE_PACKAGES = ("python3", "python3-cffi", "python3-numpy")
+# Every Debian system has libstdc++6, as apt needs it.
+BARE_PACKAGES = ("libstdc++6", "python3", "python3-cffi", "python3-numpy")
 
 
 def python(suite: str, machine: Machine, packages: Sequence[str] = ()) -> Path:

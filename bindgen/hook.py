@@ -22,7 +22,7 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]
     def _build(self, editable: bool, build_data: dict[str, Any]) -> None:
         board = BOARDS.get(os.environ.get(wheel.TARGET_VARIABLE, ""))
         choice = locate.choose(board)
-        system.require(choice.packages(to_run=board is None))
+        system.require(choice.packages(for_board=board is not None))
         acl = choice.fetch()
         if editable:
             build.make_current(build.build(acl))

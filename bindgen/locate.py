@@ -12,6 +12,8 @@ from bindgen.shell import BuildError
 
 SUITES = {"24.11": "trixie", "20.08": "bookworm"}
 DEFAULT_VERSION = "24.11"
+# With a newer g++, the shim would need a newer libstdc++ than Debian 12 has.
+COMPILER_SUFFIXES = {"20.08": "-12"}
 PACKAGES = ("libarm-compute-dev",)
 SYSTEM_PREFIX = Path("/usr")
 
@@ -28,12 +30,12 @@ class Choice:
     on_disk: Acl | None = None
     from_debian: bool = True
 
-    def packages(self, *, to_run: bool = True) -> list[system.Package]:
-        """The system packages for building it and, with `to_run`, for running it here."""
-        packages = [system.compiler(self.machine)]
+    def packages(self, *, for_board: bool = False) -> list[system.Package]:
+        """The system packages for building it, and running it here or else on a board."""
+        packages = [system.compiler(self.machine, self._compiler_suffix if for_board else "")]
         if self._downloads and not debian.has_root(SUITES[self.version], self.machine.debian, PACKAGES):
             packages += system.DOWNLOADERS
-        if to_run and not self.machine.is_host:
+        if not for_board and not self.machine.is_host:
             packages.append(system.emulator(self.machine))
         # The EGL headers that ACL bundles include Xlib on x86, and its Status macro breaks ACL.
         if self.on_disk and self.machine is X86_64 and self.on_disk.has_option("gles_compute"):
@@ -45,10 +47,15 @@ class Choice:
             return self.on_disk
         suite = SUITES[self.version]
         root = debian.root(suite, self.machine.debian, PACKAGES)
-        acl = self.on_disk or replace(_installed(root / "usr", self.machine), debian_root=root)
+        unpacked = _installed(root / "usr", self.machine)
+        acl = self.on_disk or replace(unpacked, debian_root=root, compiler_suffix=self._compiler_suffix)
         if self.version != DEFAULT_VERSION:  # 20.08's kernel headers are public
             return acl
         return replace(acl, include_dirs=(*acl.include_dirs, debian.internal_headers(suite, root)))
+
+    @property
+    def _compiler_suffix(self) -> str:
+        return "" if self.on_disk else COMPILER_SUFFIXES.get(self.version, "")
 
     @property
     def _downloads(self) -> bool:

@@ -33,9 +33,9 @@ GIT = Package("git", "is used by the tests of the install routes", ("git",))
 VENV = Package("python3-venv", "makes .venv", (Path(os.__file__).with_name("ensurepip") / "__main__.py",))
 
 
-def compiler(machine: Machine) -> Package:
-    name = "g++" if machine.is_host else f"g++-{machine.triplet.replace('_', '-')}"
-    return Package(name, f"compiles the shim for {machine.name}", (machine.compiler,))
+def compiler(machine: Machine, suffix: str = "") -> Package:
+    name = f"g++{suffix}" if machine.is_host else f"g++{suffix}-{machine.triplet.replace('_', '-')}"
+    return Package(name, f"compiles the shim for {machine.name}", (machine.compiler + suffix,))
 
 
 def emulator(machine: Machine) -> Package:

@@ -28,7 +28,7 @@ class Toolchain:
 
     @property
     def compiler(self) -> str:
-        return self.acl.machine.compiler
+        return self.acl.compiler
 
     @cached_property
     def identity(self) -> str:
