@@ -32,7 +32,10 @@ class Choice:
 
     def packages(self, *, for_board: bool = False) -> list[system.Package]:
         """The system packages for building it, and running it here or else on a board."""
-        packages = [system.compiler(self.machine, self._compiler_suffix if for_board else "")]
+        packages = [
+            system.compiler(self.machine, self._compiler_suffix if for_board else ""),
+            system.BINUTILS,
+        ]
         if self._downloads and not debian.has_root(SUITES[self.version], self.machine.debian, PACKAGES):
             packages += system.DOWNLOADERS
         if not for_board and not self.machine.is_host:
