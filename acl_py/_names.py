@@ -1,0 +1,60 @@
+"""Finds the module behind a public name, or says why this build lacks the name."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from . import errors
+from .errors import UnavailableError
+
+try:
+    from ._generated import build_config, index
+except ModuleNotFoundError:
+    raise UnavailableError("acl_py is not built yet; run `python3 build_acl.py build` in its checkout") from None
+
+# acl_py/_public.py repeats these for type checkers.
+_WRITTEN = {
+    "_build_info": "BuildInfo build_info",
+    "_dimensions": "Coordinates Strides TensorShape",
+    "_info": "TensorInfo",
+    "_kernel": "Kernel ThreadInfo",
+    "_layer": "Layer",
+    "_memory_manager": "Allocator BlobLifetimeManager MemoryGroup MemoryGroupResourceScope MemoryManagerOnDemand "
+    "OffsetLifetimeManager PoolManager",
+    "_operator": "ITensorPack Operator",
+    "_scheduler": "IScheduler Scheduler",
+    "_tensor": "ITensor SubTensor Tensor TensorAllocator",
+    "_values": "PixelValue QuantizationInfo Status UniformQuantizationInfo",
+}
+ALIASES = {"BiStrides": "Coordinates", "NEScheduler": "Scheduler", "PermutationVector": "Strides", "CropInfo": "Padding2D"}
+_MODULES = {"shape_calculator": "_generated.shape_calculator"}
+_HOMES = {
+    **{name: f"_generated.{module}" for name, module in index.HOMES.items()},
+    **{name: module for module, names in _WRITTEN.items() for name in names.split()},
+}
+
+
+def public_names() -> list[str]:
+    aliases = [alias for alias, name in ALIASES.items() if name in _HOMES]
+    return sorted({*_HOMES, *_MODULES, *aliases, *(name for name in dir(errors) if name.endswith("Error"))})
+
+
+def load(name: str) -> Any:
+    if name == "__all__":
+        return public_names()
+    if name in _MODULES:
+        return importlib.import_module(f"acl_py.{_MODULES[name]}")
+    target = ALIASES.get(name, name)
+    if target not in _HOMES:
+        raise UnavailableError(f"acl_py has no {name} in this build of ACL {build_config.VERSION}{_reason(name)}")
+    return getattr(importlib.import_module(f"acl_py.{_HOMES[target]}"), target)
+
+
+def _reason(name: str) -> str:
+    if name in index.SKIPPED:
+        return f": {index.SKIPPED[name]}"
+    import difflib
+
+    close = difflib.get_close_matches(name, public_names(), 1, 0.8)
+    return f"; did you mean {close[0]}?" if close else ""

@@ -1,0 +1,103 @@
+"""Tensor memory that a worker can map: parts of one sparse memfd, which outlives any worker."""
+
+from __future__ import annotations
+
+import functools
+import mmap
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING
+
+from . import _wire
+from ._generated.ffi import ffi
+
+if TYPE_CHECKING:
+    from ._transport import Handle
+    from ._worker import Worker
+
+_MAP_FIXED = 0x10
+_libc = ffi.dlopen(None)  # Python's mmap holds a file descriptor for each mapping
+_lock = threading.RLock()
+_segments: weakref.WeakSet[Segment] = weakref.WeakSet()
+_end = 0  # offsets are never used twice, so a worker that unmaps late cannot see another tensor
+_forking: list[tuple[int, list[Segment]]] = []
+
+
+@functools.cache
+def file() -> int:
+    return os.memfd_create("acl_py")
+
+
+class Segment:
+    """Zeroed pages. NumPy takes it as an array of bytes."""
+
+    def __init__(self, size: int) -> None:
+        global _end
+        self.size = size + -size % mmap.PAGESIZE
+        self._mapped: tuple[Handle, int] | None = None
+        with _lock:
+            self.offset = _end
+            _end += self.size
+            os.ftruncate(file(), _end)
+            pointer = self._map(ffi.NULL, 0)
+            # Kept here, as module globals may be gone when the finalizer runs at exit.
+            self._free = (pointer, _libc.madvise, mmap.MADV_REMOVE, _libc.munmap)
+            _segments.add(self)
+        self.address = int(ffi.cast("uintptr_t", pointer))
+        self.__array_interface__ = {"data": (self.address, False), "shape": (size,), "typestr": "|u1", "version": 3}
+
+    def _map(self, at: object, flags: int) -> object:
+        access = mmap.PROT_READ | mmap.PROT_WRITE
+        pointer = _libc.mmap64(at, self.size, access, mmap.MAP_SHARED | flags, file(), self.offset)
+        if int(ffi.cast("intptr_t", pointer)) == -1:
+            raise MemoryError(
+                f"cannot map {self.size} bytes for a tensor: {os.strerror(ffi.errno)}. "
+                "With the worker, each tensor counts towards the limit vm.max_map_count"
+            )
+        return pointer
+
+    def address_in(self, worker: Worker) -> int:
+        with _lock:
+            if self._mapped is None or self._mapped[0].transport is not worker:
+                mapping, address = worker.call(_wire.invoke("map", worker.memory_file, self.offset, self.size))
+                self._mapped = (mapping, address)
+            return self._mapped[1]
+
+    def __del__(self) -> None:
+        if hasattr(self, "_free"):
+            pointer, advise, remove, unmap = self._free
+            advise(pointer, self.size, remove)
+            unmap(pointer, self.size)
+
+
+def _copy_for_child() -> None:
+    """A forked child must get its own tensors, as it does in process, so they are copied before the fork."""
+    _lock.acquire()
+    copy, segments = os.memfd_create("acl_py"), list(_segments)
+    _forking.append((copy, segments))
+    os.ftruncate(copy, _end)
+    for segment in segments:
+        contents = memoryview(ffi.buffer(segment._free[0], segment.size))
+        while contents:
+            contents = contents[os.pwrite(copy, contents, segment.offset + segment.size - len(contents)) :]
+
+
+def _finish_fork(in_child: bool) -> None:
+    global _lock
+    copy, segments = _forking.pop()
+    if in_child:
+        _lock = threading.RLock()
+        os.dup2(copy, file(), inheritable=False)
+        for segment in segments:
+            segment._map(segment._free[0], _MAP_FIXED)
+    else:
+        _lock.release()
+    os.close(copy)
+
+
+os.register_at_fork(
+    before=_copy_for_child,
+    after_in_parent=functools.partial(_finish_fork, False),
+    after_in_child=functools.partial(_finish_fork, True),
+)

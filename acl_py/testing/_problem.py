@@ -1,0 +1,119 @@
+"""One problem for a layer: its arguments, with the values to put in and the values to expect."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data_types import QUANTIZED, STORAGE, Array
+from .._generated.enums import DataLayout, DataType, Format
+from .._info import TensorInfo
+from .._values import QuantizationInfo
+
+
+class Unsupported(Exception):
+    """This release or back end has no such thing to test."""
+
+
+@dataclass(eq=False)
+class Data:
+    """A tensor argument, as stored values in NumPy's order. With both `values` and `expected` it is a state."""
+
+    data_type: DataType
+    values: Array | None = None
+    expected: Array | None = None
+    layout: DataLayout = DataLayout.NCHW
+    quantization: QuantizationInfo = field(default_factory=QuantizationInfo)
+    format: Format = Format.UNKNOWN  # for an image with several channels, whose last NumPy axis they are
+    channel_axis: int = 0  # NumPy's axis of per-channel scales
+    # These are for an output. The tolerances default by type; for integers, atol counts steps.
+    rtol: float | None = None
+    atol: float | None = None
+    defined: Array | None = None  # a mask of the elements that have a defined value
+    inferable: bool = True  # configure can work out the shape
+
+    @property
+    def stored(self) -> Array:
+        array = self.expected if self.values is None else self.values
+        assert array is not None
+        return array
+
+    @property
+    def real(self) -> Array:
+        """What the values stand for, in double precision; integers stay integers."""
+        if self.data_type not in QUANTIZED:
+            return self.stored.astype({"c": np.complex128, "f": np.float64}.get(self.stored.dtype.kind, np.int64))
+        shape = [-1 if axis == self.channel_axis else 1 for axis in range(self.stored.ndim)]
+        scales: Array = np.reshape(self.quantization.scale(), shape)
+        result: Array = (self.stored.astype(np.float64) - self.quantization.uniform().offset) * scales
+        return result
+
+    def info(self) -> TensorInfo:
+        shape = self.stored.shape[::-1]
+        if self.format is not Format.UNKNOWN:
+            several = TensorInfo(self.format).num_channels() > 1
+            return TensorInfo(shape[1:] if several else shape, self.format)
+        channels = 2 if self.stored.dtype.kind == "c" else 1
+        return TensorInfo(shape, channels, self.data_type, self.layout, self.quantization)
+
+
+def store(real: ArrayLike, data_type: DataType, quantization: QuantizationInfo | None = None) -> Array:
+    """Real values as `data_type` stores them: rounded to the nearest, and saturated."""
+    array, dtype = np.atleast_1d(real), STORAGE[data_type]
+    if array.dtype.kind == "c":
+        return array.astype(np.complex64)
+    if data_type in QUANTIZED and quantization is not None:
+        array = array / quantization.uniform().scale + quantization.uniform().offset
+    if dtype.kind in "iu" and array.dtype != dtype and array.dtype.kind != "b":
+        limits = np.iinfo(dtype)
+        array = np.clip(np.rint(array) if array.dtype.kind == "f" else array, limits.min, min(limits.max, 2**63 - 1))
+    with np.errstate(over="ignore"):
+        return array.astype(dtype)
+
+
+def given(values: ArrayLike, data_type: DataType, **fields: Any) -> Data:
+    """An input with these stored values."""
+    return Data(data_type, values=store(values, data_type), **fields)
+
+
+def expect(real: ArrayLike, like: Data, **fields: Any) -> Data:
+    """An output with these real values. Its type, layout and quantization are those of `like` unless given."""
+    data_type = fields.pop("data_type", like.data_type)
+    fields.setdefault("layout", like.layout)
+    fields.setdefault("quantization", like.quantization if data_type in QUANTIZED else QuantizationInfo())
+    return Data(data_type, expected=store(real, data_type, fields["quantization"]), **fields)
+
+
+class Problem:
+    """configure's arguments, with Data for tensors.
+
+    A callable argument is called with a function that turns Data into a tensor or an info; LSTMParams needs that.
+    `may_refuse` says that a ValidationError is a right answer too.
+    """
+
+    def __init__(self, *args: Any, may_refuse: bool = False, **kwargs: Any) -> None:
+        self.args = args
+        self.kwargs = kwargs
+        self.may_refuse = may_refuse
+
+    def arguments(self, place: Any) -> tuple[list[Any], dict[str, Any]]:
+        def convert(value: Any) -> Any:
+            if isinstance(value, Data):
+                return place(value)
+            if isinstance(value, list):
+                return [convert(item) for item in value]
+            return value(place) if callable(value) else value
+
+        return [convert(value) for value in self.args], {name: convert(value) for name, value in self.kwargs.items()}
+
+    def tensors(self) -> list[Data]:
+        found: dict[Data, TensorInfo] = {}
+        self.arguments(lambda data: found.setdefault(data, data.info()))
+        return list(found)
+
+    def __repr__(self) -> str:
+        args, kwargs = self.arguments(Data.info)
+        return f"({', '.join([*map(repr, args), *(f'{name}={value!r}' for name, value in kwargs.items())])})"

@@ -1,0 +1,105 @@
+"""What ACL's headers cannot say. docs/extending.md explains each table."""
+
+from __future__ import annotations
+
+# Headers that a release lacks are passed over. A name with * is a pattern.
+COMMON_HEADERS = (
+    "arm_compute/core/Types.h",
+    "arm_compute/core/Utils.h",
+    "arm_compute/core/Window.h",
+    "arm_compute/core/KernelDescriptors.h",
+    "arm_compute/core/experimental/Types.h",
+    "arm_compute/core/utils/misc/ShapeCalculator.h",
+    "arm_compute/core/utils/quantization/AsymmHelpers.h",
+    "arm_compute/function_info/*.h",
+    "arm_compute/runtime/FunctionDescriptors.h",
+    "arm_compute/runtime/Scheduler.h",
+    "arm_compute/runtime/common/LSTMParams.h",
+)
+BACKEND_HEADERS = {
+    "NE": ("arm_compute/runtime/NEON/NEFunctions.h", "arm_compute/runtime/experimental/operators/*.h"),
+    "CPP": ("arm_compute/runtime/CPP/CPPFunctions.h",),
+}
+# Hand-written sources in include_shim/ that only a build with that back end compiles.
+BACKEND_SOURCES: dict[str, tuple[str, ...]] = {}
+
+# Kernel class -> the places where its header has been.
+KERNELS = {
+    "CpuActivationKernel": ("src/cpu/kernels/CpuActivationKernel.h",),
+    "NEActivationLayerKernel": ("arm_compute/core/NEON/kernels/NEActivationLayerKernel.h",),
+    "NEReorgLayerKernel": (
+        "arm_compute/core/NEON/kernels/NEReorgLayerKernel.h",
+        "src/core/NEON/kernels/NEReorgLayerKernel.h",
+    ),
+}
+
+# Classes that acl_py writes by hand, with a converter in acl_py/_kinds.py and one in include_shim/convert.h.
+WRITTEN_TYPES = {"TensorShape", "Coordinates", "Strides", "QuantizationInfo", "PixelValue", "Status"}
+TENSOR_TYPES = {"ITensor", "ICLTensor", "IGCTensor"}
+
+# Bound although no signature may mention them.
+EXTRA_TYPES = (
+    "ActivationLayerInfo", "BorderSize", "CPUInfo", "DataLayout", "DataLayoutDimension", "DataType", "ErrorCode",
+    "Format", "IScheduler::Hints", "TensorType", "Window",
+)  # fmt: skip
+# Classes with one instance, and the expression that gives it.
+SINGLETONS = {"CPUInfo": "Scheduler::get().cpu_info()"}
+
+# Namespace -> its bound free functions; None is all of them.
+FUNCTIONS: dict[str, tuple[str, ...] | None] = {
+    "arm_compute::misc::shape_calculator": None,
+    "arm_compute::quantization": ("calculate_quantized_multiplier",),
+    "arm_compute": ("deconvolution_output_dimensions", "scaled_dimensions"),
+}
+
+# Parameters that are outputs, whatever their comment says.
+OUTPUT_NAMES = (
+    r"(final_|add_)?output(s|_vector|_[xy]|_boxes|_classes|_scores|_magnitude|_phase)?|\w+_out|dst|d|scratch_buffer"
+    r"|fused_\w+|pred_boxes|keeps(_size)?|num_detection|num_valid_proposals|proposals|all_anchors"
+)
+
+# Tensor parameters that may be None though they have no default. Classes are named without NE, CPP, CL or GC.
+OPTIONAL_ANYWHERE = {"bias", "biases"}
+REQUIRED = {"RNNLayer": {"bias"}}
+OPTIONAL = {
+    "ActivationLayer": {"output"},
+    "AddMulAdd": {"add_output"},
+    "BatchNormalizationLayer": {"output", "beta", "gamma"},
+    "BoxWithNonMaximaSuppressionLimit": {"batch_splits_in"},
+    "ChannelCombine": {"plane3"},
+    "CpuActivation": {"dst"},
+    "CpuActivationKernel": {"dst"},
+    "ActivationLayerKernel": {"output"},
+    "CpuGEMMLowp": {"c"},
+    "CpuGemm": {"c"},
+    "Derivative": {"output_x", "output_y"},
+    "FuseBatchNormalization": {"fused_weights", "fused_bias"},
+    "GEMM": {"c"},
+    "GEMMLowpMatrixMultiplyCore": {"c"},
+    "GEMMLowpAssemblyMatrixMultiplyCore": {"c"},
+    "InstanceNormalizationLayer": {"output"},
+    "Scatter": {"src"},
+    "Scharr3x3": {"output_x", "output_y"},
+    "Sobel3x3": {"output_x", "output_y"},
+    "Sobel5x5": {"output_x", "output_y"},
+    "Sobel7x7": {"output_x", "output_y"},
+    "YOLOLayer": {"output"},
+}
+
+_INTERNAL = "an internal helper of other functions"
+SKIPPED = {
+    "NEDepthwiseConvolutionAssemblyDispatch": _INTERNAL,
+    "NEGEMMAssemblyDispatch": _INTERNAL,
+    "NEGEMMLowpAssemblyMatrixMultiplyCore": _INTERNAL,
+    "NESimpleAssemblyFunction": _INTERNAL,
+    "ActivationLayerInfo.lut": "a table that ACL's kernels fill for themselves",
+    "ActivationLayerInfo.lut_fp16": "a table that ACL's kernels fill for themselves",
+    "ActivationLayerInfo.setLookupTable256": "a table that ACL's kernels fill for themselves",
+    "CPUInfo.get_isa": "returns an internal type",
+    "CPUInfo.set_cpu_model": "would make ACL pick kernels that the CPU may not have",
+    "CPUInfo.set_cpu_num": "would make ACL pick kernels that the CPU may not have",
+    "CPUInfo.set_dotprod": "would make ACL pick kernels that the CPU may not have",
+    "CPUInfo.set_fp16": "would make ACL pick kernels that the CPU may not have",
+    "CPUInfo.set_L1_cache_size": "would outdate the layers that are configured",
+    "CPUInfo.set_L2_cache_size": "would outdate the layers that are configured",
+}

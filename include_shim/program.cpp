@@ -1,0 +1,200 @@
+// A program is a list of configured functions, operators or kernels that run in one crossing.
+#include "arm_compute/core/ITensorPack.h"
+#include "arm_compute/runtime/Scheduler.h"
+
+#include "convert.h"
+#include <chrono>
+#include <deque>
+#include <mutex>
+
+namespace acl_py
+{
+namespace
+{
+struct Step
+{
+    List                   tensors;
+    std::vector<StandIn *> staged;
+    std::deque<Tensor>     workspace;
+    ITensorPack            pack;
+    Value                  target;
+    std::function<void()>  prepare, run;
+
+    void around(const std::function<void()> &action)
+    {
+        for (StandIn *tensor : staged)
+            tensor->load();
+        action();
+        for (StandIn *tensor : staged)
+            tensor->store();
+    }
+};
+
+struct Program
+{
+    std::deque<Step>                steps;
+    std::shared_ptr<IMemoryManager> manager;
+    const uint64_t                  scheduler = scheduler_changes;
+    std::mutex                      running;
+
+    // Does `action` under the program's lock, unless the program is outdated.
+    template <class Action> bool if_current(Action action)
+    {
+        if (scheduler != scheduler_changes || (manager && manager->pool_manager()->num_pools() == 0))
+            return false;
+        const std::lock_guard<std::mutex> lock(running);
+        action();
+        return true;
+    }
+};
+
+void make_operator_step([[maybe_unused]] Step &step)
+{
+#if __has_include("arm_compute/runtime/experimental/operators/CpuGemm.h")
+    auto &target = unbox<experimental::IOperator>(step.target);
+    for (const auto &need : target.workspace())
+    {
+        if (need.size == 0)
+            continue;
+        Tensor &scratch = step.workspace.emplace_back();
+        scratch.allocator()->init(TensorInfo(TensorShape(need.size + need.alignment), 1, DataType::U8), need.alignment);
+        scratch.allocator()->allocate();
+        step.pack.add_tensor(need.slot, &scratch);
+    }
+    // The simple operators throw from prepare(); none of them has a workspace.
+    step.prepare = [&step, &target, pending = !step.workspace.empty()]() mutable
+    {
+        if (std::exchange(pending, false))
+            target.prepare(step.pack);
+    };
+    step.run = [&step, &target] { step.prepare(), target.run(step.pack); };
+#endif
+}
+
+// `slots` are the ids of the stand-ins in the tensor pack of an operator or kernel.
+void add_step(Program &program, Value &target, Value &tensors, std::vector<int> slots)
+{
+    Step &step   = program.steps.emplace_back();
+    step.target  = target;
+    step.tensors = tensors.list();
+    for (size_t index = 0; index < slots.size(); ++index)
+        step.pack.add_tensor(slots[index], &unbox<StandIn>(step.tensors.at(index)).tensor());
+    if (target.holds(typeid(IFunction)))
+    {
+        auto &function = unbox<IFunction>(target);
+        step.prepare   = [&function] { function.prepare(); };
+        step.run       = [&function] { function.run(); };
+    }
+    else if (target.holds(typeid(experimental::IOperator)))
+        make_operator_step(step);
+}
+
+// `bindings` has, for each stand-in of each step, its place and its use.
+void bind_memory(Program &program, Value &bindings)
+{
+    const std::lock_guard<std::mutex> lock(program.running);
+    auto                              binding = bindings.list().begin();
+    for (Step &step : program.steps)
+    {
+        step.staged.clear();
+        for (Value &tensor : step.tensors)
+        {
+            List &parts = binding++->list();
+            if (StandIn &stand_in = unbox<StandIn>(tensor); stand_in.bind(parts.at(0), parts.at(1).integer()))
+                step.staged.push_back(&stand_in);
+        }
+    }
+}
+
+bool prepare_steps(Program &program, std::vector<size_t> indices)
+{
+    return program.if_current([&] {
+        for (size_t index : indices)
+        {
+            Step &step = program.steps.at(index);
+            for (StandIn *tensor : step.staged)
+                tensor->load();
+            step.prepare();
+        }
+    });
+}
+
+// Returns the seconds that each step took, or nothing when the program is outdated.
+std::vector<double> time_steps(Program &program, size_t first, size_t end)
+{
+    std::vector<double> seconds;
+    program.if_current([&] {
+        for (size_t index = first; index < end; ++index)
+        {
+            Step      &step  = program.steps.at(index);
+            const auto start = std::chrono::steady_clock::now();
+            step.around(step.run);
+            seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        }
+    });
+    return seconds;
+}
+
+template <class Action> bool with_kernel(Program &program, Action action)
+{
+    Step &step = program.steps.at(0);
+    return program.if_current([&] { step.around([&] { action(unbox<ICPPKernel>(step.target), step.pack); }); });
+}
+
+bool run_kernel(Program &program, const Window &window, int thread_id, int num_threads)
+{
+    const ThreadInfo thread{thread_id, num_threads, &Scheduler::get().cpu_info()};
+    return with_kernel(program, [&](ICPPKernel &kernel, ITensorPack &pack) {
+        pack.empty() ? kernel.run(window, thread) : kernel.run_op(pack, window, thread);
+    });
+}
+
+template <class S> auto schedule_op(S &scheduler, ICPPKernel *kernel, const IScheduler::Hints &hints, const Window &window, ITensorPack &pack)
+    -> decltype(scheduler.schedule_op(kernel, hints, window, pack))
+{
+    scheduler.schedule_op(kernel, hints, window, pack);
+}
+template <class... Ts> void schedule_op(Ts &&...) { throw std::invalid_argument("this ACL cannot schedule a window"); }
+
+bool schedule_kernel(Program &program, const IScheduler::Hints &hints, const Window &window)
+{
+    return with_kernel(program, [&](ICPPKernel &kernel, ITensorPack &pack) {
+        pack.empty() ? Scheduler::get().schedule(&kernel, hints) : schedule_op(Scheduler::get(), &kernel, hints, window, pack);
+    });
+}
+
+const Table table{
+    bind("program", +[](std::shared_ptr<IMemoryManager> manager) {
+        auto program     = std::make_shared<Program>();
+        program->manager = manager;
+        return program;
+    }),
+    bind("program.add", add_step),
+    bind("program.bind", bind_memory),
+    bind("program.prepare", prepare_steps),
+    bind("program.time", time_steps),
+    bind("program.target", +[](Program &program) { return program.steps.at(0).target; }),
+    bind("kernel.window", +[](ICPPKernel &kernel) {
+        std::vector<std::array<int, 3>> extents;
+        for (size_t axis = 0; axis < MAX_DIMS; ++axis)
+            extents.push_back({kernel.window()[axis].start(), kernel.window()[axis].end(), kernel.window()[axis].step()});
+        return extents;
+    }),
+    bind("kernel.border", +[](ICPPKernel &kernel) {
+        const BorderSize border = kernel.border_size();
+        return std::tuple(border.top, border.right, border.bottom, border.left);
+    }),
+    bind("program.run_kernel", run_kernel),
+    bind("program.schedule_kernel", schedule_kernel),
+};
+} // namespace
+
+bool run_program(Value &value)
+{
+    Program &program = unbox<Program>(value);
+    return program.if_current([&] {
+        for (Step &step : program.steps)
+            step.around(step.run);
+    });
+}
+} // namespace acl_py

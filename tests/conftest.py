@@ -1,0 +1,41 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+HANG_SECONDS = int(os.environ.get("ACL_PY_HANG_SECONDS", "900"))
+
+
+@pytest.fixture(autouse=True)
+def fail_on_hang():
+    def give_up(*_):
+        raise TimeoutError(f"no end after {HANG_SECONDS} s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(HANG_SECONDS)
+    yield
+    signal.alarm(0)
+
+
+@pytest.fixture
+def python():
+    """Runs a new interpreter of the kind that runs the tests, on `-c code` or on other arguments."""
+    command = shlex.split(os.environ.get("ACL_PY_TEST_PYTHON", "")) or [sys.executable]
+
+    def run(*arguments, code=None, **environment):
+        arguments = ("-c", textwrap.dedent(code), *arguments) if code else arguments
+        return subprocess.run(
+            [*command, *map(str, arguments)], capture_output=True, text=True, env={**os.environ, **environment}
+        )
+
+    return run

@@ -1,0 +1,40 @@
+"""Every bound class against its NumPy references. ACL_PY_SEEDS sets the number of problems for each variant."""
+
+import os
+import random
+
+import pytest
+
+import acl_py as acl
+from acl_py import _rules
+from acl_py._generated.index import LAYERS
+from acl_py.testing._cases import cases_for
+from acl_py.testing._problem import Unsupported
+from acl_py.testing._trial import Mismatch
+
+SEEDS = int(os.environ.get("ACL_PY_SEEDS", 1 if os.environ.get("ACL_PY_QUICK") else 4))
+CPU_LAYERS = [name for name in LAYERS if not name.startswith(("CL", "GC"))]
+
+
+@pytest.mark.parametrize("name", CPU_LAYERS)
+def test_matches_its_references(name):
+    passed, failures, refusals = 0, [], set()
+    for case in cases_for(name):
+        for seed in range(SEEDS):
+            try:
+                case.run(random.Random(f"{case.name}/{seed}"))
+                passed += 1
+            except Unsupported as reason:
+                refusals.add(str(reason))
+            except (Mismatch, acl.AclError) as error:
+                failures.append(f"{case.name}, seed {seed}: {error}")
+                break
+    assert not failures, "\n".join(failures)
+    assert passed, f"no case proves {name}: {refusals or 'it has none'}"
+
+
+@pytest.mark.parametrize("name", CPU_LAYERS)
+def test_has_a_rule_for_each_overload(name):
+    layer = getattr(acl, name)
+    for overload in layer._overloads:
+        assert _rules.find(_rules.family_of(name), layer._backend, overload.configure.names)
