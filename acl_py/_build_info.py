@@ -17,4 +17,6 @@ class BuildInfo(NamedTuple):
 
 def build_info() -> BuildInfo:
     transport = "in-process" if _transport.in_process() else "worker"
-    return BuildInfo(build_config.VERSION, dict(build_config.OPTIONS), tuple(build_config.BACKENDS), transport)
+    return BuildInfo(
+        build_config.VERSION, dict(build_config.OPTIONS), tuple(build_config.BACKENDS), transport
+    )

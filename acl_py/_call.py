@@ -60,9 +60,17 @@ class Call:
         self.family = _rules.family_of(layer._name)
         self.backend = layer._backend
         self.name = layer._name
-        self._plan, self._layer, self._overload, self._title, self._changing = plan, layer, overload, title, changing
+        self._plan, self._layer, self._overload, self._title, self._changing = (
+            plan,
+            layer,
+            overload,
+            title,
+            changing,
+        )
         self._arguments = list(arguments)
-        self._positions = {operand: index for index, value in enumerate(arguments) for operand in operands_in(value)}
+        self._positions = {
+            operand: index for index, value in enumerate(arguments) for operand in operands_in(value)
+        }
         self._flags = dict.fromkeys(self._positions.values(), READ)
         self._names: dict[str, int] = {}
         self._natives: list[tuple[int, dict[int, Any]]] = []
@@ -105,14 +113,20 @@ class Call:
             scales = operand.quantization.scale()
             self.require(scales and all(scales), operand, "needs a QuantizationInfo with a scale above 0")
             per_channel = operand.data_type is DataType.QSYMM8_PER_CHANNEL
-            self.require(per_channel or len(scales) == 1, operand, "has several scales; use QSYMM8_PER_CHANNEL")
+            self.require(
+                per_channel or len(scales) == 1, operand, "has several scales; use QSYMM8_PER_CHANNEL"
+            )
             symmetric = operand.data_type.name.startswith("QSYMM")
-            self.require(not (symmetric and any(operand.quantization.offset())), operand, "must have no offset")
+            self.require(
+                not (symmetric and any(operand.quantization.offset())), operand, "must have no offset"
+            )
 
     def _trust_comments(self) -> None:
         """For a class that a newer ACL has added: all that is known is what its header says."""
         for order, index in enumerate(self._flags):
-            self._flags[index] = WRITE if self._overload.configure.parameters[index].writes else READ | BAKED * bool(order)
+            self._flags[index] = (
+                WRITE if self._overload.configure.parameters[index].writes else READ | BAKED * bool(order)
+            )
 
     def _step(self, changes: dict[int, Any]) -> Step:
         # Fresh operands, so that one given twice gets two stand-ins.
@@ -171,7 +185,9 @@ class Call:
         return axis % rank
 
     def check_values(self, operand: Operand, problem: Callable[[Array], str | None]) -> None:
-        """Before each run, `problem` gets the values in NumPy's order, and says what is wrong or returns None."""
+        """Before each run, `problem` gets the values in NumPy's order, and says what is wrong or returns
+        None.
+        """
         self._plan.checks.append(ValueCheck(len(self._plan.steps), operand, problem, self._title))
 
     # Roles
@@ -190,8 +206,8 @@ class Call:
         """Declares an output. What the user left empty is filled in, and the rest is checked.
 
         `shape` is None where only the user can know it. `types` are those allowed, the default first; without
-        them, the type is that of `like`. A `layout` or `quantization` that is given is demanded; otherwise they
-        default to those of `like`.
+        them, the type is that of `like`. A `layout` or `quantization` that is given is demanded; otherwise
+        they default to those of `like`.
         """
         if operand is None:
             return
@@ -202,7 +218,9 @@ class Call:
             self.require(spec.shape, operand, "needs a shape, which nothing else determines; init it first")
         shape = spec.shape if shape is None else tuple(shape)
         fits = len(shape) <= MAX_RANK and all(0 < size <= MAX_BYTES for size in shape)
-        self.require(fits, operand, f"would have the shape {shape}; the limits are 6 dimensions, none of them empty")
+        self.require(
+            fits, operand, f"would have the shape {shape}; the limits are 6 dimensions, none of them empty"
+        )
         if not spec.shape:
             spec = spec._replace(shape=shape or (1,), layout=layout or like.layout)
         if spec.data_type is DataType.UNKNOWN:
@@ -210,7 +228,9 @@ class Call:
         if spec.data_type in QUANTIZED and spec.quantization.empty():
             inherited = like.quantization if like.data_type is spec.data_type else spec.quantization
             spec = spec._replace(quantization=quantization or inherited)
-        self.require(spec.size <= MAX_BYTES, operand, f"would be {spec.size} bytes; a tensor must be under 2 GiB")
+        self.require(
+            spec.size <= MAX_BYTES, operand, f"would be {spec.size} bytes; a tensor must be under 2 GiB"
+        )
         if spec != operand.spec and self._plan.specs.get(operand.tensor) == operand.spec:
             self._plan.specs[operand.tensor] = spec
             self._plan.fills.append(operand.tensor)
@@ -218,14 +238,18 @@ class Call:
         self.types(operand, *allowed)
         self.shape(operand, shape or (1,))
         self.require(spec.channels == channels, operand, f"must have {channels} channel(s)")
-        self.require(layout in (None, spec.layout), operand, f"must have the layout {(layout or spec.layout).name}")
+        self.require(
+            layout in (None, spec.layout), operand, f"must have the layout {(layout or spec.layout).name}"
+        )
         self._check_quantization(operand)
         if quantization is not None and operand.is_quantized:
             self.require(spec.quantization == quantization, operand, f"must have {quantization!r}")
         operand.spec = spec._replace(layout=layout or like.layout)
 
     def overwrite(self, source: Operand, parameter: str) -> Operand:
-        """For an output given as None, which means in place: puts `source` there and returns it as an operand."""
+        """For an output given as None, which means in place: puts `source` there and returns it as an
+        operand.
+        """
         operand, index = source.view(), self._names[parameter]
         self._arguments[index] = operand
         self._positions[operand] = index
@@ -233,7 +257,9 @@ class Call:
         return operand
 
     def updates(self, *operands: Operand | None) -> None:
-        """ACL reads and writes these, as it does a state. Comes after output, for an operand that has both."""
+        """ACL reads and writes these, as it does a state. Comes after output, for an operand that
+        has both.
+        """
         self._mark(operands, READ | WRITE)
 
     def writes_part(self, *operands: Operand | None) -> None:
@@ -253,32 +279,44 @@ class Call:
         self._in_place = True
 
     def changes(self, operand: Operand) -> bool:
-        """Whether to expect new values here between runs, so that a mode which bakes nothing in is quicker."""
+        """Whether to expect new values here between runs, so that a mode which bakes nothing in is
+        quicker.
+        """
         return self._changing or not operand.spec.constant
 
     # Steps. A rule that adds none gets native(). Write the user's outputs last, as they may alias the inputs.
 
     def native(self, **changes: Any) -> None:
         """ACL's own function. `changes` replace arguments, named as in the rule; each keeps its role."""
-        self._natives.append((len(self._plan.steps), {self._names[name]: value for name, value in changes.items()}))
+        self._natives.append(
+            (len(self._plan.steps), {self._names[name]: value for name, value in changes.items()})
+        )
         self._plan.steps.append(Step(self._layer, self._overload, (), (), False, self._title))
 
     def layer(self, family: str, *args: Any, **kwargs: Any) -> None:
         """Another layer of the same back end, such as "ArithmeticAddition", through its own rule."""
-        self.require(self._layer._composite, "these arguments", "need several kernels; use the NE layer instead")
+        self.require(
+            self._layer._composite, "these arguments", "need several kernels; use the NE layer instead"
+        )
         layer = _rules.layer_class(self.backend, family)
         index, arguments = resolve([overload.configure for overload in layer._overloads], args, kwargs)
         copies: dict[Operand, Operand] = {}
         arguments = map_tensors(arguments, "", lambda operand, _: _noted_copy(operand, copies))
-        Call(self._plan, layer, layer._overloads[index], arguments, title=self._title, changing=self._changing).expand()
+        Call(
+            self._plan, layer, layer._overloads[index], arguments, title=self._title, changing=self._changing
+        ).expand()
         for copy, operand in copies.items():
             if not operand.spec.size:
                 operand.spec = copy.spec
 
     def temporary(self, like: Operand | None = None, **fields: Any) -> Operand:
-        """A private tensor: `like`, with `fields` of Spec replaced. With no shape, the layer that writes it fills it."""
+        """A private tensor: `like`, with `fields` of Spec replaced. With no shape, the layer that writes it
+        fills it.
+        """
         spec = (Spec() if like is None else like.spec)._replace(**fields)
-        tensor = self._layer._tensor_class()._of(spec._replace(shape=tuple(spec.shape), constant=True).within_limits())
+        tensor = self._layer._tensor_class()._of(
+            spec._replace(shape=tuple(spec.shape), constant=True).within_limits()
+        )
         self._plan.specs[tensor] = tensor._spec
         return Operand("an intermediate result", tensor)
 

@@ -25,7 +25,8 @@ STORAGE: dict[DataType, np.dtype[Any]] = {
 PLAIN = {STORAGE[DataType[name]]: DataType[name] for name in reversed(_STORAGE)}
 QUANTIZED = frozenset(kind for kind in DataType if kind.name.startswith("Q"))
 QUANTIZED_FOR = {
-    STORAGE[kind]: kind for kind in (DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QASYMM16, DataType.QSYMM16)
+    STORAGE[kind]: kind
+    for kind in (DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QASYMM16, DataType.QSYMM16)
 }
 # Formats of several U8 channels in one plane. Any other is planar, or has the name of a data type.
 FORMAT_CHANNELS = {"UV88": 2, "YUYV422": 2, "UYVY422": 2, "RGB888": 3, "RGBA8888": 4}

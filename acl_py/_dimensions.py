@@ -39,7 +39,7 @@ class Dimensions:
     def __init__(self, *values: SupportsIndex | Iterable[SupportsIndex]) -> None:
         """Takes the values one by one, as in C++, or as one sequence."""
         first: Any = values[0] if len(values) == 1 else None
-        self._assign(first if isinstance(first, Iterable) and getattr(first, "ndim", 1) else values)
+        self._assign(first if isinstance(first, Iterable) and getattr(first, "ndim", None) != 0 else values)
 
     def _assign(self, values: Iterable[Any]) -> None:
         name = type(self).__name__
@@ -147,7 +147,9 @@ class TensorShape(Dimensions):
         """The shape that all broadcast to; as in ACL, an empty one if they do not."""
         given = [TensorShape(shape) for shape in shapes]
         sizes = [{shape[axis] for shape in given} - {1} for axis in range(max(map(len, given), default=0))]
-        return TensorShape([] if any(len(size) > 1 for size in sizes) else [max(size, default=1) for size in sizes])
+        return TensorShape(
+            [] if any(len(size) > 1 for size in sizes) else [max(size, default=1) for size in sizes]
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorShape) and (

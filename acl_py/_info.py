@@ -103,7 +103,12 @@ _FORMS = (
     ("tensor_shape", "num_channels", "data_type", "quantization_info"),
     ("tensor_shape", "num_channels", "data_type", "data_layout", "quantization_info"),
 )
-_FIELD_TYPES = {"format": Format, "data_type": DataType, "data_layout": DataLayout, "quantization_info": QuantizationInfo}
+_FIELD_TYPES = {
+    "format": Format,
+    "data_type": DataType,
+    "data_layout": DataLayout,
+    "quantization_info": QuantizationInfo,
+}
 
 
 def _read_form(base: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Spec:
@@ -119,8 +124,10 @@ def _read_form(base: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Spe
                 return given["info"]._spec
     else:
         raise TypeError(
-            "TensorInfo takes (tensor_shape, num_channels, data_type), then a DataLayout or a QuantizationInfo or "
-            f"both; or (tensor_shape, format). It got ({', '.join(type(one).__name__ for one in (*args, *kwargs.values()))})"
+            "TensorInfo takes (tensor_shape, num_channels, data_type), then a DataLayout or a "
+            "QuantizationInfo or "
+            f"both; or (tensor_shape, format). It got "
+            f"({', '.join(type(one).__name__ for one in (*args, *kwargs.values()))})"
         )
     if not given:
         return base
@@ -209,7 +216,9 @@ class TensorInfo:
         return self._set(quantization=expect(quantization_info, QuantizationInfo, "quantization_info"))
 
     def set_are_values_constant(self, are_values_constant: bool) -> TensorInfo:
-        """A hint that weights will change, so a layer need not be rebuilt for them. Results do not depend on it."""
+        """A hint that weights will change, so a layer need not be rebuilt for them. Results do not depend on
+        it.
+        """
         return self._set(constant=bool(are_values_constant))
 
     def tensor_shape(self) -> TensorShape:
@@ -218,7 +227,11 @@ class TensorInfo:
     def dimension(self, index: int | DataLayoutDimension) -> int:
         if isinstance(index, DataLayoutDimension):
             index = layout_axis(self._spec.layout, _AXIS_LETTERS[index.name])
-        return self.tensor_shape()[as_integer(index, 0, MAX_RANK - 1, "the dimension")] if self._spec.shape else 0
+        return (
+            self.tensor_shape()[as_integer(index, 0, MAX_RANK - 1, "the dimension")]
+            if self._spec.shape
+            else 0
+        )
 
     def num_dimensions(self) -> int:
         return len(self._spec.shape)

@@ -37,7 +37,9 @@ class Kernel(Packed):
 
     def _install(self, plan: Plan) -> Program:
         if len(plan.steps) != 1:
-            raise ValidationError(f"{self._name}: these arguments need several kernels; use the NE layer instead")
+            raise ValidationError(
+                f"{self._name}: these arguments need several kernels; use the NE layer instead"
+            )
         return super()._install(plan)
 
     def _target(self) -> bytes:
@@ -78,16 +80,24 @@ class Kernel(Packed):
         self._dispatch(tensors, window, "program.run_kernel", window, *self._thread(info))
 
     def _schedule(self, hints: Hints, window: Window, pack: ITensorPack | None) -> None:
-        as_integer(expect(hints, Hints, "hints").split_dimension(), 0, MAX_RANK - 1, "the split dimension of hints")
+        as_integer(
+            expect(hints, Hints, "hints").split_dimension(), 0, MAX_RANK - 1, "the split dimension of hints"
+        )
         self._dispatch(pack, window, "program.schedule_kernel", hints, window)
 
     def _thread(self, info: ThreadInfo) -> tuple[int, int]:
-        count = as_integer(expect(info, ThreadInfo, f"{self._name}: info").num_threads, 1, 2**31 - 1, "num_threads")
+        count = as_integer(
+            expect(info, ThreadInfo, f"{self._name}: info").num_threads, 1, 2**31 - 1, "num_threads"
+        )
         return as_integer(info.thread_id, 0, count - 1, "thread_id"), count
 
     def _dispatch(self, pack: ITensorPack | None, window: Window, key: str, *arguments: Any) -> None:
         if (pack is not None) != self._takes_pack():
-            right = "run_op or schedule_op, with a pack" if self._takes_pack() else "run or schedule, with no pack"
+            right = (
+                "run_op or schedule_op, with a pack"
+                if self._takes_pack()
+                else "run or schedule, with no pack"
+            )
             raise StateError(f"{self._name} runs through {right}")
 
         def run(program: Program) -> bool | None:
@@ -107,11 +117,19 @@ class Kernel(Packed):
         """Returns whether there is work in it. split_window makes empty parts when there are too many."""
         self._configured()
         extents = _extents(window)
-        for dimension, ((start, end, step), whole) in enumerate(zip(extents, self._ask("kernel.window"), strict=True)):
+        for dimension, ((start, end, step), whole) in enumerate(
+            zip(extents, self._ask("kernel.window"), strict=True)
+        ):
             first, last, own_step = whole
-            if not first <= start <= end <= last or step != own_step or (start - first) % step or (end - start) % step:
+            if (
+                not first <= start <= end <= last
+                or step != own_step
+                or (start - first) % step
+                or (end - start) % step
+            ):
                 raise ValidationError(
-                    f"{self._name}: dimension {dimension} of the window is {(start, end, step)} as (start, end, step), "
+                    f"{self._name}: dimension {dimension} of the window is {(start, end, step)} as "
+                    f"(start, end, step), "
                     f"which is not a part of the kernel's own {tuple(whole)}; split kernel.window() instead"
                 )
         return all(start < end for start, end, _ in extents)
@@ -121,5 +139,6 @@ class Kernel(Packed):
         super()._add_to(plan, *args, **kwargs)
         # A window may cover only a part of the output.
         plan.steps[:] = [
-            step._replace(uses=tuple(use._replace(flags=use.flags | KEEP) for use in step.uses)) for step in plan.steps
+            step._replace(uses=tuple(use._replace(flags=use.flags | KEEP) for use in step.uses))
+            for step in plan.steps
         ]

@@ -24,7 +24,9 @@ STRUCTS: dict[str, Any] = {}
 class Kind:
     """`accept(value, what)` returns a private copy of an argument, or raises an error that names `what`."""
 
-    def __init__(self, accept: Callable[[Any, str], Any], decode: Callable[[Any], Any] = lambda raw: raw) -> None:
+    def __init__(
+        self, accept: Callable[[Any, str], Any], decode: Callable[[Any], Any] = lambda raw: raw
+    ) -> None:
         self.accept = accept
         self.decode = decode
 
@@ -83,7 +85,9 @@ class TensorOf(Kind):
                 return value
             wanted = "Tensor" if interface == "AnyTensor" else interface.removeprefix("I")
             mend = f"; use {wanted}.from_numpy(array)" if isinstance(value, (np.ndarray, BaseTensor)) else ""
-            raise TypeError(f"{what} must be a {wanted}, not {type(value).__name__.replace('_Owned', 'Tensor')}{mend}")
+            raise TypeError(
+                f"{what} must be a {wanted}, not {type(value).__name__.replace('_Owned', 'Tensor')}{mend}"
+            )
 
         super().__init__(accept)
 
@@ -109,7 +113,9 @@ class Row(Kind):
                 raise ValidationError(f"{what} must have {len(items)} items, not {len(given)}")
             return tuple([item.accept(one, what) for item, one in zip(items, given, strict=True)])
 
-        super().__init__(accept, lambda raw: tuple(item.decode(one) for item, one in zip(items, raw, strict=True)))
+        super().__init__(
+            accept, lambda raw: tuple(item.decode(one) for item, one in zip(items, raw, strict=True))
+        )
 
 
 def _dimensions(kind: type[Dimensions]) -> Kind:
@@ -136,5 +142,7 @@ WRITTEN = {
     "QuantizationInfo": Kind(
         lambda value, what: expect(value, QuantizationInfo, what), lambda raw: QuantizationInfo(*raw)
     ),
-    "Status": Kind(lambda value, what: expect(value, Status, what), lambda raw: Status(ErrorCode(raw[0]), raw[1])),
+    "Status": Kind(
+        lambda value, what: expect(value, Status, what), lambda raw: Status(ErrorCode(raw[0]), raw[1])
+    ),
 }

@@ -44,7 +44,12 @@ class Configurable(Runner):
 
     @classmethod
     def _add_to(
-        cls, plan: Plan, overload: Overload, arguments: tuple[Any, ...], names: tuple[str, ...], changing: bool = False
+        cls,
+        plan: Plan,
+        overload: Overload,
+        arguments: tuple[Any, ...],
+        names: tuple[str, ...],
+        changing: bool = False,
     ) -> None:
         """Plans one call. An info among the arguments stands for a tensor of its own."""
 
@@ -54,7 +59,9 @@ class Configurable(Runner):
             operand.spec = plan.specs.setdefault(tensor, tensor._spec)
             return operand
 
-        operands = tuple([map_tensors(value, name, as_operand) for value, name in zip(arguments, names, strict=True)])
+        operands = tuple(
+            [map_tensors(value, name, as_operand) for value, name in zip(arguments, names, strict=True)]
+        )
         Call(plan, cls, overload, operands, title=cls._name, changing=changing).expand()
 
     @classmethod
@@ -103,7 +110,9 @@ class Configurable(Runner):
         overload, arguments = self._arguments
         tensors: list[str] = []
         for value, name in zip(arguments, overload.configure.names, strict=True):
-            map_tensors(value, name, lambda tensor, inner: tensors.append(f"{inner}: {tensor._spec.describe()}"))
+            map_tensors(
+                value, name, lambda tensor, inner: tensors.append(f"{inner}: {tensor._spec.describe()}")
+            )
         return f"<{self._name} {'; '.join(tensors)}>"
 
 

@@ -169,7 +169,9 @@ def _as_elements(spec: Spec, source: Any) -> Array:
         try:
             array = np.asarray(memoryview(source))
         except TypeError:
-            raise TypeError(f"import_memory takes an array or a buffer, not {type(source).__name__}") from None
+            raise TypeError(
+                f"import_memory takes an array or a buffer, not {type(source).__name__}"
+            ) from None
     shape, dtype = spec.numpy_form()
     if array.dtype == np.bool_:
         array = array.view(np.uint8)
@@ -180,7 +182,8 @@ def _as_elements(spec: Spec, source: Any) -> Array:
     )
     if array.dtype.newbyteorder("=") != dtype or not fits:
         raise ValidationError(
-            f"import_memory: a tensor of {spec.describe()} needs a {dtype} array of shape {shape}, which is ACL's "
+            f"import_memory: a tensor of {spec.describe()} needs a {dtype} array of shape {shape}, "
+            f"which is ACL's "
             f"shape reversed; this one is {array.dtype} {array.shape}"
         )
     return array.reshape(shape)

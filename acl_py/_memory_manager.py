@@ -1,4 +1,6 @@
-"""Memory managers. ACL's own shares the scratch memory of layers; a MemoryGroup shares that of users' tensors."""
+"""Memory managers. ACL's own shares the scratch memory of layers; a MemoryGroup shares that of users'
+tensors.
+"""
 
 from __future__ import annotations
 
@@ -96,7 +98,9 @@ class MemoryManagerOnDemand:
     def _native(self, transport: _transport.Transport) -> _transport.Handle:
         with self._lock:
             if self._handle is None or self._handle.transport is not transport:
-                self._handle = transport.call(_wire.invoke("manager", isinstance(self._lifetimes, OffsetLifetimeManager)))
+                self._handle = transport.call(
+                    _wire.invoke("manager", isinstance(self._lifetimes, OffsetLifetimeManager))
+                )
                 self._populated = False
             return self._handle
 
@@ -131,11 +135,13 @@ class MemoryGroup:
 
     def manage(self, obj: OwningTensor) -> None:
         """Without a memory manager this does nothing, as in C++."""
-        tensor = expect(obj, OwningTensor, "the argument of manage")  # type: ignore[type-abstract]
+        tensor = expect(obj, OwningTensor, "the argument of manage")
         if self._manager is None:
             return
         if tensor._memory is not None or tensor._group is not None or self._block is not None:
-            raise StateError(f"manage takes a tensor with no memory and no group, outside the group's scope: {tensor!r}")
+            raise StateError(
+                f"manage takes a tensor with no memory and no group, outside the group's scope: {tensor!r}"
+            )
         self._slots[tensor] = self._free_slots.pop() if self._free_slots else len(set(self._slots.values()))
         self._manager._lifetimes._open.add(tensor)
         tensor._group = self

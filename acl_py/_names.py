@@ -11,7 +11,9 @@ from .errors import UnavailableError
 try:
     from ._generated import build_config, index
 except ModuleNotFoundError:
-    raise UnavailableError("acl_py is not built yet; run `python3 build_acl.py build` in its checkout") from None
+    raise UnavailableError(
+        "acl_py is not built yet; run `python3 build_acl.py build` in its checkout"
+    ) from None
 
 # acl_py/_public.py repeats these for type checkers.
 _WRITTEN = {
@@ -20,14 +22,19 @@ _WRITTEN = {
     "_info": "TensorInfo",
     "_kernel": "Kernel ThreadInfo",
     "_layer": "Layer",
-    "_memory_manager": "Allocator BlobLifetimeManager MemoryGroup MemoryGroupResourceScope MemoryManagerOnDemand "
-    "OffsetLifetimeManager PoolManager",
+    "_memory_manager": "Allocator BlobLifetimeManager MemoryGroup MemoryGroupResourceScope "
+    "MemoryManagerOnDemand OffsetLifetimeManager PoolManager",
     "_operator": "ITensorPack Operator",
     "_scheduler": "IScheduler Scheduler",
     "_tensor": "ITensor SubTensor Tensor TensorAllocator",
     "_values": "PixelValue QuantizationInfo Status UniformQuantizationInfo",
 }
-ALIASES = {"BiStrides": "Coordinates", "NEScheduler": "Scheduler", "PermutationVector": "Strides", "CropInfo": "Padding2D"}
+ALIASES = {
+    "BiStrides": "Coordinates",
+    "NEScheduler": "Scheduler",
+    "PermutationVector": "Strides",
+    "CropInfo": "Padding2D",
+}
 _MODULES = {"shape_calculator": "_generated.shape_calculator"}
 _HOMES = {
     **{name: f"_generated.{module}" for name, module in index.HOMES.items()},
@@ -47,7 +54,9 @@ def load(name: str) -> Any:
         return importlib.import_module(f"acl_py.{_MODULES[name]}")
     target = ALIASES.get(name, name)
     if target not in _HOMES:
-        raise UnavailableError(f"acl_py has no {name} in this build of ACL {build_config.VERSION}{_reason(name)}")
+        raise UnavailableError(
+            f"acl_py has no {name} in this build of ACL {build_config.VERSION}{_reason(name)}"
+        )
     return getattr(importlib.import_module(f"acl_py.{_HOMES[target]}"), target)
 
 

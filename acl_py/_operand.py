@@ -105,7 +105,9 @@ class Operand:
         inner = region_of(self.shape, shape, start)
         other = self.view()
         outer = self.region or (slice(0, None),) * len(inner)
-        other.region = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True))
+        other.region = tuple(
+            slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True)
+        )
         other.spec = self.spec._replace(shape=tuple(shape))
         return other
 

@@ -21,7 +21,9 @@ _SOURCE, _DESTINATION = TensorType.ACL_SRC_0.value, TensorType.ACL_DST.value
 class ITensorPack:
     """Tensors by TensorType: ACL_SRC_0, ACL_SRC_1, ... in the order of configure's inputs, and ACL_DST."""
 
-    def __init__(self, tensors: Mapping[Any, ITensor | None] | Iterable[tuple[int, ITensor | None]] = ()) -> None:
+    def __init__(
+        self, tensors: Mapping[Any, ITensor | None] | Iterable[tuple[int, ITensor | None]] = ()
+    ) -> None:
         self._tensors: dict[int, ITensor] = {}
         for id, tensor in dict(tensors).items():
             self.add_tensor(id, tensor)
@@ -62,7 +64,9 @@ def _id_name(id: int) -> str:
 
 
 def _essence(spec: Spec) -> Spec:
-    return Spec(without_trailing_ones(spec.shape), spec.data_type, spec.channels, spec.layout, spec.quantization)
+    return Spec(
+        without_trailing_ones(spec.shape), spec.data_type, spec.channels, spec.layout, spec.quantization
+    )
 
 
 class Packed(Configurable):
@@ -85,7 +89,9 @@ class Packed(Configurable):
         infos = {index: value for index, value in enumerate(arguments) if isinstance(value, TensorInfo)}
         tensors = {index: Tensor._of(info._spec) for index, info in infos.items()}
         with self._lock:
-            super()._configure_with(overload, tuple(tensors.get(index, value) for index, value in enumerate(arguments)))
+            super()._configure_with(
+                overload, tuple(tensors.get(index, value) for index, value in enumerate(arguments))
+            )
             self._slots = {pack_id(overload, index): tensor for index, tensor in tensors.items()}
         for index, info in infos.items():
             info._spec = tensors[index]._spec
@@ -94,7 +100,9 @@ class Packed(Configurable):
         plan = self._configured()
         given = expect(pack, ITensorPack, f"{self._name}: the argument of run")._tensors
         if _DESTINATION not in self._slots and given.get(_DESTINATION) not in (None, given.get(_SOURCE)):
-            raise ValidationError(f"{self._name} was configured in place, so the pack's ACL_DST must be its ACL_SRC")
+            raise ValidationError(
+                f"{self._name} was configured in place, so the pack's ACL_DST must be its ACL_SRC"
+            )
         for id, own in self._slots.items():
             tensor = given.get(id)
             if tensor is None or _essence(tensor._spec) != _essence(own._spec):
@@ -124,7 +132,9 @@ class Operator(Packed):
                 self._recover(outcome)
 
     def prepare(self, constants: ITensorPack) -> None:
-        """Does the one-off work ahead of the first run. With weights alone in the pack, it is left to that run."""
+        """Does the one-off work ahead of the first run. With weights alone in the pack, it is left to that
+        run.
+        """
         with self._lock:
             self._configured()
             if self._slots.keys() <= expect(constants, ITensorPack, "constants")._tensors.keys():

@@ -1,7 +1,7 @@
 """The base of the generated option structs, such as PadStrideInfo.
 
-An option holds no native object. It is the list of C++ calls that makes one, and the shim replays them when the
-value is needed. So options are cheap, can be pickled, and outlive a worker.
+An option holds no native object. It is the list of C++ calls that makes one, and the shim replays them when
+the value is needed. So options are cheap, can be pickled, and outlive a worker.
 """
 
 from __future__ import annotations
@@ -85,7 +85,10 @@ class Option:
     def _map(self: _Self, convert: Callable[[Any, str], Any]) -> _Self:
         """A copy in which each argument has been through `convert(value, name)`."""
         return self._with(
-            tuple(step._replace(arguments=tuple(map(convert, step.arguments, step.names))) for step in self._steps)
+            tuple(
+                step._replace(arguments=tuple(map(convert, step.arguments, step.names)))
+                for step in self._steps
+            )
         )
 
     def _encode(self, scope: _wire.Scope | None) -> bytes:
@@ -111,7 +114,8 @@ class Option:
         return isinstance(other, type(self)) and self._state() == other._state()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._state().items())})"
+        state = ", ".join(f"{name}={value!r}" for name, value in self._state().items())
+        return f"{type(self).__name__}({state})"
 
 
 class _FieldItems(list[Any]):
@@ -147,7 +151,11 @@ class Field(Generic[_T]):
             return _FieldItems(value) if isinstance(value, list) else value
         last = option._steps[-1]
         # Reading back what was just written keeps `info.size.width = n` in a loop from nesting ever deeper.
-        inner = last.arguments[0].__copy__() if last.code == self._setter else option._read(self._key, self._name, self._kind)
+        inner = (
+            last.arguments[0].__copy__()
+            if last.code == self._setter
+            else option._read(self._key, self._name, self._kind)
+        )
         inner._owner = (option, self)
         return inner
 

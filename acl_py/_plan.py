@@ -70,7 +70,9 @@ class Plan:
                 root = use.operand.tensor._root
                 if root._memory is None and root not in missing:
                     if use.flags & READ or root._group is not None:
-                        raise StateError(f"{step.title}: {use.operand} has no memory; {root._how_to_get_memory()}")
+                        raise StateError(
+                            f"{step.title}: {use.operand} has no memory; {root._how_to_get_memory()}"
+                        )
                     missing[root] = True
         for root in missing:
             root.allocator().allocate()

@@ -30,7 +30,9 @@ def _configure(transport: _transport.Transport, step: Step, program: Any = None,
         code += [_wire.encode([program]), _wire.invoke(step.layer._name, manager), *arguments]
         code.append(_wire.apply(overload.configure.key))
         stand_ins = [_wire.pick(slot) for slot in slots.values()]
-        code.append(_wire.invoke("program.add", stand_ins, step.layer._pack_ids(step)) if program else _wire.NONE)
+        code.append(
+            _wire.invoke("program.add", stand_ins, step.layer._pack_ids(step)) if program else _wire.NONE
+        )
         transport.call(b"".join(code), exclusive=manager is not None)
     except ValidationError as error:
         inner = "" if step.title == step.layer._name else f" (in {step.layer._name})"
@@ -77,12 +79,18 @@ def _overlap_flags(step: Step, memories: list[Memory]) -> list[int]:
         if not target.visible.flags.writeable:
             raise StateError(f"{step.title}: {step.uses[out].operand} is written, but its array is read-only")
         for other, source in enumerate(memories):
-            if other == out or not (source.block is target.block or (source.block.imported and target.block.imported)):
+            if other == out or not (
+                source.block is target.block or (source.block.imported and target.block.imported)
+            ):
                 continue
             if flags[other] & WRITE and np.shares_memory(source.visible, target.visible):
                 operands = f"{step.uses[out].operand} and {step.uses[other].operand}"
-                raise ValidationError(f"{step.title}: {operands} are both written, and overlap; give each its own memory")
-            if np.may_share_memory(source.array, target.array) and not (step.in_place and _is_same(source, target)):
+                raise ValidationError(
+                    f"{step.title}: {operands} are both written, and overlap; give each its own memory"
+                )
+            if np.may_share_memory(source.array, target.array) and not (
+                step.in_place and _is_same(source, target)
+            ):
                 flags[other] |= STAGE
     return flags
 
@@ -138,7 +146,11 @@ class Program:
             for memory, flags in zip(memories, _overlap_flags(step, memories), strict=True):
                 index = len(bindings)
                 bindings.append((memory.place(self.transport), flags | STAGE * (index in moving)))
-                if prepares and bindings[index] != self._bindings[index] and not self._bindings[index][1] & STAGE:
+                if (
+                    prepares
+                    and bindings[index] != self._bindings[index]
+                    and not self._bindings[index][1] & STAGE
+                ):
                     moving.add(index)
                     usable = False
                 if memory.visible is not memory.array:
@@ -172,7 +184,9 @@ class Program:
 
     def needs_no_help(self) -> bool:
         """Whether the next run can go straight to the shim."""
-        return not (self._copied or self.plan.checks or any(one.memory.block.exposed for one in self._watches or ()))
+        return not (
+            self._copied or self.plan.checks or any(one.memory.block.exposed for one in self._watches or ())
+        )
 
     def run_timed(self) -> list[float] | None:
         """Runs the steps with the value checks between them. None means that the program is outdated."""
@@ -189,7 +203,12 @@ class Program:
                     raise StateError(f"{check.title}: {check.operand} has no memory; allocate it")
                 shape, dtype = check.operand.spec.numpy_form()
                 values = memory.visible if not seconds else memory.array
-                if problem := check.problem(np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1).view(dtype).reshape(shape)):
+                if problem := check.problem(
+                    np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+                    .reshape(-1)
+                    .view(dtype)
+                    .reshape(shape)
+                ):
                     raise ValidationError(f"{check.title}: {check.operand} {problem}")
         return seconds
 

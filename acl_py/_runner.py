@@ -100,7 +100,9 @@ class Runner(ABC):
                 self._discard_program()
 
     def _perform(self, action: Callable[[Program], _T | None]) -> _T:
-        """Brings the program up to date and does `action`, which returns None if it has been outdated meanwhile."""
+        """Brings the program up to date and does `action`, which returns None if it has been outdated
+        meanwhile.
+        """
         with self._lock:
             while True:
                 program = self._bound_program()
@@ -139,10 +141,16 @@ class Runner(ABC):
         uses = [use for step in self._configured().steps for use in step.uses]
         waiting = [use for use in uses if use.operand.tensor._memory is None]
         # ACL may keep any tensor's address, so until all have memory the work is left to the first run.
-        if not waiting or any(use.flags & BAKED for use in waiting if use.operand in self._configured().watched()[0]):
+        if not waiting or any(
+            use.flags & BAKED for use in waiting if use.operand in self._configured().watched()[0]
+        ):
             self._perform(
-                lambda program: program.transport.call(_wire.invoke("program.prepare", program.handle, program.preparable))
-                or None
+                lambda program: (
+                    program.transport.call(
+                        _wire.invoke("program.prepare", program.handle, program.preparable)
+                    )
+                    or None
+                )
             )
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from . import _transport, _wire
 from ._dimensions import as_integer
-from ._generated.enums import StrategyHint
+from ._generated import enums, options
 from ._generated.options import CPUInfo, Hints, Window
 from ._info import expect
 from .errors import UnavailableError
@@ -43,8 +43,8 @@ def _as_hints(hints: Hints | int) -> Hints:
 class IScheduler:
     """What Scheduler.get() returns."""
 
-    Hints = Hints
-    StrategyHint = StrategyHint
+    Hints: TypeAlias = options.Hints
+    StrategyHint: TypeAlias = enums.StrategyHint
 
     def num_threads(self) -> int:
         return _state()[1]
@@ -60,7 +60,9 @@ class IScheduler:
         return CPUInfo()
 
     def schedule(self, kernel: Kernel, hints: Hints | int) -> None:
-        """Runs a kernel that was configured on tensors, split among the threads. An int is the split dimension."""
+        """Runs a kernel that was configured on tensors, split among the threads. An int is the split
+        dimension.
+        """
         _as_kernel(kernel)._schedule(_as_hints(hints), kernel.window(), None)
 
     def schedule_op(self, kernel: Kernel, hints: Hints | int, window: Window, tensors: ITensorPack) -> None:
@@ -89,7 +91,9 @@ class Scheduler:
 
     @staticmethod
     def is_available(t: Scheduler.Type) -> bool:
-        return bool(_transport.current().call(_wire.invoke("scheduler.is_available", expect(t, Scheduler.Type, "t"))))
+        return bool(
+            _transport.current().call(_wire.invoke("scheduler.is_available", expect(t, Scheduler.Type, "t")))
+        )
 
     @staticmethod
     def set(t: Scheduler.Type) -> None:

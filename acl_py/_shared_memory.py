@@ -7,7 +7,7 @@ import mmap
 import os
 import threading
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _wire
 from ._generated.ffi import ffi
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._worker import Worker
 
 _MAP_FIXED = 0x10
-_libc = ffi.dlopen(None)  # Python's mmap holds a file descriptor for each mapping
+_libc: Any = ffi.dlopen(None)  # Python's mmap holds a file descriptor for each mapping
 _lock = threading.RLock()
 _segments: weakref.WeakSet[Segment] = weakref.WeakSet()
 _end = 0  # offsets are never used twice, so a worker that unmaps late cannot see another tensor
@@ -45,9 +45,14 @@ class Segment:
             self._free = (pointer, _libc.madvise, mmap.MADV_REMOVE, _libc.munmap)
             _segments.add(self)
         self.address = int(ffi.cast("uintptr_t", pointer))
-        self.__array_interface__ = {"data": (self.address, False), "shape": (size,), "typestr": "|u1", "version": 3}
+        self.__array_interface__ = {
+            "data": (self.address, False),
+            "shape": (size,),
+            "typestr": "|u1",
+            "version": 3,
+        }
 
-    def _map(self, at: object, flags: int) -> object:
+    def _map(self, at: Any, flags: int) -> Any:
         access = mmap.PROT_READ | mmap.PROT_WRITE
         pointer = _libc.mmap64(at, self.size, access, mmap.MAP_SHARED | flags, file(), self.offset)
         if int(ffi.cast("intptr_t", pointer)) == -1:
@@ -60,7 +65,9 @@ class Segment:
     def address_in(self, worker: Worker) -> int:
         with _lock:
             if self._mapped is None or self._mapped[0].transport is not worker:
-                mapping, address = worker.call(_wire.invoke("map", worker.memory_file, self.offset, self.size))
+                mapping, address = worker.call(
+                    _wire.invoke("map", worker.memory_file, self.offset, self.size)
+                )
                 self._mapped = (mapping, address)
             return self._mapped[1]
 

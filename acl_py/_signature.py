@@ -69,7 +69,9 @@ class Overload(NamedTuple):
     order: tuple[int, ...]  # the arguments that the native one takes
 
 
-def resolve(signatures: Sequence[Signature], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, tuple[Any, ...]]:
+def resolve(
+    signatures: Sequence[Signature], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[int, tuple[Any, ...]]:
     """The first overload that takes the arguments, and those arguments."""
     reasons = []
     for index, signature in enumerate(signatures):

@@ -79,7 +79,9 @@ class BaseTensor(ABC):
 
     def __repr__(self) -> str:
         state = "allocated" if self._memory is not None else "not allocated"
-        return f"<{type(self).__name__} {f'{self._spec.describe()}, {state}' if self._spec.shape else 'empty'}>"
+        return (
+            f"<{type(self).__name__} {f'{self._spec.describe()}, {state}' if self._spec.shape else 'empty'}>"
+        )
 
     def _encode(self, scope: _wire.Scope | None) -> bytes:
         return self.info()._encode(scope)
@@ -93,7 +95,9 @@ class ITensor(BaseTensor):
     def copy_from(self, src: ITensor) -> None:
         source = expect(src, ITensor, "src")  # type: ignore[type-abstract]
         if source.info().tensor_shape() != self.info().tensor_shape() or source._spec[1:3] != self._spec[1:3]:
-            raise ValidationError(f"copy_from needs the same shape and type, but {source!r} and {self!r} differ")
+            raise ValidationError(
+                f"copy_from needs the same shape and type, but {source!r} and {self!r} differ"
+            )
         self._write(source._required_memory().visible)
 
 
@@ -147,7 +151,8 @@ class OwningTensor(BaseTensor):
         quantization: QuantizationInfo | None = None,
         data_type: DataType | None = None,
     ) -> _Owner:
-        """An allocated copy of `array`. complex64 becomes F32 with two channels, and a scalar gets the shape (1,).
+        """An allocated copy of `array`. complex64 becomes F32 with two channels, and a scalar gets the shape
+        (1,).
 
         With `quantization`, the array holds stored values: uint8 is QASYMM8, int8 is QASYMM8_SIGNED (or
         QSYMM8_PER_CHANNEL with several scales), int16 is QSYMM16 and uint16 is QASYMM16. `data_type` picks
@@ -191,14 +196,19 @@ class Tensor(OwningTensor, ITensor):
 
 
 def spec_of(
-    values: Array, layout: DataLayout | None, quantization: QuantizationInfo | None, data_type: DataType | None = None
+    values: Array,
+    layout: DataLayout | None,
+    quantization: QuantizationInfo | None,
+    data_type: DataType | None = None,
 ) -> Spec:
     channels = 2 if values.dtype.kind == "c" else 1
     stored = np.dtype(np.uint8) if values.dtype == np.bool_ else values.real.dtype.newbyteorder("=")
     if stored not in PLAIN:
         raise TypeError(f"ACL has no data type for an array of {values.dtype}")
     if values.ndim > MAX_RANK or not values.size:
-        raise ValidationError(f"a tensor has at most {MAX_RANK} dimensions and none is empty, not {values.shape}")
+        raise ValidationError(
+            f"a tensor has at most {MAX_RANK} dimensions and none is empty, not {values.shape}"
+        )
     kind = PLAIN[stored]
     if quantization is not None and not expect(quantization, QuantizationInfo, "quantization").empty():
         if stored not in QUANTIZED_FOR:
@@ -210,21 +220,33 @@ def spec_of(
         if kind not in STORAGE or STORAGE[kind] != stored:
             raise ValidationError(f"{kind.name} is not stored as {values.dtype}; convert the array first")
     layout = DataLayout.NCHW if layout is None else expect(layout, DataLayout, "layout")
-    return Spec(values.shape[::-1], kind, channels, layout, quantization or QuantizationInfo()).within_limits()
+    return Spec(
+        values.shape[::-1], kind, channels, layout, quantization or QuantizationInfo()
+    ).within_limits()
 
 
 def region_of(whole: tuple[int, ...], shape: Sequence[int], start: Sequence[int]) -> tuple[slice, ...]:
     """NumPy's index for a box given in ACL's order."""
     outer, sizes, starts = TensorShape(whole), TensorShape(shape), Coordinates(start)
-    if not whole or not shape or any(not 0 <= starts[axis] <= outer[axis] - sizes[axis] for axis in range(MAX_RANK)):
-        raise ValidationError(f"a part of shape {tuple(shape)} at {tuple(start)} is not inside the shape {whole}")
+    if (
+        not whole
+        or not shape
+        or any(not 0 <= starts[axis] <= outer[axis] - sizes[axis] for axis in range(MAX_RANK))
+    ):
+        raise ValidationError(
+            f"a part of shape {tuple(shape)} at {tuple(start)} is not inside the shape {whole}"
+        )
     return tuple(slice(starts[axis], starts[axis] + sizes[axis]) for axis in reversed(range(len(whole))))
 
 
 def _part(memory: Memory, whole: Spec, spec: Spec, start: Sequence[int]) -> Memory:
     part = memory.part(region_of(whole.shape, spec.shape, start))
     shape = spec.numpy_form()[0]  # differs by 1s at most, so these are views
-    return Memory(part.block, part.array.reshape(shape), None if part.visible is part.array else part.visible.reshape(shape))
+    return Memory(
+        part.block,
+        part.array.reshape(shape),
+        None if part.visible is part.array else part.visible.reshape(shape),
+    )
 
 
 class SubTensor(ITensor):
@@ -240,7 +262,11 @@ class SubTensor(ITensor):
         self._parent = expect(parent, ITensor, "parent")  # type: ignore[type-abstract]
         self._shape, self._start = tuple(TensorShape(tensor_shape)), tuple(Coordinates(coords))
         if extend_parent:
-            old, sizes, starts = parent.info().tensor_shape(), TensorShape(self._shape), Coordinates(self._start)
+            old, sizes, starts = (
+                parent.info().tensor_shape(),
+                TensorShape(self._shape),
+                Coordinates(self._start),
+            )
             rank = max(len(old), len(sizes), len(starts))
             parent.info().set_tensor_shape(max(old[axis], starts[axis] + sizes[axis]) for axis in range(rank))
         region_of(parent._spec.shape, self._shape, self._start)
@@ -276,7 +302,9 @@ class TensorAllocator:
     @overload
     def init(self, input: TensorInfo, alignment: int = 0) -> None: ...
     @overload
-    def init(self, allocator: TensorAllocator, coords: Coordinates | Sequence[int], sub_info: TensorInfo) -> None: ...
+    def init(
+        self, allocator: TensorAllocator, coords: Coordinates | Sequence[int], sub_info: TensorInfo
+    ) -> None: ...
     def init(self, *args: Any, **kwargs: Any) -> None:
         """init(info, alignment=0) describes the tensor. init(allocator, coords, sub_info) makes it a part of
         another, allocated tensor."""
@@ -291,8 +319,13 @@ class TensorAllocator:
         parent = expect(allocator, TensorAllocator, "allocator")._tensor
         spec = expect(sub_info, TensorInfo, "sub_info")._spec
         memory = parent._required_memory()
-        if not spec.size or (STORAGE[spec.data_type], spec.channels) != (STORAGE[parent._spec.data_type], parent._spec.channels):
-            raise ValidationError(f"init: sub_info is {spec.describe()}; give it a shape and the type of {parent!r}")
+        if not spec.size or (STORAGE[spec.data_type], spec.channels) != (
+            STORAGE[parent._spec.data_type],
+            parent._spec.channels,
+        ):
+            raise ValidationError(
+                f"init: sub_info is {spec.describe()}; give it a shape and the type of {parent!r}"
+            )
         part = _part(memory, parent._spec, spec, tuple(coords))
         self._refuse_if_managed()
         self._tensor._set_spec(spec)
@@ -308,7 +341,9 @@ class TensorAllocator:
         return self._tensor._memory is not None
 
     def allocate(self) -> None:
-        """Gives the tensor zeroed memory. One that has memory keeps it. A managed tensor's lifetime ends here."""
+        """Gives the tensor zeroed memory. One that has memory keeps it. A managed tensor's lifetime ends
+        here.
+        """
         tensor = self._initialised()
         if tensor._group is not None:
             tensor._group._end_lifetime(tensor)
@@ -325,7 +360,9 @@ class TensorAllocator:
         tensor = self._initialised()
         adopted = Memory.adopt(tensor._spec, memory)
         if tensor._alignment and address_of(adopted.visible) % tensor._alignment:
-            raise ValidationError(f"import_memory: the array is not aligned to {tensor._alignment} bytes, as init asked")
+            raise ValidationError(
+                f"import_memory: the array is not aligned to {tensor._alignment} bytes, as init asked"
+            )
         tensor._set_memory(adopted)
         return Status()
 
@@ -339,7 +376,9 @@ class TensorAllocator:
 
     def _refuse_if_managed(self) -> None:
         if self._tensor._group is not None:
-            raise StateError(f"{self._tensor!r} gets its memory from a MemoryGroup, so it cannot take another's")
+            raise StateError(
+                f"{self._tensor!r} gets its memory from a MemoryGroup, so it cannot take another's"
+            )
 
     def __repr__(self) -> str:
         return f"<TensorAllocator of {self._tensor!r}>"

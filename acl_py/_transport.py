@@ -51,7 +51,9 @@ class Transport(ABC):
 
     @abstractmethod
     def runner(self, program: Handle) -> Callable[[], int]:
-        """The hot path: a callable that runs the program. It takes attributes, and does not own the handle."""
+        """The hot path: a callable that runs the program. It takes attributes, and does not own
+        the handle.
+        """
 
     @abstractmethod
     def release(self, address: int) -> None:
@@ -68,19 +70,19 @@ class InProcess(Transport):
     def __init__(self) -> None:
         from ._generated.ffi import ffi
 
-        self._ffi = ffi
+        self._ffi: Any = ffi
         try:
             # Unloading would pull the code from under ACL's threads.
-            self._shim = ffi.dlopen(_launch.LIBRARY, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+            self._shim: Any = self._ffi.dlopen(_launch.LIBRARY, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
         except OSError as error:
             raise UnavailableError(f"ACL does not load in this process: {error}") from None
-        self._release, self._pointer = self._shim.acl_release, ffi.typeof("void *")
+        self._pointer = ffi.typeof("void *")
 
     def runner(self, program: Handle) -> Callable[[], int]:
         return functools.partial(self._shim.acl_run, self._ffi.cast(self._pointer, program.address))
 
     def release(self, address: int) -> None:
-        self._release(self._ffi.cast(self._pointer, address))
+        self._shim.acl_release(self._ffi.cast(self._pointer, address))
 
     def _exchange(self, code: bytes, exclusive: bool) -> bytes:
         return self._reply(self._shim.acl_call(code, len(code), exclusive))
@@ -97,7 +99,9 @@ class InProcess(Transport):
 def in_process() -> bool:
     wanted = os.environ.get("ACL_PY_TRANSPORT", "")
     if wanted not in ("", "in-process", "worker"):
-        raise ValidationError(f"ACL_PY_TRANSPORT is {wanted!r}; set it to 'in-process' or 'worker', or unset it")
+        raise ValidationError(
+            f"ACL_PY_TRANSPORT is {wanted!r}; set it to 'in-process' or 'worker', or unset it"
+        )
     possible = wanted != "worker" and _launch.loads_in_process()
     if wanted == "in-process" and not possible:
         raise UnavailableError(f"ACL_PY_TRANSPORT is 'in-process', but {_launch.in_process_obstacle()}")

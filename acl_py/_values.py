@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _LARGEST_FLOAT = 3.4028235e38
 def as_real(value: Any, what: str = "the value") -> float:
     if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{what} must be a float, not {type(value).__name__}")
-    if _LARGEST_FLOAT < abs(value) < math.inf:
+    if _LARGEST_FLOAT < abs(cast(float, value)) < math.inf:
         raise ValidationError(f"{what} must fit a 32-bit float, and {value} does not")
     return float(value)
 
@@ -61,7 +61,13 @@ class UniformQuantizationInfo(NamedTuple):
 
 
 def _as_items(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, Iterable) and getattr(value, "ndim", 1) else () if value is None else (value,)
+    return (
+        value
+        if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0
+        else ()
+        if value is None
+        else (value,)
+    )
 
 
 class QuantizationInfo:
@@ -76,7 +82,9 @@ class QuantizationInfo:
         is_dynamic: bool = False,
     ) -> None:
         """`is_dynamic` has no effect: a layer always follows changes to its tensors' quantization."""
-        self._scales = tuple([float(np.float32(as_real(one, "a quantization scale"))) for one in _as_items(scale)])
+        self._scales = tuple(
+            [float(np.float32(as_real(one, "a quantization scale"))) for one in _as_items(scale)]
+        )
         self._offsets = tuple(
             [as_integer(one, -(2**31), 2**31 - 1, "a quantization offset") for one in _as_items(offset)]
         )
@@ -128,9 +136,13 @@ class PixelValue:
 
     __slots__ = ("datatype", "qinfo", "value")
 
-    def __init__(self, v: float = 0, datatype: DataType | None = None, qinfo: QuantizationInfo | None = None) -> None:
+    def __init__(
+        self, v: float = 0, datatype: DataType | None = None, qinfo: QuantizationInfo | None = None
+    ) -> None:
         self.value = as_real(v, "a PixelValue")
-        if not isinstance(datatype, (DataType, type(None))) or not isinstance(qinfo, (QuantizationInfo, type(None))):
+        if not isinstance(datatype, (DataType, type(None))) or not isinstance(
+            qinfo, (QuantizationInfo, type(None))
+        ):
             raise TypeError("PixelValue takes a number, then a DataType, then a QuantizationInfo")
         if isinstance(v, numbers.Integral) and int(self.value) != v:
             raise ValidationError(f"a PixelValue must be exact as a double, and {v} is not")
@@ -147,7 +159,8 @@ class PixelValue:
         return hash(repr(self))
 
     def __repr__(self) -> str:
-        return f"PixelValue({', '.join(repr(part) for part in (self.value, self.datatype, self.qinfo) if part is not None)})"
+        parts = (repr(part) for part in (self.value, self.datatype, self.qinfo) if part is not None)
+        return f"PixelValue({', '.join(parts)})"
 
     def _encode(self, scope: _wire.Scope | None) -> bytes:
         if scope is None:
@@ -155,16 +168,24 @@ class PixelValue:
         # In C++ this is a union, which ACL reads as the tensor's type whatever was put in.
         kind, stored = scope.element.data_type, STORAGE[scope.element.data_type]
         if self.datatype not in (None, kind, PLAIN[stored]):
-            raise ValidationError(f"{self!r} does not have the tensor's type; leave the type out or use {kind!r}")
+            raise ValidationError(
+                f"{self!r} does not have the tensor's type; leave the type out or use {kind!r}"
+            )
         if self.datatype in QUANTIZED:
             quantization = self.qinfo or scope.element.quantization
             if not quantization.uniform().scale or not math.isfinite(self.value):
-                raise ValidationError(f"{self!r} cannot be quantized; give a finite value and a scale above 0")
+                raise ValidationError(
+                    f"{self!r} cannot be quantized; give a finite value and a scale above 0"
+                )
             return _wire.invoke("pixel", self.value, kind, quantization)
         if stored.kind in "iu" and kind is not DataType.BFLOAT16:
             limits = np.iinfo(stored)
             if not self.value.is_integer() or not limits.min <= self.value <= limits.max:
-                mend = f"; for a real value use PixelValue(v, {kind!r}, quantization)" if kind in QUANTIZED else ""
+                mend = (
+                    f"; for a real value use PixelValue(v, {kind!r}, quantization)"
+                    if kind in QUANTIZED
+                    else ""
+                )
                 raise ValidationError(f"{self!r} is not a value that a {kind.name} tensor stores{mend}")
             kind = PLAIN[stored]
         return _wire.invoke("pixel", self.value, kind, QuantizationInfo())

@@ -27,7 +27,9 @@ class Worker(Transport):
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)
         self._lock = threading.Lock()
-        self._released: deque[int] = deque()  # finalizers can fire in mid-request, so releases ride on the next one
+        self._released: deque[int] = (
+            deque()
+        )  # finalizers can fire in mid-request, so releases ride on the next one
         self._errors = threading.local()
         with theirs:
             ours = (theirs.fileno(), _shared_memory.file())
@@ -87,7 +89,8 @@ class Worker(Transport):
             except (ConnectionError, EOFError):
                 raise WorkerError(f"the ACL worker {self._end()}; the next call starts another") from None
             except BaseException:
-                # Ctrl-C. A run cannot be stopped any other way, and layers rebuild themselves in the next worker.
+                # Ctrl-C. A run cannot be stopped any other way, and layers rebuild themselves in the next
+                # worker.
                 os.kill(self.pid, signal.SIGKILL)
                 self._end()
                 raise
@@ -104,7 +107,9 @@ class Worker(Transport):
             status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         except ChildProcessError:
             return "died"
-        return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        return (
+            f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        )
 
     def _disown(self) -> None:
         self.alive = False

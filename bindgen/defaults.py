@@ -1,4 +1,6 @@
-"""Default arguments: a plain literal is printed in Python; anything else stays a C++ expression in the table."""
+"""Default arguments: a plain literal is printed in Python; anything else stays a C++ expression in
+the table.
+"""
 
 from __future__ import annotations
 

@@ -17,9 +17,13 @@ def emit_cpp(api: Api) -> dict[str, str]:
     shared = [line for option in api.options.values() for line in _option_entries(option)]
     for namespace, functions in api.functions.items():
         shared += [line for one in functions for line in _entries(one, f"{namespace}::{one.name}({{}})")]
-    files = {"table_options.cpp": _file([header for group in api.headers.values() for header in group], shared)}
+    files = {
+        "table_options.cpp": _file([header for group in api.headers.values() for header in group], shared)
+    }
     for backend, headers in api.headers.items():
-        if lines := [line for layer in api.layers if layer.backend == backend for line in _layer_entries(layer)]:
+        if lines := [
+            line for layer in api.layers if layer.backend == backend for line in _layer_entries(layer)
+        ]:
             files[f"table_{backend}.cpp"] = _file(api.headers[""] + headers, lines)
     return files
 
@@ -28,7 +32,8 @@ def _file(headers: Iterable[str], lines: Iterable[str]) -> str:
     includes = "".join(f'#include "{header}"\n' for header in (*headers, "convert.h"))
     entries = "".join(f"    {line},\n" for line in dict.fromkeys(lines))
     return (
-        '// Generated from ACL\'s headers. Do not edit.\n#pragma GCC diagnostic ignored "-Wdeprecated-declarations"\n'
+        "// Generated from ACL's headers. Do not edit.\n#pragma GCC diagnostic ignored "
+        '"-Wdeprecated-declarations"\n'
         f"{includes}\nnamespace acl_py\n{{\nstatic const Table table{{\n{entries}}};\n}}\n"
     )
 
@@ -38,7 +43,9 @@ def _entry(key: str, parameters: str, body: str) -> str:
 
 
 def _entries(function: Function, call: str, receiver: str = "") -> Iterator[str]:
-    """The function's entry, and one for each default that Python cannot spell. `call` has {} for the arguments."""
+    """The function's entry, and one for each default that Python cannot spell. `call` has {} for the
+    arguments.
+    """
     declared, passed, results, body = [receiver] if receiver else [], [], [], ""
     for index, parameter in enumerate(function.parameters):
         if parameter.passing == "fixed":
@@ -75,7 +82,9 @@ def _option_entries(option: Option) -> Iterator[str]:
         yield from _entries(constructor, construct)
     for method in option.methods:
         if method.result.kind != "tensor":  # Python remembers the tensors that it was given
-            yield from _entries(method, f"{'self' if method.mutates else 'std::as_const(self)'}.{method.name}({{}})", receiver)
+            yield from _entries(
+                method, f"{'self' if method.mutates else 'std::as_const(self)'}.{method.name}({{}})", receiver
+            )
     for field in option.fields:
         key = f"{option.name}::{field.name}"
         yield _entry(key, receiver, f"return self.{field.name};")
@@ -84,7 +93,9 @@ def _option_entries(option: Option) -> Iterator[str]:
 
 def _layer_entries(layer: Layer) -> Iterator[str]:
     yield f'bind("{layer.name}", construct<{layer.cpp}>)'
-    functions = [one for overload in layer.overloads for one in (overload.configure, overload.validate) if one]
+    functions = [
+        one for overload in layer.overloads for one in (overload.configure, overload.validate) if one
+    ]
     for function in (*functions, *layer.methods):
         if function.name == "get_available_kernels":
             loop = f"for (auto &kernel : {layer.cpp}::{function.name}()) names.push_back(kernel.name);"

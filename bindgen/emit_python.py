@@ -1,4 +1,6 @@
-"""Prints the typed Python package acl_py._generated. Each layer has its own module, so only those in use load."""
+"""Prints the typed Python package acl_py._generated. Each layer has its own module, so only those in use
+load.
+"""
 
 from __future__ import annotations
 
@@ -11,16 +13,16 @@ from .emit_signatures import annotation, converter, definition, docstring, inden
 from .model import Api, Enum, Function, Layer, Option, Overload, Type
 
 _STATUS = Type("written", "Status", "Status")
-_HEADER = '''\
+_HEADER = """\
 # Generated from the headers of the Arm Compute Library (MIT licence, Arm Limited). Do not edit.
-# mypy: disable-error-code="no-any-return, overload-overlap, overload-cannot-match, valid-type"
+# mypy: disable-error-code="no-any-return, overload-overlap, overload-cannot-match"
 from __future__ import annotations
 
-'''
+"""
 # Where the names that generated code uses come from.
 _IMPORTS = {
     "collections.abc": ("Sequence",),
-    "typing": ("Any", "overload"),
+    "typing": ("Any", "TypeAlias", "overload"),
     "acl_py._dimensions": ("Coordinates", "Strides", "TensorShape"),
     "acl_py._gpu": ("ICLTensor", "IGCTensor"),
     "acl_py._info": ("TensorInfo",),
@@ -55,7 +57,10 @@ def emit_python(api: Api) -> dict[str, str]:
         **{module: source for module, (_, source) in modules.items()},
         "shape_calculator": _with_imports(_functions(shapes), everything),
         "public": f"from . import shape_calculator as shape_calculator\n{imports}",
-        "index": f"HOMES = {homes!r}\nLAYERS: tuple[str, ...] = {layers!r}\nSKIPPED: dict[str, str] = {skipped!r}\n",
+        "index": (
+            f"HOMES = {homes!r}\nLAYERS: tuple[str, ...] = {layers!r}\nSKIPPED: dict[str, str] = "
+            f"{skipped!r}\n"
+        ),
         "__init__": "",
         "layers.__init__": "",
     }
@@ -83,7 +88,9 @@ def _table(name: str, entries: Iterable[str]) -> str:
 
 
 def _class(name: str, base: str, doc: str, members: Iterable[str]) -> str:
-    return f"class {name}({base}):\n" + indent("\n".join([docstring(doc or f"ACL's {name}.") + "\n", *members]))
+    return f"class {name}({base}):\n" + indent(
+        "\n".join([docstring(doc or f"ACL's {name}.") + "\n", *members])
+    )
 
 
 def _enum(enum: Enum) -> str:
@@ -91,7 +98,9 @@ def _enum(enum: Enum) -> str:
     # Plain enums hash their name in Python code; these are dictionary keys on the call path.
     shared = "__hash__ = object.__hash__\n" if enum.scoped else ""
     shown = f'def __repr__(self) -> str:\n    return f"{enum.name}.{{self.name}}"\n'
-    return _class(enum.name, "enum.Enum" if enum.scoped else "enum.IntEnum", enum.doc, [members, shared + shown])
+    return _class(
+        enum.name, "enum.Enum" if enum.scoped else "enum.IntEnum", enum.doc, [members, shared + shown]
+    )
 
 
 def _functions(functions: Iterable[Function]) -> str:
@@ -109,12 +118,17 @@ def _options(options: Iterable[Option]) -> str:
 
 def _option(option: Option) -> str:
     tables = _table(f"_{option.name}", map(signature, option.constructors))
-    getters = [one.name for one in option.methods if not one.mutates and not one.arguments and one.result.kind != "void"]
+    tables += "".join(f"_{name}_class = {name}\n" for name in option.nested.values())
+    getters = [
+        one.name
+        for one in option.methods
+        if not one.mutates and not one.arguments and one.result.kind != "void"
+    ]
     shown = [field.name for field in option.fields] or getters
     members = [
         "__slots__ = ()\n"
         + f"_shown = {tuple(dict.fromkeys(shown))!r}\n"
-        + "".join(f"{alias} = {name}\n" for alias, name in option.nested.items())
+        + "".join(f"{alias}: TypeAlias = _{name}_class\n" for alias, name in option.nested.items())
         + "".join(f"{name} = {value}\n" for name, value in option.constants.items()),
         definition("__init__", option.constructors, f"self._construct(_{option.name}{{}})"),
     ]
@@ -135,7 +149,9 @@ def _on_infos(kind: Type) -> Type:
 
 
 def _validate(overload: Overload) -> Function:
-    """ACL's validate where it takes all of configure's arguments; otherwise configure's signature, on infos."""
+    """ACL's validate where it takes all of configure's arguments; otherwise configure's signature,
+    on infos.
+    """
     configure, validate = overload.configure, overload.validate
     if validate is None or overload.order != tuple(range(len(configure.arguments))):
         parameters = tuple(replace(one, type=_on_infos(one.type)) for one in configure.arguments)

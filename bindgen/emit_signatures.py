@@ -1,4 +1,6 @@
-"""Prints one function in Python: its annotations, its docstring, and the Signature that the call path checks."""
+"""Prints one function in Python: its annotations, its docstring, and the Signature that the call
+path checks.
+"""
 
 from __future__ import annotations
 
@@ -96,7 +98,9 @@ def _documentation(function: Function) -> str:
     return "\n\n".join(part for part in (function.doc, arguments) if part)
 
 
-def definition(name: str, overloads: Sequence[Function], call: str, *, receiver: str = "self", fluent: str = "") -> str:
+def definition(
+    name: str, overloads: Sequence[Function], call: str, *, receiver: str = "self", fluent: str = ""
+) -> str:
     """A def, or @overload stubs and one def. `call` has {} for the arguments; a mutator returns `fluent`."""
     decorator = {"self": "", "": "", "cls": "@classmethod\n"}[receiver]
     first = [receiver] if receiver else []
@@ -108,9 +112,11 @@ def definition(name: str, overloads: Sequence[Function], call: str, *, receiver:
     if len(overloads) == 1:
         passed = "".join(f", {one.name}" for one in overloads[0].arguments)
         return f"{stubs[0]}\n    {call.format(passed)}\n"
+    anything = "None" if name == "__init__" else "Any"
     forms = "\n\n".join(
-        f"{name}({', '.join(_parameter_list(one))})\n{indent(_documentation(one))}".rstrip() for one in overloads
+        f"{name}({', '.join(_parameter_list(one))})\n{indent(_documentation(one))}".rstrip()
+        for one in overloads
     )
-    head = f"{decorator}def {name}({', '.join([*first, '*args: Any', '**kwargs: Any'])}) -> Any:\n"
+    head = f"{decorator}def {name}({', '.join([*first, '*args: Any', '**kwargs: Any'])}) -> {anything}:\n"
     body = indent(f"{docstring(forms)}\n{call.format(', *args, **kwargs')}\n")
     return "".join(f"@overload\n{stub}\n" for stub in stubs) + head + body

@@ -49,7 +49,9 @@ def generate(
 def describe(api: Api) -> str:
     """The coverage manifest: what is bound, and what is skipped and why."""
     groups = {
-        f"{backend} {role.lower()}s": [one.name for one in api.layers if (one.backend, one.role) == (backend, role)]
+        f"{backend} {role.lower()}s": [
+            one.name for one in api.layers if (one.backend, one.role) == (backend, role)
+        ]
         for backend in api.headers
         for role in ("Layer", "Operator", "Kernel")
     }
@@ -57,7 +59,9 @@ def describe(api: Api) -> str:
     groups["enums"] = sorted(api.enums)
     groups["free functions"] = sorted({one.name for functions in api.functions.values() for one in functions})
     sections = [
-        f"[{title}: {len(names)}]\n{textwrap.fill(' '.join(names), 110)}\n" for title, names in groups.items() if names
+        f"[{title}: {len(names)}]\n{textwrap.fill(' '.join(names), 110)}\n"
+        for title, names in groups.items()
+        if names
     ]
     skipped = "".join(f"{name}: {reason}\n" for name, reason in sorted(api.skipped.items()))
     return "\n".join([*sections, f"[skipped; for a member, some of its overloads may be bound]\n{skipped}"])

@@ -20,7 +20,9 @@ _VECTORS = "".join(
     for width in (64, 128)
     for group in ("", "x2", "x3", "x4")
 )
-_INTRINSICS = f"#pragma once\n#include <stdint.h>\ntypedef __fp16 float16_t;\ntypedef float float32_t;\n{_VECTORS}"
+_INTRINSICS = (
+    f"#pragma once\n#include <stdint.h>\ntypedef __fp16 float16_t;\ntypedef float float32_t;\n{_VECTORS}"
+)
 _STUBS = {"arm_neon.h": _INTRINSICS, "arm_fp16.h": "", "xmmintrin.h": "", "emmintrin.h": ""}
 _STUB_FOLDER = "/acl_py_stubs"  # exists only in libclang's memory
 
@@ -61,7 +63,9 @@ def _contents(path: str) -> bytes:
 
 def source_text(cursor: Cursor) -> str:
     extent = cursor.extent
-    return " ".join(_contents(extent.start.file.name)[extent.start.offset : extent.end.offset].decode().split())
+    return " ".join(
+        _contents(extent.start.file.name)[extent.start.offset : extent.end.offset].decode().split()
+    )
 
 
 class Headers:
@@ -94,10 +98,11 @@ class Headers:
                 self.functions[qualified_name(namespace)].append(cursor)
             elif cursor.kind in (CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR):
                 self._defined_inline.add(cursor.canonical.hash)
+            elif namespace.spelling == "experimental":
+                # 20.08 keeps the operators behind some functions here, under the functions' own names
+                continue
             elif cursor.kind in (*RECORDS, *ALIASES, CursorKind.ENUM_DECL) and cursor.is_definition():
-                # 20.08 keeps the operators behind some functions here, under the functions' own names.
-                if namespace.spelling != "experimental":
-                    self.types.setdefault(cursor.spelling, cursor)
+                self.types.setdefault(cursor.spelling, cursor)
 
     def find_type(self, name: str) -> Cursor | None:
         outer, _, inner = name.partition("::")
@@ -117,7 +122,11 @@ class Headers:
         owner = function.semantic_parent
         if owner.kind != CursorKind.CLASS_TEMPLATE:
             return function.mangled_name in self._symbols
-        name = "EC1E" if function.kind == CursorKind.CONSTRUCTOR else f"{len(function.spelling)}{function.spelling}"
+        name = (
+            "EC1E"
+            if function.kind == CursorKind.CONSTRUCTOR
+            else f"{len(function.spelling)}{function.spelling}"
+        )
         return any(name in symbol for symbol in self._instances(owner.spelling))
 
     def _instances(self, template: str) -> Iterator[str]:

@@ -13,7 +13,9 @@ Role = Literal["Layer", "Operator", "Kernel"]
 
 @dataclass(frozen=True)
 class Type:
-    """`option` is a generated struct; `written` is a class that acl_py writes by hand, such as TensorShape."""
+    """`option` is a generated struct; `written` is a class that acl_py writes by hand, such as
+    TensorShape.
+    """
 
     kind: Kind
     cpp: str
@@ -41,7 +43,8 @@ class Parameter:
     doc: str = ""
     optional: bool = False  # may be None
     writes: bool = False
-    # `result`: ACL writes it and Python gets it back. `fixed`: Python cannot express it, so it keeps its default.
+    # `result`: ACL writes it and Python gets it back. `fixed`: Python cannot express it, so it keeps its
+    # default.
     passing: Literal["argument", "result", "fixed"] = "argument"
 
 

@@ -39,8 +39,8 @@ TENSOR_TYPES = {"ITensor", "ICLTensor", "IGCTensor"}
 
 # Bound although no signature may mention them.
 EXTRA_TYPES = (
-    "ActivationLayerInfo", "BorderSize", "CPUInfo", "DataLayout", "DataLayoutDimension", "DataType", "ErrorCode",
-    "Format", "IScheduler::Hints", "TensorType", "Window",
+    "ActivationLayerInfo", "BorderSize", "CPUInfo", "DataLayout", "DataLayoutDimension", "DataType",
+    "ErrorCode", "Format", "IScheduler::Hints", "TensorType", "Window",
 )  # fmt: skip
 # Classes with one instance, and the expression that gives it.
 SINGLETONS = {"CPUInfo": "Scheduler::get().cpu_info()"}

@@ -47,7 +47,9 @@ def parse_api(
         except Unbindable as reason:
             api.skipped[name] = str(reason)
     for namespace, names in overrides.FUNCTIONS.items():
-        cursors = {one.get_usr(): one for one in headers.functions[namespace] if not names or one.spelling in names}
+        cursors = {
+            one.get_usr(): one for one in headers.functions[namespace] if not names or one.spelling in names
+        }
         api.functions[namespace] = reader.functions(cursors.values(), namespace.rpartition("::")[2], {})
     return api
 
@@ -73,10 +75,14 @@ def _read_layer(reader: TypeReader, cursor: Cursor) -> Layer | None:
     name = cursor.spelling
     prefix = _PREFIX.match(name)
     backend = prefix[1] if prefix else "NE"
-    public = re.search(r"/(functions|operators)/\w+\.h$", cursor.location.file.name) or name in overrides.KERNELS
+    public = (
+        re.search(r"/(functions|operators)/\w+\.h$", cursor.location.file.name) or name in overrides.KERNELS
+    )
     if not public or cursor.kind == CursorKind.CLASS_TEMPLATE or backend not in reader.api.headers:
         return None
-    ancestry = list(_ancestry(reader, cursor.underlying_typedef_type if cursor.kind in ALIASES else cursor.type))
+    ancestry = list(
+        _ancestry(reader, cursor.underlying_typedef_type if cursor.kind in ALIASES else cursor.type)
+    )
     role = next((_ROLES[record.spelling] for record, _ in ancestry if record.spelling in _ROLES), None)
     if role is None:
         return None
@@ -88,7 +94,9 @@ def _read_layer(reader: TypeReader, cursor: Cursor) -> Layer | None:
         raise Unbindable("an abstract base class")
     layer = Layer(name, qualified_name(cursor), backend, role, read_comment(own.raw_comment).text)
     layer.takes_manager = any(
-        "IMemoryManager" in child.type.spelling for constructor in constructors for child in constructor.get_children()
+        "IMemoryManager" in child.type.spelling
+        for constructor in constructors
+        for child in constructor.get_children()
     )
 
     functions: list[Function] = []
@@ -102,7 +110,10 @@ def _read_layer(reader: TypeReader, cursor: Cursor) -> Layer | None:
         raise Unbindable(reader.api.skipped.pop(f"{name}.configure", "has no configure"))
     validates = [function for function in functions if function.name == "validate"]
     layer.overloads = [_pair(configure, validates) for configure in configures]
-    if any(all(overload.validate is None or overload.validate.key != one.key for overload in layer.overloads) for one in validates):
+    if any(
+        all(overload.validate is None or overload.validate.key != one.key for overload in layer.overloads)
+        for one in validates
+    ):
         reader.api.skipped[f"{name}.validate"] = "matches no configure"
     layer.methods = [function for function in functions if function.name not in ("configure", "validate")]
     return layer
@@ -124,7 +135,9 @@ def _read_methods(
                 if function.static or function.name == "configure" or _is_kernel_query(layer, function):
                     yield function
                 else:
-                    reader.api.skipped[f"{layer.name}.{function.name}"] = "acts on the native object, which is private"
+                    reader.api.skipped[f"{layer.name}.{function.name}"] = (
+                        "acts on the native object, which is private"
+                    )
 
 
 def _is_kernel_query(layer: Layer, function: Function) -> bool:
@@ -133,7 +146,9 @@ def _is_kernel_query(layer: Layer, function: Function) -> bool:
 
 def _mark_optional(configure: Function, layer: str) -> Function:
     family = _PREFIX.sub("", layer, count=1)
-    names = (overrides.OPTIONAL_ANYWHERE | overrides.OPTIONAL.get(family, set())) - overrides.REQUIRED.get(family, set())
+    names = (overrides.OPTIONAL_ANYWHERE | overrides.OPTIONAL.get(family, set())) - overrides.REQUIRED.get(
+        family, set()
+    )
     parameters = tuple(
         replace(one, optional=True) if one.name in names and one.type.kind in ("tensor", "info") else one
         for one in configure.parameters
@@ -161,6 +176,9 @@ def _pair(configure: Function, validates: list[Function]) -> Overload:
             order = tuple(range(len(arguments)))
         else:
             continue
-        if all(_alike(argument, arguments[index]) for argument, index in zip(validate.arguments, order, strict=True)):
+        if all(
+            _alike(argument, arguments[index])
+            for argument, index in zip(validate.arguments, order, strict=True)
+        ):
             return Overload(configure, validate, order)
     return Overload(configure)

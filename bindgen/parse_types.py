@@ -81,12 +81,16 @@ class TypeReader:
             return Type("sequence", f"std::vector<{argument(0).declaration}>", items=(argument(0),))
         if name == "array":
             length = int(spelling.rpartition(",")[2].rstrip("> "))
-            return Type("sequence", f"std::array<{argument(0).cpp}, {length}>", items=(argument(0),), length=length)
+            return Type(
+                "sequence", f"std::array<{argument(0).cpp}, {length}>", items=(argument(0),), length=length
+            )
         if name == "pair":
             first, second = argument(0), argument(1)
             return Type("pair", f"std::pair<{first.cpp}, {second.cpp}>", items=(first, second))
         if name == "LSTMParams":
-            self._add_option(self.headers.types[name], f"{name}<ITensor>", {0: replace(TENSOR, name="AnyTensor")})
+            self._add_option(
+                self.headers.types[name], f"{name}<ITensor>", {0: replace(TENSOR, name="AnyTensor")}
+            )
             return Type("option", f"{name}<{argument(0).cpp}>", name)
         raise Unbindable(f"uses the type {name}")
 
@@ -102,7 +106,9 @@ class TypeReader:
         if definition is None or not cpp.startswith("arm_compute::"):
             raise Unbindable(f"uses the type {name}")
         if definition.kind == CursorKind.ENUM_DECL:
-            constants = (child for child in definition.get_children() if child.kind == CursorKind.ENUM_CONSTANT_DECL)
+            constants = (
+                child for child in definition.get_children() if child.kind == CursorKind.ENUM_CONSTANT_DECL
+            )
             members = tuple((python_name(constant.spelling), constant.enum_value) for constant in constants)
             doc = read_comment(definition.raw_comment).text
             self.api.enums.setdefault(name, Enum(name, members, definition.is_scoped_enum(), doc))
@@ -137,9 +143,12 @@ class TypeReader:
                 writes=child.spelling in comment.outputs or bool(re.fullmatch(overrides.OUTPUT_NAMES, name)),
             )
             if kind.is_mutable and kind.kind in (*_SCALARS, "void"):
-                # configure keeps the pointer and run writes through it, so there it is a tensor of one element.
+                # configure keeps the pointer and run writes through it, so there it is a tensor of one
+                # element.
                 if cursor.spelling == "configure":
-                    parameter = replace(parameter, type=replace(kind, kind="tensor", name="ITensor"), writes=True)
+                    parameter = replace(
+                        parameter, type=replace(kind, kind="tensor", name="ITensor"), writes=True
+                    )
                 elif kind.kind == "void" or default is not None:
                     parameter = replace(parameter, passing="fixed")
                 else:
@@ -183,19 +192,29 @@ class TypeReader:
         for member in public_members(record, CursorKind.FIELD_DECL):
             try:
                 kind = self.type(member.type, template)
-                option.fields.append(Parameter(member.spelling, kind, doc=read_comment(member.raw_comment).text))
+                option.fields.append(
+                    Parameter(member.spelling, kind, doc=read_comment(member.raw_comment).text)
+                )
             except Unbindable as reason:
                 self.api.skipped[f"{name}.{member.spelling}"] = str(reason)
-        methods = [method for method in public_members(record, CursorKind.CXX_METHOD) if not method.is_static_method()]
+        methods = [
+            method
+            for method in public_members(record, CursorKind.CXX_METHOD)
+            if not method.is_static_method()
+        ]
         for method in self.functions(methods, name, template):
-            if not method.mutates and any(p.type.kind == "option" and p.type.is_mutable for p in method.arguments):
+            if not method.mutates and any(
+                p.type.kind == "option" and p.type.is_mutable for p in method.arguments
+            ):
                 self.api.skipped[f"{name}.{method.name}"] = "changes its argument in place"
             else:
                 option.methods.append(method)
         declared = [member for member in record.get_children() if member.kind == CursorKind.CONSTRUCTOR]
         if declared and name not in overrides.SINGLETONS:
             usable = public_members(record, CursorKind.CONSTRUCTOR)
-            usable = [one for one in usable if not one.is_copy_constructor() and not one.is_move_constructor()]
+            usable = [
+                one for one in usable if not one.is_copy_constructor() and not one.is_move_constructor()
+            ]
             option.constructors = self.functions(usable, name, template)
         else:
             option.aggregate = True

@@ -154,7 +154,13 @@ template <class S> auto schedule_op(S &scheduler, ICPPKernel *kernel, const ISch
 {
     scheduler.schedule_op(kernel, hints, window, pack);
 }
-template <class... Ts> void schedule_op(Ts &&...) { throw std::invalid_argument("this ACL cannot schedule a window"); }
+template <class S> auto schedule_op(S &scheduler, ICPPKernel *kernel, const IScheduler::Hints &hints, const Window &window, ITensorPack &pack)
+    -> decltype(scheduler.schedule_op(kernel, hints, pack))
+{
+    if (window.num_iterations_total() != kernel->window().num_iterations_total())
+        throw std::invalid_argument("this release of ACL can schedule only the whole of a kernel's window");
+    scheduler.schedule_op(kernel, hints, pack);
+}
 
 bool schedule_kernel(Program &program, const IScheduler::Hints &hints, const Window &window)
 {

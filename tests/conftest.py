@@ -35,7 +35,10 @@ def python():
     def run(*arguments, code=None, **environment):
         arguments = ("-c", textwrap.dedent(code), *arguments) if code else arguments
         return subprocess.run(
-            [*command, *map(str, arguments)], capture_output=True, text=True, env={**os.environ, **environment}
+            [*command, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env={**os.environ, **environment},
         )
 
     return run

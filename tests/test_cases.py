@@ -1,4 +1,6 @@
-"""Every bound class against its NumPy references. ACL_PY_SEEDS sets the number of problems for each variant."""
+"""Every bound class against its NumPy references. ACL_PY_SEEDS sets the number of problems for
+each variant.
+"""
 
 import os
 import random

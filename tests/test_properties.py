@@ -1,4 +1,6 @@
-"""Random problems, valid and not, for every class. ACL_PY_EXAMPLES sets the number for each class and test."""
+"""Random problems, valid and not, for every class. ACL_PY_EXAMPLES sets the number for each class
+and test.
+"""
 
 import contextlib
 import dataclasses
@@ -37,7 +39,9 @@ def spoil_tensor(data, source):
     how = source.choice(["size", "size", "rank", "type", "layout"])
     if how == "size":
         axis = source.randrange(stored.ndim)
-        size = source.choice([1, max(stored.shape[axis] - 1, 1), stored.shape[axis] + 1, stored.shape[axis] * 2])
+        size = source.choice(
+            [1, max(stored.shape[axis] - 1, 1), stored.shape[axis] + 1, stored.shape[axis] * 2]
+        )
         stored = stored.take(np.arange(size) % stored.shape[axis], axis)
     elif how == "rank":
         stored = np.stack([stored, stored]) if source.random() < 0.7 or stored.ndim == 1 else stored[0]
@@ -65,7 +69,9 @@ def spoil_option(value, source):
     if isinstance(value, (list, tuple, acl.Coordinates, acl.Strides, acl.TensorShape)) and len(value):
         items = list(value)
         index = source.randrange(len(items))
-        items[index : index + 1] = source.choice([[], [items[index]] * 2, [spoil_option(items[index], source)]])
+        items[index : index + 1] = source.choice(
+            [[], [items[index]] * 2, [spoil_option(items[index], source)]]
+        )
         return items
     if hasattr(value, "_map"):  # an option struct: spoil one of the arguments that it was made from
         names = [name for name, _ in value._arguments()]
@@ -96,7 +102,9 @@ def spoil(problem, source):
             return lambda place: value(lambda data: place(swap(data)))
         return [swap(item) for item in value] if isinstance(value, list) else new if value is old else value
 
-    spoilt = Problem(*map(swap, problem.args), **{name: swap(value) for name, value in problem.kwargs.items()})
+    spoilt = Problem(
+        *map(swap, problem.args), **{name: swap(value) for name, value in problem.kwargs.items()}
+    )
     return spoilt, old.values is None and old.inferable and old.stored.size != new.stored.size
 
 
@@ -104,7 +112,9 @@ def spoil(problem, source):
 @examples
 @given(source=sources)
 def test_a_spoilt_argument_is_refused_or_harmless(name, source):
-    """There is no reference for what is accepted. It must not crash, write outside its outputs, or read garbage."""
+    """There is no reference for what is accepted. It must not crash, write outside its outputs, or read
+    garbage.
+    """
     case = source.choice(cases_for(name))
     seed = source.randrange(2**32)
     try:
@@ -119,4 +129,6 @@ def test_a_spoilt_argument_is_refused_or_harmless(name, source):
         untouched = (one == 0xFF) & (other == 0x3C)
         differs = (one != other) & ~untouched
         assert not differs.any(), f"tensor {index} depends on memory outside the inputs"
-        assert data.defined is not None or not data.inferable or not untouched.all(), f"tensor {index} was not written"
+        assert data.defined is not None or not data.inferable or not untouched.all(), (
+            f"tensor {index} was not written"
+        )

@@ -1,7 +1,8 @@
 """Rules: what ACL's validate misses, declared once for a family of layers and shared by its back ends.
 
-A rule is a function of a Call and of configure's arguments, with tensors as Operands. Its positional parameters
-match configure's by position. Keyword-only ones match by name, and keep their default where a release lacks them.
+A rule is a function of a Call and of configure's arguments, with tensors as Operands. Its positional
+parameters match configure's by position. Keyword-only ones match by name, and keep their default where a
+release lacks them.
 """
 
 from __future__ import annotations
@@ -69,8 +70,8 @@ def rule(
 ) -> Callable[[_Function], _Function]:
     """Registers a rule for classes named without their prefix.
 
-    `having` limits it to the overloads with that parameter, and `backend` to one back end; the most specific rule
-    is the one that runs. `channels` lets tensors have more than one channel.
+    `having` limits it to the overloads with that parameter, and `backend` to one back end; the most specific
+    rule is the one that runs. `channels` lets tensors have more than one channel.
     """
 
     def register(function: _Function) -> _Function:
@@ -91,7 +92,11 @@ def _load() -> None:
 @functools.cache
 def find(family: str, backend: str, parameters: tuple[str, ...]) -> Rule | None:
     _load()
-    fitting = [one for one in _rules.get(family, ()) if one.backend in (None, backend) and one.having in (None, *parameters)]
+    fitting = [
+        one
+        for one in _rules.get(family, ())
+        if one.backend in (None, backend) and one.having in (None, *parameters)
+    ]
     return max(fitting, key=lambda one: (one.backend is not None, one.having is not None), default=None)
 
 
@@ -103,6 +108,8 @@ def family_of(name: str) -> str:
 def layer_class(backend: str, family: str) -> type[Configurable]:
     for name in (backend + family, f"NE{family}") if backend == "CPP" else (backend + family,):
         if name in HOMES:
-            layer: type[Configurable] = getattr(importlib.import_module(f"acl_py._generated.{HOMES[name]}"), name)
+            layer: type[Configurable] = getattr(
+                importlib.import_module(f"acl_py._generated.{HOMES[name]}"), name
+            )
             return layer
     raise ValidationError(f"these arguments need {backend}{family} for a right result, and this ACL lacks it")

@@ -14,6 +14,8 @@ def reorg(call: Call, input: Operand, output: Operand, stride: int) -> None:
     check_image(call, input)
     height, width = input.dim("H"), input.dim("W")
     call.require(stride >= 1, "stride", f"must be at least 1, not {stride}")
-    call.require(not (height % stride or width % stride), input, f"needs a height and width divisible by {stride}")
+    call.require(
+        not (height % stride or width % stride), input, f"needs a height and width divisible by {stride}"
+    )
     shape = input.resized(C=input.dim("C") * stride**2, H=height // stride, W=width // stride)
     call.output(output, shape, like=input, layout=input.layout, quantization=input.quantization)

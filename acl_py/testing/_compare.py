@@ -44,6 +44,7 @@ def compare(
     worst = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
     return Difference(
         float(error.max()),
-        f"{(excess > 0).sum()} of {excess.size} elements are out of tolerance (rtol {rtol:g}, atol {atol:g}); "
+        f"{(excess > 0).sum()} of {excess.size} elements are out of tolerance (rtol {rtol:g}, atol "
+        f"{atol:g}); "
         f"the worst, at {worst}, is {actual[worst]} and should be {expected[worst]}",
     )

@@ -20,8 +20,8 @@ _T = TypeVar("_T")
 class Draw:
     """Shapes and options come from the methods here, and tensor values from `numbers` alone.
 
-    A case is made twice with the same choices and other numbers, to show that a second run sees new values. So no
-    shape or option may depend on `numbers`.
+    A case is made twice with the same choices and other numbers, to show that a second run sees new values.
+    So no shape or option may depend on `numbers`.
     """
 
     version = VERSION
@@ -29,7 +29,9 @@ class Draw:
     def __init__(self, source: random.Random, *, family: str, backend: str, wild: bool = False) -> None:
         self.family = family
         self.backend = backend
-        self.wild = wild  # draws may leave the supported range: the answer is then the right result or a refusal
+        self.wild = (
+            wild  # draws may leave the supported range: the answer is then the right result or a refusal
+        )
         self.numbers = np.random.default_rng(source.randrange(2**32))
         self._source = source
         self._made: list[int] = []
@@ -72,9 +74,16 @@ class Draw:
         return QuantizationInfo(scale, (int(limits.max) + int(limits.min)) // 2 + self.integer(-20, 20))
 
     def tensor(
-        self, shape: Sequence[int], data_type: DataType, low: float | None = None, high: float | None = None, **fields: Any
+        self,
+        shape: Sequence[int],
+        data_type: DataType,
+        low: float | None = None,
+        high: float | None = None,
+        **fields: Any,
     ) -> Data:
-        """A random input. The bounds are on stored values: by default -4 to 4, or all that an integer type has."""
+        """A random input. The bounds are on stored values: by default -4 to 4, or all that an integer type
+        has.
+        """
         if "quantization" not in fields:
             fields["quantization"] = self.quantization(data_type)
         dtype = STORAGE[data_type]

@@ -20,7 +20,9 @@ class Unsupported(Exception):
 
 @dataclass(eq=False)
 class Data:
-    """A tensor argument, as stored values in NumPy's order. With both `values` and `expected` it is a state."""
+    """A tensor argument, as stored values in NumPy's order. With both `values` and `expected` it
+    is a state.
+    """
 
     data_type: DataType
     values: Array | None = None
@@ -45,7 +47,9 @@ class Data:
     def real(self) -> Array:
         """What the values stand for, in double precision; integers stay integers."""
         if self.data_type not in QUANTIZED:
-            return self.stored.astype({"c": np.complex128, "f": np.float64}.get(self.stored.dtype.kind, np.int64))
+            return self.stored.astype(
+                {"c": np.complex128, "f": np.float64}.get(self.stored.dtype.kind, np.int64)
+            )
         shape = [-1 if axis == self.channel_axis else 1 for axis in range(self.stored.ndim)]
         scales: Array = np.reshape(self.quantization.scale(), shape)
         result: Array = (self.stored.astype(np.float64) - self.quantization.uniform().offset) * scales
@@ -69,7 +73,9 @@ def store(real: ArrayLike, data_type: DataType, quantization: QuantizationInfo |
         array = array / quantization.uniform().scale + quantization.uniform().offset
     if dtype.kind in "iu" and array.dtype != dtype and array.dtype.kind != "b":
         limits = np.iinfo(dtype)
-        array = np.clip(np.rint(array) if array.dtype.kind == "f" else array, limits.min, min(limits.max, 2**63 - 1))
+        array = np.clip(
+            np.rint(array) if array.dtype.kind == "f" else array, limits.min, min(limits.max, 2**63 - 1)
+        )
     with np.errstate(over="ignore"):
         return array.astype(dtype)
 
@@ -80,7 +86,9 @@ def given(values: ArrayLike, data_type: DataType, **fields: Any) -> Data:
 
 
 def expect(real: ArrayLike, like: Data, **fields: Any) -> Data:
-    """An output with these real values. Its type, layout and quantization are those of `like` unless given."""
+    """An output with these real values. Its type, layout and quantization are those of `like`
+    unless given.
+    """
     data_type = fields.pop("data_type", like.data_type)
     fields.setdefault("layout", like.layout)
     fields.setdefault("quantization", like.quantization if data_type in QUANTIZED else QuantizationInfo())
@@ -90,8 +98,8 @@ def expect(real: ArrayLike, like: Data, **fields: Any) -> Data:
 class Problem:
     """configure's arguments, with Data for tensors.
 
-    A callable argument is called with a function that turns Data into a tensor or an info; LSTMParams needs that.
-    `may_refuse` says that a ValidationError is a right answer too.
+    A callable argument is called with a function that turns Data into a tensor or an info; LSTMParams needs
+    that. `may_refuse` says that a ValidationError is a right answer too.
     """
 
     def __init__(self, *args: Any, may_refuse: bool = False, **kwargs: Any) -> None:
@@ -107,7 +115,9 @@ class Problem:
                 return [convert(item) for item in value]
             return value(place) if callable(value) else value
 
-        return [convert(value) for value in self.args], {name: convert(value) for name, value in self.kwargs.items()}
+        return [convert(value) for value in self.args], {
+            name: convert(value) for name, value in self.kwargs.items()
+        }
 
     def tensors(self) -> list[Data]:
         found: dict[Data, TensorInfo] = {}

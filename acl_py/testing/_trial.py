@@ -78,7 +78,9 @@ class _Placed:
 
     def fence_is_whole(self) -> bool:
         fence = self._fence
-        return fence is None or bool((fence[:_FENCE] == self._poison).all() and (fence[-_FENCE:] == self._poison).all())
+        return fence is None or bool(
+            (fence[:_FENCE] == self._poison).all() and (fence[-_FENCE:] == self._poison).all()
+        )
 
 
 class Trial:
@@ -91,7 +93,9 @@ class Trial:
         self._placed: dict[Data, _Placed] = {}
         for data in problem.tensors():
             way = choices.choice(ways)
-            leave_empty = data.values is None and data.inferable and way != "a SubTensor" and choices.random() < 0.4
+            leave_empty = (
+                data.values is None and data.inferable and way != "a SubTensor" and choices.random() < 0.4
+            )
             self._placed[data] = _Placed(data, kind, way, leave_empty, poison)
         self.how = ", ".join(placed.way for placed in self._placed.values())
         self._layer: Any = layer()
@@ -133,14 +137,17 @@ class Trial:
             dimension = self._choices.randrange(3)
             for part in range(parts):
                 window = layer.window().split_window(dimension, part, parts)
-                (layer.run_op if pack else layer.run)(*pack, window, ThreadInfo(part, parts))
+                run: Any = layer.run_op if pack else layer.run
+                run(*pack, window, ThreadInfo(part, parts))
         elif self._pack is None:
             Scheduler.get().schedule(layer, Hints(1))
         else:
             Scheduler.get().schedule_op(layer, Hints(1), layer.window(), self._pack)
 
     def results(self, problem: Problem) -> Iterator[tuple[int, Data, Array]]:
-        """Runs on the values of `problem`, which has the form of the first. Yields each output's position and values."""
+        """Runs on the values of `problem`, which has the form of the first. Yields each output's position and
+        values.
+        """
         pairs = list(zip(problem.tensors(), self._placed.values(), strict=True))
         for data, placed in pairs:
             placed.fill(data)
@@ -160,7 +167,9 @@ class Trial:
         for index, data, actual in self.results(problem):
             assert data.expected is not None
             quantized = data.data_type in QUANTIZED
-            found = compare(actual, data.expected, quantized=quantized, rtol=data.rtol, atol=data.atol, where=data.defined)
+            found = compare(
+                actual, data.expected, quantized=quantized, rtol=data.rtol, atol=data.atol, where=data.defined
+            )
             if found.problem:
                 raise Mismatch(f"tensor {index}: {found.problem}")
             largest = max(largest, found.largest)

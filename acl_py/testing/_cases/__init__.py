@@ -1,4 +1,6 @@
-"""Cases: for each family of layers, a function that draws a problem and works out its answer with NumPy alone."""
+"""Cases: for each family of layers, a function that draws a problem and works out its answer with NumPy
+alone.
+"""
 
 from __future__ import annotations
 
@@ -74,7 +76,9 @@ class Case(NamedTuple):
                 raise Unsupported(str(error)) from None
             raise Mismatch(f"{self.layer_name}{problem} refused its values: {error}") from None
         except Mismatch as error:
-            raise Mismatch(f"{self.layer_name}{problem} [{trial.how}], run {len(errors) + 1}: {error}") from None
+            raise Mismatch(
+                f"{self.layer_name}{problem} [{trial.how}], run {len(errors) + 1}: {error}"
+            ) from None
         return max(errors)
 
     def _may_lack(self, problem: Problem) -> bool:
@@ -91,7 +95,9 @@ _registered: dict[str, list[tuple[Callable[..., Problem], dict[str, Sequence[Any
 
 
 def case(*families: str, **variants: Sequence[Any]) -> Callable[[_Function], _Function]:
-    """Registers `function(draw, **variant)` for classes named without their prefix, with each mix of `variants`."""
+    """Registers `function(draw, **variant)` for classes named without their prefix, with each mix of
+    `variants`.
+    """
 
     def register(function: _Function) -> _Function:
         for family in families:

@@ -55,10 +55,14 @@ def activation(draw: Draw, name: str | None) -> tuple[ActivationLayerInfo, Calla
 
 def fused_activation(draw: Draw) -> tuple[ActivationLayerInfo, Callable[[Array], Array]]:
     """One of those that layers commonly fuse, or none."""
-    return activation(draw, draw.choice([None, "RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU"], wild=["TANH", "LEAKY_RELU"]))
+    return activation(
+        draw, draw.choice([None, "RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU"], wild=["TANH", "LEAKY_RELU"])
+    )
 
 
-def image(draw: Draw, nchw: tuple[int, int, int, int], data_type: DataType, layout: DataLayout, **fields: Any) -> Data:
+def image(
+    draw: Draw, nchw: tuple[int, int, int, int], data_type: DataType, layout: DataLayout, **fields: Any
+) -> Data:
     """A random image, or weights, with these sizes in either layout."""
     batches, channels, height, width = nchw
     shape = nchw if layout is DataLayout.NCHW else (batches, height, width, channels)
