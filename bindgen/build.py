@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bindgen import cache, elf, runtime
 from bindgen.acl import Acl
-from bindgen.shell import CHECKOUT, capture, say, stage
+from bindgen.shell import CHECKOUT, BuildError, capture, say, stage
 from bindgen.toolchain import SHIM, Toolchain
 
 OUTPUTS = ("_generated", "_native")
@@ -97,18 +97,22 @@ def _generate(toolchain: Toolchain, symbols: AbstractSet[str] | None) -> tuple[P
     def fill(folder: Path) -> None:
         # Imported late: it needs libclang, and this module is loaded before .venv exists.
         from bindgen.generate import generate
+        from bindgen.headers import HeaderError
 
         for name in ("python", "cpp"):
             (folder / name).mkdir()
         with stage("Generating the bindings from ACL's headers"):
-            generated = generate(
-                include_dirs=toolchain.acl.include_dirs,
-                clang_args=toolchain.clang_args(),
-                symbols=symbols,
-                backends=toolchain.backends,
-                python_dir=folder / "python",
-                cpp_dir=folder / "cpp",
-            )
+            try:
+                generated = generate(
+                    include_dirs=toolchain.acl.include_dirs,
+                    clang_args=toolchain.clang_args(),
+                    symbols=symbols,
+                    backends=toolchain.backends,
+                    python_dir=folder / "python",
+                    cpp_dir=folder / "cpp",
+                )
+            except HeaderError as error:
+                raise BuildError(str(error)) from None
         # Relative, as other checkouts use this entry too.
         names = [s.relative_to(folder if s.is_relative_to(folder) else CHECKOUT) for s in generated.sources]
         (folder / "sources.txt").write_text("\n".join(map(str, names)))

@@ -40,7 +40,9 @@ class Toolchain:
         listing = capture(self.compiler, "-E", "-v", "-x", "c++", os.devnull)
         folders = listing.split("#include <...> search starts here:\n")[1].split("End of search list.")[0]
         builtin = [f"-isystem{os.path.normpath(line.strip())}" for line in folders.splitlines()]
-        return [f"--target={self.acl.machine.triplet}", *self._language_flags, *self._include_flags, *builtin]
+        # ACL's are system headers here, and their comments become the docstrings.
+        clang_only = [f"--target={self.acl.machine.triplet}", "-fretain-comments-from-system-headers"]
+        return [*clang_only, *self._language_flags, *self._include_flags, *builtin]
 
     def find_library(self, name: str) -> Path:
         """The compiler's own copy of a run-time library. The path does not exist if there is none."""
