@@ -1,0 +1,42 @@
+"""Recurrent layers. Each run is one step in time."""
+
+from __future__ import annotations
+
+from .._call import Call
+from .._generated.enums import DataLayout
+from .._generated.options import ActivationLayerInfo
+from .._operand import Operand
+from . import rule
+from ._common import check_activation, floats
+
+
+def _check_cell_activation(call: Call, info: ActivationLayerInfo) -> None:
+    call.require(info.enabled(), "info", "is disabled; pass a function such as TANH with a=1, b=1")
+    check_activation(call, "info", info)
+
+
+@rule("RNNLayer")
+def rnn(
+    call: Call,
+    input: Operand,
+    weights: Operand,
+    recurrent: Operand,
+    bias: Operand,
+    hidden: Operand,
+    output: Operand,
+    info: ActivationLayerInfo,
+) -> None:
+    call.types(input, *floats(call))
+    call.same_type(input, weights, recurrent, bias, hidden)
+    call.max_rank(2, input)
+    _check_cell_activation(call, info)
+    units = weights.dim(1)
+    call.shape(weights, (input.dim(0), units))
+    call.shape(recurrent, (units, units))
+    call.shape(bias, (units,))
+    call.shape(hidden, (units, input.dim(1)))
+    call.output(output, hidden.shape, like=input)
+    call.updates(hidden)
+    call.bakes(weights, recurrent)
+    # ACL finds rows and columns through the input's layout, and wants two dimensions even for one sample.
+    call.native(input=input.view(layout=DataLayout.NCHW, keep_rank=2))
