@@ -1,0 +1,94 @@
+"""Layers that a tensor of indices or axes steers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .._call import Call
+from .._data_types import Array
+from .._generated.enums import DataType
+from .._operand import Operand
+from . import rule
+from ._common import floats
+from ._moving import KERNEL_RANK, around, check_indices, check_narrow, folded, moved, replaced
+
+if TYPE_CHECKING:
+    from .._generated.options import ScatterInfo
+
+_SCATTERED_INTEGERS = (DataType.S32, DataType.S16, DataType.S8, DataType.U32, DataType.U16, DataType.U8)
+
+
+def within(low: int, high: int) -> Callable[[Array], str | None]:
+    """A value check. Both ends are included."""
+
+    def problem(values: Array) -> str | None:
+        for value in (int(values.min()), int(values.max())):
+            if not low <= value <= high:
+                return f"holds {value}; its values must be from {low} to {high}"
+        return None
+
+    return problem
+
+
+@rule("Reverse")
+def reverse(call: Call, input: Operand, output: Operand, axis: Operand) -> None:
+    check_narrow(call, input)
+    call.require(input.rank <= KERNEL_RANK, input, f"must have at most {KERNEL_RANK} dimensions")
+    check_indices(call, axis, DataType.U32, DataType.S32)
+    call.max_rank(1, axis)
+    moved(call, output, input.shape, input)
+    if call.version < (23, 11):
+        call.check_values(axis, within(0, input.rank - 1))
+        call.native(axis=axis.view(data_type=DataType.U32))
+    else:
+        call.check_values(axis, within(-input.rank, input.rank - 1))
+        call.native(input=input.view(keep_rank=input.rank))
+
+
+@rule("Gather", channels=True)
+def gather(call: Call, input: Operand, indices: Operand, output: Operand, axis: int) -> None:
+    check_indices(call, indices, DataType.U32, DataType.S32)
+    axis = call.axis("axis", axis, input.rank)
+    moved(call, output, replaced(input.shape, axis, *indices.shape), input)
+    call.check_values(indices, within(0, input.dim(axis) - 1))
+    if indices.rank == 1 and axis < input.used_rank <= KERNEL_RANK:
+        call.native(axis=axis)
+    else:
+        inner, _, outer = around(input.shape, axis)
+        call.native(
+            input=folded(input, axis),
+            indices=indices.view(shape=(indices.count,)),
+            output=output.view(shape=(inner, indices.count, outer)),
+            axis=1,
+        )
+
+
+@rule("Scatter")
+def scatter(
+    call: Call, src: Operand | None, updates: Operand, indices: Operand, output: Operand, info: ScatterInfo
+) -> None:
+    call.require(
+        call.backend != "NE" or call.version >= (25, 0),
+        "this layer",
+        "is an empty stub in this release of ACL",
+    )
+    call.require(src or info.zero_initialization, "src", "is None, so info must ask for zero_initialization")
+    call.types(updates, *floats(call), *_SCATTERED_INTEGERS)
+    call.same_type(updates, src)
+    call.types(indices, DataType.S32)
+    call.output(output, None if src is None else src.shape, like=src or updates)
+    shape, length = (src or output).shape, indices.dim(0)
+    most = min(len(shape), 5)
+    call.require(length <= most, indices, f"must have at most {most} coordinates in each index")
+    block, indexed = shape[: len(shape) - length], shape[len(shape) - length :]
+    call.shape(updates, (*block, *indices.shape[1:]) or (1,))
+    # ACL tells the dimensions of a block from those of the indices by ranks, which trailing 1s upset.
+    width, count = math.prod(block), indices.count // length
+    call.native(
+        src=src and src.view(shape=(width, *indexed), keep_rank=length + 1),
+        updates=updates.view(shape=(width, count), keep_rank=2),
+        indices=indices.view(shape=(length, count), keep_rank=2),
+        output=output.view(shape=(width, *indexed), keep_rank=length + 1),
+    )
