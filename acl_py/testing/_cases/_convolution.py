@@ -1,0 +1,157 @@
+"""Random convolutions, and their definition in NumPy."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._data_types import QUANTIZED, Array
+from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
+from ..._generated.options import CPUInfo, PadStrideInfo, Size2D
+from ..._values import QuantizationInfo
+from .._draw import Draw
+from .._problem import Data, expect, given
+from ._common import in_layout
+
+# Name -> the types of the input and of the weights.
+TYPES = {
+    "F32": (DataType.F32, DataType.F32),
+    "F16": (DataType.F16, DataType.F16),
+    "QASYMM8": (DataType.QASYMM8, DataType.QASYMM8),
+    "QASYMM8_SIGNED": (DataType.QASYMM8_SIGNED, DataType.QASYMM8_SIGNED),
+    "QASYMM8_PER_CHANNEL": (DataType.QASYMM8, DataType.QSYMM8_PER_CHANNEL),
+    "SIGNED_PER_CHANNEL": (DataType.QASYMM8_SIGNED, DataType.QSYMM8_PER_CHANNEL),
+}
+
+
+class Slide(NamedTuple):
+    """How a kernel moves along one axis."""
+
+    size: int
+    kernel: int
+    stride: int = 1
+    before: int = 0
+    after: int = 0
+    dilation: int = 1
+
+
+def slide(draw: Draw, kernel: int | None = None, *, dilates: bool = False, most: int = 8) -> Slide:
+    kernel = kernel or draw.choice([1, 2, 3, 3, 5], wild=[1, 4, 7, 9])
+    dilation = draw.choice([1, 1, 2], wild=[3]) if dilates else 1
+    span = (kernel - 1) * dilation + 1
+    before, after = (draw.choice([0, span // 2, (span - 1) // 2], wild=[1, span - 1, span + 1]) for _ in "ab")
+    size = max(span - before - after, 1) + draw.integer(0, most)
+    return Slide(size, kernel, draw.choice([1, 1, 2, 3], wild=[4]), before, after, dilation)
+
+
+def regular(draw: Draw, width: int, height: int, stride: int = 1, dilation: int = 1) -> tuple[Slide, Slide]:
+    """The same padding all round, or none: what networks use, and what ACL has special kernels for."""
+    padded = draw.flag()
+
+    def along(kernel: int) -> Slide:
+        reach = (kernel - 1) * dilation
+        size = 1 + (0 if padded else reach) + draw.integer(0, 10)
+        return Slide(size, kernel, stride, padded * (reach // 2), padded * (reach - reach // 2), dilation)
+
+    return along(height), along(width)
+
+
+def rounding(draw: Draw) -> DimensionRoundingType:
+    return DimensionRoundingType.FLOOR if draw.integer(0, 3) else DimensionRoundingType.CEIL
+
+
+def pad_stride(
+    y: Slide, x: Slide, round: DimensionRoundingType = DimensionRoundingType.FLOOR
+) -> PadStrideInfo:
+    return PadStrideInfo(x.stride, y.stride, x.before, x.after, y.before, y.after, round)
+
+
+def dilation_of(y: Slide, x: Slide) -> Size2D:
+    return Size2D(x.dilation, y.dilation)
+
+
+def patches(images: Array, slides: Sequence[Slide], round: DimensionRoundingType) -> Array:
+    """(N, C, *sizes) -> (N, C, *positions, *kernel), with zeros around the images."""
+    padded = np.pad(images, [(0, 0), (0, 0), *((one.before, one.after + one.stride) for one in slides)])
+    indices = []
+    for axis, one in enumerate(slides):
+        room = (one.size + one.before + one.after - (one.kernel - 1) * one.dilation - 1) / one.stride
+        count = 1 + (math.ceil(room) if round is DimensionRoundingType.CEIL else math.floor(room))
+        index = np.add.outer(np.arange(count) * one.stride, np.arange(one.kernel) * one.dilation)
+        others = [other for other in range(2 * len(slides)) if other % len(slides) != axis]
+        indices.append(np.expand_dims(index, others))
+    result: Array = padded[(slice(None), slice(None), *indices)]
+    return result
+
+
+def transposed(images: Array, filters: Array, y: Slide, x: Slide) -> Array:
+    """Each input element adds a copy of the kernel to the output, and the padding is cropped off."""
+    height, width = ((one.size - 1) * one.stride + one.kernel for one in (y, x))
+    result = np.zeros((len(images), len(filters), height, width))
+    for row, column in itertools.product(range(y.size), range(x.size)):
+        top, left = row * y.stride, column * x.stride
+        copy = np.einsum("nc,ockl->nokl", images[:, :, row, column], filters)
+        result[:, :, top : top + y.kernel, left : left + x.kernel] += copy
+    return result[:, :, y.before : height - y.after, x.before : width - x.after]
+
+
+class Tensors:
+    """A convolution's inputs, scaled so that each sum of `terms` products stays within a few units."""
+
+    def __init__(
+        self,
+        draw: Draw,
+        types: str,
+        x: Data,
+        shape: Sequence[int],
+        filter_axis: int,
+        *,
+        terms: int | None = None,
+    ) -> None:
+        self._draw, self.x, kind, count = draw, x, TYPES[types][1], shape[filter_axis]
+        reach = 1 / math.sqrt(terms or math.prod(shape) / count)
+        fields: dict[str, Any] = {"layout": x.layout, "channel_axis": filter_axis}
+        if kind is DataType.QSYMM8_PER_CHANNEL:
+            scales = [reach / 1280 * draw.integer(3, 13) for _ in range(count)]
+            self.weights = draw.tensor(shape, kind, quantization=QuantizationInfo(scales), **fields)
+        elif kind in QUANTIZED:
+            self.weights = draw.tensor(shape, kind, quantization=draw.quantization(kind, reach), **fields)
+        else:
+            self.weights = draw.tensor(shape, kind, -reach, reach, **fields)
+        self.bias: Data | None = None
+        self._offsets: Array = np.zeros(count)
+        if draw.integer(0, 2) and kind in QUANTIZED:
+            steps = x.quantization.uniform().scale * np.array(self.weights.quantization.scale())
+            self.bias = given(draw.numbers.uniform(-1, 1, count) / steps, DataType.S32)
+            self._offsets = self.bias.real * steps
+        elif kind not in QUANTIZED and draw.integer(0, 2):
+            self.bias = draw.tensor([count], kind, -1, 1)
+            self._offsets = self.bias.real
+
+    def arguments(
+        self, sums: Array, activation: Callable[[Array], Array] = np.asarray, atol: float | None = None
+    ) -> tuple[Data, Data, Data | None, Data]:
+        """configure's first four. `sums` has its channels on axis 1."""
+        x = self.x
+        real = activation(sums + self._offsets.reshape(-1, *[1] * (sums.ndim - 2)))
+        real = in_layout(real, x.layout) if real.ndim == 4 else np.moveaxis(real, 1, -1)
+        if x.data_type is DataType.F16:
+            atol = max(atol or 0, 0.04)  # the sums are kept in F16 too
+        # The smallest reach makes ACL's requantization multiply by more than 1.
+        quantization = self._draw.quantization(x.data_type, self._draw.choice([4, 4, 2], wild=[0.002, 300]))
+        return x, self.weights, self.bias, expect(real, like=x, quantization=quantization, atol=atol)
+
+
+def fast_math_tolerance(data_type: DataType, fast_math: bool) -> float | None:
+    """Fast math allows products in BF16, which has 8 bits."""
+    cpu = CPUInfo()
+    in_bf16 = fast_math and data_type is DataType.F32 and hasattr(cpu, "has_bf16") and cpu.has_bf16()
+    return 0.05 if in_bf16 else None
+
+
+def shape_in(layout: DataLayout, *nchw: int) -> tuple[int, ...]:
+    return nchw if layout is DataLayout.NCHW else (*nchw[:-3], *nchw[-2:], nchw[-3])
