@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._call import Call
@@ -95,12 +96,33 @@ def pooling(
             indices,
             "is right only if every window is inside the input; pad it first",
         )
-    area = sweeps["W"].size * sweeps["H"].size
-    inexact = call.backend == "NE" and _is_inexact(
-        input, info.pool_type, area, padded and not info.exclude_padding
-    )
+    if call.backend != "NE":
+        return
+
+    across, down = sweeps.values()
+    is_nchw, is_old = input.layout is DataLayout.NCHW, call.version < (21, 0)
+    inexact = _is_inexact(input, info.pool_type, across.size * down.size, padded and not info.exclude_padding)
+    if is_old or is_nchw or info.data_layout is DataLayout.UNKNOWN:
+        inexact |= requantizes(input, output)  # outside the assembly kernels, the offset is truncated
+    if is_nchw and input.is_quantized:
+        inexact |= across.size == down.size in (2, 3) and across.stride > 2  # most columns are skipped
+        inexact |= is_old and input.data_type is DataType.QASYMM8_SIGNED and info.pool_type is PoolingType.AVG
     with in_f32(call, input, output, inexact) as (source, result):
-        call.native(input=source, output=result)
+        if is_old and is_nchw and overhangs:  # the last window would run into the next row
+            _pool_as_nhwc(call, source, result, info)
+        else:
+            call.native(input=source, output=result)
+
+
+def _pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLayerInfo) -> None:
+    source, result = (
+        call.temporary(one, shape=tuple(map(one.dim, "CWHN")), layout=DataLayout.NHWC) for one in (input, output)
+    )
+    info = copy.copy(info)
+    info.data_layout = DataLayout.NHWC
+    call.layer("Permute", input, source, (2, 0, 1))
+    call.native(input=source, output=result, info=info)
+    call.layer("Permute", result, output, (1, 2, 0))
 
 
 def _is_inexact(input: Operand, kind: PoolingType, terms: int, counts_padding: bool) -> bool:
@@ -125,6 +147,7 @@ def pooling_3d(call: Call, input: Operand, output: Operand, info: Pooling3dLayer
     }
     call.output(output, _pooled_shape(call, input, sweeps), like=input, layout=input.layout)
     inexact = _is_inexact(input, info.pool_type, width * height * depth, not info.exclude_padding)
+    inexact = call.backend == "NE" and (inexact or requantizes(input, output))
     with in_f32(call, input, output, inexact) as (source, result):
         call.native(input=source, output=result)
 

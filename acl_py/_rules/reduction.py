@@ -37,6 +37,8 @@ def _is_inexact(call: Call, input: Operand, output: Operand, op: ReductionOperat
         return False
     if not input.is_quantized:
         return op in _SUMS and is_long_f16_sum(input, terms)
+    if op is ReductionOperation.PROD and call.version < (21, 0):
+        return True  # some steps off
     heeds_output = op is ReductionOperation.MEAN_SUM and call.version >= (24, 0)
     return op is ReductionOperation.SUM_SQUARE or (requantizes(input, output) and not heeds_output)
 

@@ -61,8 +61,9 @@ def scale(call: Call, input: Operand, output: Operand, info: ScaleKernelInfo) ->
     nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
     if nearest or info.border_mode is BorderMode.UNDEFINED:
         info.border_mode, info.constant_border_value = BorderMode.REPLICATE, PixelValue()
-    if call.backend == "NE" and call.version >= (21, 0):
-        info.use_padding = False  # ACL refuses its own default
+    if call.backend == "NE":
+        # This changes no result. Old releases need it, and new ones refuse it though it is their default.
+        info.use_padding = call.version < (21, 0)
     with in_f32(call, input, output, nearest and requantizes(input, output)) as (source, result):
         call.native(input=source, output=result, info=info)
 
