@@ -110,13 +110,14 @@ def pooling(
     with in_f32(call, input, output, inexact) as (source, result):
         if is_old and is_nchw and overhangs:  # the last window would run into the next row
             _pool_as_nhwc(call, source, result, info)
-        else:
-            call.native(input=source, output=result)
+        else:  # 20.08 would not find the padding above and below an image of one row
+            call.native(input=source.view(keep_rank=2), output=result)
 
 
 def _pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLayerInfo) -> None:
     source, result = (
-        call.temporary(one, shape=tuple(map(one.dim, "CWHN")), layout=DataLayout.NHWC) for one in (input, output)
+        call.temporary(one, shape=tuple(map(one.dim, "CWHN")), layout=DataLayout.NHWC)
+        for one in (input, output)
     )
     info = copy.copy(info)
     info.data_layout = DataLayout.NHWC

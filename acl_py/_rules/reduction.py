@@ -8,7 +8,8 @@ from collections.abc import Collection
 
 from .._call import Call
 from .._dimensions import Coordinates
-from .._generated.enums import ConvertPolicy, DataType, Format, ReductionOperation
+from .._generated.enums import ActivationFunction, ConvertPolicy, DataType, Format, ReductionOperation
+from .._generated.options import ActivationLayerInfo
 from .._operand import Operand
 from . import rule
 from ._common import QUANTIZED_8, floats
@@ -16,6 +17,8 @@ from ._detours import around, in_f32, is_long_f16_sum, requantizes, swapped
 
 _SEARCHES = (ReductionOperation.ARG_IDX_MAX, ReductionOperation.ARG_IDX_MIN)
 _SUMS = (ReductionOperation.SUM, ReductionOperation.MEAN_SUM, ReductionOperation.SUM_SQUARE)
+# Quantized, ACL has no SUM_SQUARE, and its PROD wraps around.
+_PRODUCTS = (ReductionOperation.SUM_SQUARE, ReductionOperation.PROD)
 _INDEX_TYPES = (DataType.S32, DataType.U32)
 
 
@@ -37,10 +40,8 @@ def _is_inexact(call: Call, input: Operand, output: Operand, op: ReductionOperat
         return False
     if not input.is_quantized:
         return op in _SUMS and is_long_f16_sum(input, terms)
-    if op is ReductionOperation.PROD and call.version < (21, 0):
-        return True  # some steps off
     heeds_output = op is ReductionOperation.MEAN_SUM and call.version >= (24, 0)
-    return op is ReductionOperation.SUM_SQUARE or (requantizes(input, output) and not heeds_output)
+    return op in _PRODUCTS or (requantizes(input, output) and not heeds_output)
 
 
 @rule("ReductionOperation", channels=True)
@@ -67,6 +68,15 @@ def reduction(
     output = output.view(channels=1, shape=_reduced(input.shape, [axis], True))
     with in_f32(call, input, output, _is_inexact(call, input, output, op, input.shape[axis])) as (x, y):
         call.native(input=x, output=y, axis=axis, keep_dims=True)
+        if y is not output and output.is_quantized and op in _PRODUCTS:
+            # Quantizing goes through a 32-bit integer, which a product easily overflows.
+            bound = 2**24 * output.quantization.uniform().scale
+            call.layer(
+                "ActivationLayer",
+                y,
+                None,
+                ActivationLayerInfo(ActivationFunction.LU_BOUNDED_RELU, bound, -bound),
+            )
 
 
 @rule("ArgMinMaxLayer")

@@ -39,13 +39,9 @@ class _Axis(NamedTuple):
 def _axis(draw: Draw, size: int, longest: int, padded: bool, ceil: bool) -> _Axis:
     """One whose every window holds some of the input."""
     before, after = (draw.integer(0, size - 1 if draw.wild else size // 2) * padded for _ in "ba")
-    length = draw.integer(max(size - before - after, 1), size + longest)
-    axis = _Axis(length, size, draw.choice([1, 2, 2, 3], wild=[size, 4]), before, after)
-    return (
-        axis
-        if axis.starts(ceil)[-1] < length
-        else axis._replace(length=axis.starts(ceil)[-1] + 1, after=0, stride=1)
-    )
+    stride = draw.choice([1, 2, 2, 3], wild=[size, 4])
+    axis = _Axis(draw.integer(max(size - before - after, 1), size + longest), size, stride, before, after)
+    return axis if axis.starts(ceil)[-1] < axis.length else axis._replace(stride=1)
 
 
 def _windows(x: Array, axes: Sequence[_Axis], ceil: bool) -> Iterator[tuple[tuple[int, ...], Array]]:
@@ -92,7 +88,9 @@ def _plane(
     )
     channels = draw.integer(1, 3) if nchw else draw.width()
     x = image(draw, (draw.integer(1, 2), channels, rows.length, columns.length), data_type, layout)
-    steps = PadStrideInfo(columns.stride, rows.stride, *columns[3:], *rows[3:], _rounding(ceil))  # type: ignore[call-overload]
+    steps = PadStrideInfo(
+        columns.stride, rows.stride, columns.before, columns.after, rows.before, rows.after, _rounding(ceil)
+    )
     return (
         x,
         [rows, columns],

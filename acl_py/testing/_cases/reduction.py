@@ -41,7 +41,9 @@ def output_quantization(draw: Draw, x: Data, reach: float = 4.0) -> Quantization
     return draw.quantization(x.data_type, reach) if draw.flag() else x.quantization
 
 
-def _softmax(draw: Draw, data_type: DataType, is_log: bool) -> list[Any]:
+@case("SoftmaxLayer", "LogSoftmaxLayer", data_type=FLOATS + QUANTIZED_8)
+def softmax(draw: Draw, data_type: DataType) -> Problem:
+    is_log = draw.family == "LogSoftmaxLayer"
     shape, axis, numpy_axis = shape_and_axis(draw)
     x = draw.tensor(shape, data_type, quantization=draw.quantization(data_type, draw.choice([1, 4, 25])))
     beta = draw.choice([1.0, 1.0, 0.5, 2.0], wild=[0.0, -1.0, 30.0])
@@ -52,17 +54,7 @@ def _softmax(draw: Draw, data_type: DataType, is_log: bool) -> list[Any]:
         lowest = int(np.iinfo(x.stored.dtype).min)
         scale, offset = (1 / 16, lowest + 255) if is_log else (1 / 256, lowest)
         fields["quantization"] = QuantizationInfo(scale, offset)
-    return [x, expect(logarithm if is_log else np.exp(logarithm), like=x, **fields), beta, axis]
-
-
-@case("SoftmaxLayer", "LogSoftmaxLayer", data_type=FLOATS + QUANTIZED_8)
-def softmax(draw: Draw, data_type: DataType) -> Problem:
-    return Problem(*_softmax(draw, data_type, draw.family == "LogSoftmaxLayer"))
-
-
-@case("SoftmaxLayer", data_type=(DataType.F32, DataType.QASYMM8_SIGNED))
-def log_softmax_by_flag(draw: Draw, data_type: DataType) -> Problem:
-    return Problem(*_softmax(draw, data_type, True), is_log=True)
+    return Problem(x, expect(logarithm if is_log else np.exp(logarithm), like=x, **fields), beta, axis)
 
 
 def _terms(draw: Draw, shape: tuple[int, ...], data_type: DataType, op: str) -> Data:
