@@ -3,17 +3,69 @@
 from __future__ import annotations
 
 from .._call import Call
-from .._generated.enums import DataType
+from .._generated.enums import ActivationFunction, DataType
 from .._generated.options import ActivationLayerInfo
 from .._operand import Operand
+from .._values import QuantizationInfo
 from . import rule
-from ._common import QUANTIZED_8, check_activation, floats
+from ._common import QUANTIZED_8, check_activation, check_image, floats
+
+# These functions have a fixed range, and ACL demands the quantization that spans it.
+_OUTPUT_QUANTIZATION = {
+    ("LOGISTIC", DataType.QASYMM8): QuantizationInfo(1 / 256, 0),
+    ("LOGISTIC", DataType.QASYMM8_SIGNED): QuantizationInfo(1 / 256, -128),
+    ("LOGISTIC", DataType.QSYMM16): QuantizationInfo(1 / 32768),
+    ("TANH", DataType.QASYMM8): QuantizationInfo(1 / 128, 128),
+    ("TANH", DataType.QASYMM8_SIGNED): QuantizationInfo(1 / 128, 0),
+    ("TANH", DataType.QSYMM16): QuantizationInfo(1 / 32768),
+}
+# From here on log(1 + e^x) is x to the type's precision, and e^x is still finite.
+_SOFT_RELU_LIMIT = {DataType.F32: 16, DataType.F16: 10}
+
+
+def _check_function(call: Call, info: ActivationLayerInfo) -> None:
+    call.require(info.enabled(), "info", "is disabled; pass ActivationLayerInfo(function)")
+    check_activation(call, "info", info)
 
 
 @rule("ActivationLayer")
 def activation(call: Call, input: Operand, output: Operand | None, info: ActivationLayerInfo) -> None:
     call.types(input, *floats(call), *QUANTIZED_8, DataType.QSYMM16)
-    call.require(info.enabled(), "info", "is disabled; pass ActivationLayerInfo(function)")
-    check_activation(call, "info", info)
-    call.output(output or call.overwrite(input, "output"), input.shape, like=input)
+    _check_function(call, info)
+    function = info.activation().name
+    output = output or call.overwrite(input, "output")
+    quantization = _OUTPUT_QUANTIZATION.get((function, input.data_type))
+    call.output(output, input.shape, like=input, quantization=quantization)
+    call.allow_in_place()
+    if call.backend != "NE":
+        return
+    if input.data_type is DataType.QSYMM16:
+        call.require(function != "HARD_SWISH", "info", "is HARD_SWISH, which has no QSYMM16 kernel")
+    overflows = input.data_type is DataType.F16 or (
+        input.data_type is DataType.F32 and call.version < (21, 0)
+    )
+    if function == "SOFT_RELU" and overflows:
+        _soft_relu_without_overflow(call, input, output)
+
+
+def _soft_relu_without_overflow(call: Call, input: Operand, output: Operand) -> None:
+    """max(x, soft_relu(min(x, limit)))"""
+    capped = call.temporary(input)
+    cap = ActivationLayerInfo(ActivationFunction.LU_BOUNDED_RELU, _SOFT_RELU_LIMIT[input.data_type], -1000)
+    call.layer("ActivationLayer", input, capped, cap)
+    call.native(input=capped, output=capped)
+    call.layer("ElementwiseMax", input, capped, output)
+
+
+@rule("YOLOLayer")
+def yolo(
+    call: Call, input: Operand, output: Operand | None, info: ActivationLayerInfo, num_classes: int
+) -> None:
+    call.types(input, *floats(call))
+    check_image(call, input)
+    _check_function(call, info)
+    call.require(num_classes >= 1, "num_classes", f"must be at least 1, not {num_classes}")
+    box = num_classes + 5
+    call.require(input.dim("C") % box == 0, input, f"needs num_classes + 5 = {box} channels for each box")
+    call.output(output or call.overwrite(input, "output"), input.shape, like=input, layout=input.layout)
     call.allow_in_place()

@@ -1,0 +1,35 @@
+"""Broadcasting between the two inputs of an element-wise layer."""
+
+from __future__ import annotations
+
+from .._call import Call
+from .._generated.enums import DataType
+from .._operand import Operand
+from .._values import QuantizationInfo
+
+
+def broadcast_output(
+    call: Call, first: Operand, second: Operand, output: Operand, *types: DataType, channels: int = 1
+) -> None:
+    """Declares the output. ACL lines shapes up at dimension 0, which in NumPy's order is NumPy's rule."""
+    pairs = [(first.dim(axis), second.dim(axis)) for axis in range(max(first.rank, second.rank))]
+    fits = all(a == b or 1 in (a, b) for a, b in pairs)
+    call.require(fits, second, f"does not broadcast with {first}; each size must be the same, or 1")
+    like = first.view(layout=second.layout) if second.count > first.count else first
+    call.output(output, map(max, pairs), like=like, types=types, channels=channels)
+
+
+def at_full_width(call: Call, operand: Operand, output: Operand) -> Operand:
+    """`operand` repeated along dimension 0, for a kernel that broadcasts along the others alone."""
+    width, size = output.dim(0), operand.spec.element_size
+    if operand.dim(0) == width:
+        return operand
+    wide = call.temporary(operand, shape=(width, *operand.shape[1:]))
+    as_bytes = {"data_type": DataType.U8, "channels": 1, "quantization": QuantizationInfo()}
+    call.layer(
+        "Tile",
+        operand.view(keep_rank=0, dynamic=False, shape=(size, operand.count), **as_bytes),
+        wide.view(keep_rank=0, dynamic=False, shape=(size * width, operand.count), **as_bytes),
+        [width],
+    )
+    return wide
