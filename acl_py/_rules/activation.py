@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from .._call import Call
 from .._generated.enums import ActivationFunction, DataType
 from .._generated.options import ActivationLayerInfo
@@ -36,7 +38,22 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
     output = output or call.overwrite(input, "output")
     quantization = _OUTPUT_QUANTIZATION.get((function, input.data_type))
     call.output(output, input.shape, like=input, quantization=quantization)
-    call.allow_in_place()
+    # The table look-up starts each thread's share at element 0, so in place it would map some values twice.
+    by_table = (
+        call.backend == "NE"
+        and call.version >= (22, 8)
+        and input.data_type in QUANTIZED_8
+        and function != "RELU"
+    )
+    is_kernel = call.name.endswith("Kernel")
+    if not by_table:
+        call.allow_in_place()
+    elif is_kernel:
+        call.require(
+            output.tensor is not input.tensor,
+            "output",
+            f"must be a tensor of its own for a quantized {function}",
+        )
     if call.backend != "NE":
         return
     if input.data_type is DataType.QSYMM16:
@@ -46,6 +63,10 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
     )
     if function == "SOFT_RELU" and overflows:
         _soft_relu_without_overflow(call, input, output)
+    elif is_kernel and call.version < (21, 0) and input.used_rank > 3:
+        # This kernel merges the outer dimensions of its window, wrongly if that is split along dimension 2.
+        shape = (*input.shape[:2], math.prod(input.shape[2:]))
+        call.native(input=input.view(shape=shape), output=output.view(shape=shape))
 
 
 def _soft_relu_without_overflow(call: Call, input: Operand, output: Operand) -> None:
