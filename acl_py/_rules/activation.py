@@ -11,6 +11,7 @@ from .._operand import Operand
 from .._values import QuantizationInfo
 from . import rule
 from ._common import QUANTIZED_8, check_activation, check_image, floats
+from .conversion import dequantized
 
 # These functions have a fixed range, and ACL demands the quantization that spans it.
 _OUTPUT_QUANTIZATION = {
@@ -63,10 +64,19 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
     )
     if function == "SOFT_RELU" and overflows:
         _soft_relu_without_overflow(call, input, output)
+    elif call.version < (21, 0) and "BOUNDED" in function and _is_finer(output, input):
+        # The bounds would be rounded to the input's steps.
+        real = dequantized(call, input)
+        call.native(input=real, output=real)
+        call.layer("QuantizationLayer", real, output)
     elif is_kernel and call.version < (21, 0) and input.used_rank > 3:
         # This kernel merges the outer dimensions of its window, wrongly if that is split along dimension 2.
         shape = (*input.shape[:2], math.prod(input.shape[2:]))
         call.native(input=input.view(shape=shape), output=output.view(shape=shape))
+
+
+def _is_finer(first: Operand, second: Operand) -> bool:
+    return first.is_quantized and first.quantization.uniform().scale < second.quantization.uniform().scale
 
 
 def _soft_relu_without_overflow(call: Call, input: Operand, output: Operand) -> None:

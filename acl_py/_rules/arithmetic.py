@@ -47,10 +47,6 @@ def _as_s16(call: Call, operand: Operand) -> Operand:
     return wide
 
 
-def _as_qsymm16(operand: Operand) -> Operand:
-    return operand.view(data_type=QSYMM16, quantization=QuantizationInfo(1))
-
-
 @rule("ArithmeticAddition", "ArithmeticSubtraction")
 def add_or_subtract(
     call: Call,
@@ -67,15 +63,27 @@ def add_or_subtract(
         return
     if output.data_type is S16:  # the kernels for mixed types are gone from newer releases
         input1, input2 = _as_s16(call, input1), _as_s16(call, input2)
-    old_subtraction = call.family == "ArithmeticSubtraction" and call.version < (21, 0)
-    if old_subtraction and output.data_type is S16 and policy is ConvertPolicy.SATURATE:
-        input1, input2, output = map(_as_qsymm16, (input1, input2, output))  # S16 is wrong in a row's tail
-    # Along dimension 0, some kernels mix up the scales of the two inputs, or their order.
-    if old_subtraction and input1.data_type not in floats(call):
-        input2 = at_full_width(call, input2, output)
-    if input1.is_quantized:
-        input1 = at_full_width(call, input1, output)
-    call.native(input1=input1, input2=input2, output=output)
+    if (
+        call.family == "ArithmeticSubtraction"
+        and call.version < (21, 0)
+        and input1.data_type not in floats(call)
+    ):
+        _subtract_at_full_width(call, input1, input2, output)
+    elif input1.is_quantized:
+        # When the first input is the one broadcast along dimension 0, ACL swaps the two scales.
+        call.native(input1=at_full_width(call, input1, output), input2=input2)
+    else:
+        call.native(input1=input1, input2=input2)
+
+
+def _subtract_at_full_width(call: Call, input1: Operand, input2: Operand, output: Operand) -> None:
+    """Avoids a kernel that gets signs wrong, and that ACL picks for any input of width 1."""
+    wide = output if output.dim(0) > 1 else call.temporary(output, shape=(2, *output.shape[1:]))
+    call.native(
+        input1=at_full_width(call, input1, wide), input2=at_full_width(call, input2, wide), output=wide
+    )
+    if wide is not output:
+        call.layer("Copy", wide.part(output.shape, (0,) * output.rank), output)
 
 
 def _is_one_255th(scale: float) -> bool:
@@ -110,7 +118,10 @@ def multiply(
         call.require(
             policy is ConvertPolicy.SATURATE, "policy", "must be SATURATE for S16 at a scale of 1/255"
         )
-        first, second, result = (_as_qsymm16(_as_s16(call, operand)) for operand in (input1, input2, output))
+        first, second, result = (
+            _as_s16(call, operand).view(data_type=QSYMM16, quantization=QuantizationInfo(1))
+            for operand in (input1, input2, output)
+        )
         call.native(input1=first, input2=second, output=result)
     elif old and output.data_type is U8 and output.dim(0) >= 32:
         # The U8 kernel stores every vector at the start of its row.

@@ -70,7 +70,7 @@ def _product(draw: Draw, a: Data, b: Data, data_type: DataType, by_255: bool) ->
     else:
         shift = draw.choice([0, 0, 1, 4, 8, 15])
         scale, rounding = 2.0**-shift, RoundingPolicy.TO_ZERO
-        real = np.sign(real) * (abs(real) >> shift) if is_integer else real * scale
+        real = np.sign(real) * (abs(real) // 2**shift) if is_integer else real * scale
     reach = scale * draw.choice([16, 4, 0.5])
     output = result(draw, real, a, policy, reach, data_type=data_type, atol=atol)
     return Problem(a, b, output, scale, policy, rounding)

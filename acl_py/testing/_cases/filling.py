@@ -13,6 +13,7 @@ from . import case
 from ._common import FLOATS, QUANTIZED_8
 
 _INTEGERS = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, DataType.U32, DataType.S32)
+_STEPS: dict[str, list[float]] = {"f": [1, 0.25, -0.375, 3], "i": [1, -1], "u": [1, 3]}
 
 
 @case("Fill", data_type=(*FLOATS, *_INTEGERS, DataType.S64, *QUANTIZED_8))
@@ -31,7 +32,7 @@ def fill(draw: Draw, data_type: DataType) -> Problem:
 @case("Range", data_type=(*FLOATS, *_INTEGERS))
 def sequence(draw: Draw, data_type: DataType) -> Problem:
     kind = STORAGE[data_type].kind
-    step = draw.choice({"f": [1, 0.25, -0.375, 3], "i": [1, -1], "u": [1, 3]}[kind])
+    step = draw.choice(_STEPS[kind])
     start = draw.integer(0 if kind == "u" else -40, 40) / (4 if kind == "f" else 1)
     count = draw.width()
     end = start + step * (count - draw.choice([0, 0.5]))
