@@ -1,0 +1,114 @@
+"""acl.Pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from numpy import ndarray
+
+from .._data_types import Array
+from .._dimensions import as_integer
+from .._plan import Plan
+from .._program import Program
+from ..errors import ValidationError
+from .arrays import describe, unpack
+from .executable import Executable, Port
+from .graph import Trace
+
+if TYPE_CHECKING:
+    from .profile import Profile
+
+_ABSENT: Any = object()
+
+
+class Pipeline(Executable):
+    """`fn`, a function of acl_py.ops, traced and configured once for inputs like the examples.
+
+    It may return one value, or tuples, lists and dicts of them. The arrays that it uses, such as weights, are
+    copied. `backend` is "ne", for the CPU, or "cl".
+    """
+
+    def __init__(self, fn: Callable[..., Any], *example_inputs: Any, backend: str | None = None) -> None:
+        if not callable(fn) or not example_inputs:
+            raise TypeError("Pipeline takes a function, and then an example of each of its inputs")
+        examples = [unpack(example) for example in example_inputs]
+        name = f"Pipeline({getattr(fn, '__name__', type(fn).__name__)})"
+        super().__init__(name, Trace(backend, eager=False), fn, examples)
+        self._load([array for array, _ in examples])
+        self._tuned: set[Any] = set()
+
+    def _replan(self) -> Plan:
+        plan, source, result = super()._replan(), self._inputs[0], self._outputs
+        self._direct: tuple[Any, Any, Any, Any] = (None, None, None, None)
+        if (
+            self._backend == "NE"
+            and len(self._inputs) == 1
+            and isinstance(result, Port)
+            and source.tensor not in self._baked
+            and source.element.quantization.empty()
+            and result.element.quantization.empty()
+        ):
+            array = source.host_array()
+            self._direct = (array.shape, array.dtype, array, result.host_array().copy)
+        return plan
+
+    def __call__(self, x: Any = _ABSENT, /, *others: Any) -> Any:
+        """Runs the layers. The results are the caller's own arrays."""
+        shape, dtype, source, copy_result = self._direct
+        if type(x) is ndarray and x.dtype is dtype and x.shape == shape and not others:
+            with self._lock:
+                source[...] = x
+                if outcome := self._go():
+                    self._recover(outcome)
+                return copy_result()
+        return self._run(self._checked(() if x is _ABSENT else (x, *others)))
+
+    def _checked(self, inputs: tuple[Any, ...]) -> list[Array]:
+        if len(inputs) != len(self._inputs):
+            raise TypeError(f"{self._name} takes {len(self._inputs)} input(s), not {len(inputs)}")
+        arrays = []
+        for index, port in enumerate(self._inputs):
+            array, element = unpack(inputs[index])
+            if array.shape != port.shape or element != port.element:
+                raise ValidationError(
+                    f"{self._name}: input {index} is {describe(array.shape, element)}, but it was built for "
+                    f"{describe(port.shape, port.element)}; build a Pipeline for each shape and type"
+                )
+            arrays.append(array)
+        return arrays
+
+    def profile(self, runs: int = 3) -> Profile:
+        """Each layer's median time over `runs` runs on the latest inputs, without one-off work."""
+        from .profile import Profile
+
+        runs = as_integer(runs, 1, 2**31, "runs")
+        with self._lock:
+            self._prepare()
+            timings = [self._perform(Program.run_timed) for _ in range(runs)]
+            return Profile(self._name, self._configured(), timings, self._tuned)
+
+    def tune(self, runs: int = 3, *, progress: bool = True) -> Pipeline:
+        """Times the methods that ACL has for each convolution on this machine, and keeps the fastest.
+
+        A method that does not give the default's values is passed over. Progress goes to standard error.
+        """
+        from .tuning import fastest_methods
+
+        runs = as_integer(runs, 1, 2**31, "runs")
+        with self._lock:
+            chosen = fastest_methods(self._nodes, runs, progress)
+            self._discard_program()  # frees the reshaped weights before new ones are made
+            self._nodes = [chosen.get(node, node) for node in self._nodes]
+            self._tuned = {tensor for node in chosen.values() for tensor in node.writes}
+            self._install(self._replan())
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{self._name} of {len(self._configured().steps)} layer(s) on {self._backend}>"
+
+    def __str__(self) -> str:
+        from .profile import COLUMNS, columns_of, table
+
+        rows = [columns_of(step, self._tuned) for step in self._configured().steps]
+        return f"{self._name} on {self._backend}\n{table(COLUMNS, rows)}"
