@@ -10,6 +10,9 @@ import os
 import sys
 from pathlib import Path
 
+if sys.version_info < (3, 10):  # noqa: UP036
+    sys.exit(f"acl_py needs Python 3.10 or later, and {sys.executable} is {sys.version.split()[0]}")
+
 sys.path.insert(0, str(Path(__file__).resolve().parent))  # hatchling loads this file by its path
 
 from bindgen import build, checks, environment, locate, system, wheel

@@ -46,9 +46,17 @@ class Acl:
 
     @property
     def libraries(self) -> list[Path]:
-        """Older releases keep their kernels in a second library."""
+        """Older releases keep their kernels in a second library. Later ones build it too, as a duplicate."""
         core = self.library.with_name("libarm_compute_core.so")
-        return [self.library, core] if core.exists() else [self.library]
+        is_used = core.exists() and elf.soname(core) in elf.needed_libraries(self.library)
+        return [self.library, core] if is_used else [self.library]
+
+    def licence_texts(self) -> dict[str, bytes]:
+        """By name. An install prefix may have no licence file, but each header opens with the notice."""
+        if self.notices:
+            return {notice.stem: notice.read_bytes() for notice in self.notices}
+        header = (self.include_dirs[0] / "arm_compute/core/Types.h").read_bytes()
+        return {"MIT": header[: header.index(b"*/") + 2]}
 
     @cached_property
     def version(self) -> str:

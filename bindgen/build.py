@@ -74,8 +74,8 @@ def _assemble(toolchain: Toolchain, output: Path) -> None:
 
     native = output / "_native"
     (native / "licenses").mkdir(parents=True)
-    for notice in toolchain.acl.notices:
-        shutil.copyfile(notice, native / "licenses" / f"arm_compute-{notice.stem}.txt")
+    for name, text in toolchain.acl.licence_texts().items():
+        (native / "licenses" / f"arm_compute-{name}.txt").write_bytes(text)
     libraries = {elf.soname(library): library for library in toolchain.acl.libraries}
     for name, library in libraries.items():
         shutil.copyfile(library, native / name)

@@ -36,13 +36,15 @@ class Session:
 class Report:
     counts: Counter[str] = field(default_factory=Counter)
     rows: list[str] = field(default_factory=list)
-    ok: bool = True
     stage_start: float = field(default_factory=time.monotonic)
 
-    def end_stage(self, title: str, ok: bool = True, detail: str = "") -> None:
+    def end_stage(self, title: str, ok: bool = True, counts: Counter[str] | None = None) -> None:
         now = time.monotonic()
+        detail = "" if counts is None else _summary(counts)
+        self.counts.update(counts)
+        if not ok and not (counts and counts["failed"]):
+            self.counts["failed"] += 1  # a linter, or pytest itself
         self.rows.append(f"{'ok' if ok else 'FAILED':6} {now - self.stage_start:6.1f} s  {title:42} {detail}")
-        self.ok &= ok
         self.stage_start = now
 
 
@@ -85,11 +87,10 @@ def run(pytest_arguments: Sequence[str]) -> int:
     for session in _sessions(builds):
         say(f"pytest: {session.title}")
         status, counts = _pytest(session, pytest_arguments)
-        report.counts += counts
-        report.end_stage(session.title, status in (0, NO_TESTS_SELECTED), _summary(counts))
+        report.end_stage(session.title, status in (0, NO_TESTS_SELECTED), counts)
 
     print("", *(row.rstrip() for row in report.rows), _summary(report.counts), sep="\n")
-    return 0 if report.ok and report.counts.total() else 1
+    return 0 if report.counts["passed"] and not report.counts["failed"] else 1
 
 
 def _sessions(builds: Sequence[tuple[Acl, Path]]) -> Iterator[Session]:

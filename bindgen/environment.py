@@ -3,43 +3,34 @@
 import ast
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 from bindgen import cache, system
-from bindgen.shell import CHECKOUT, BuildError, capture, stage
+from bindgen.shell import CHECKOUT, capture, stage
 
 VENV = CHECKOUT / ".venv"
 PYTHON = VENV / "bin/python"
 
 
 def packages() -> list[system.Package]:
-    return [] if _is_complete() else [system.VENV]
+    return [] if _installed() else [system.VENV]
 
 
 def prepare(*, test_tools: bool) -> None:
-    """Makes .venv, and installs whatever pyproject.toml has newly asked for."""
+    """Makes .venv unless there is one, and installs whatever pyproject.toml has newly asked for."""
     keys = ["requires", "dependencies", *(["test"] if test_tools else [])]
     wanted = {requirement for key in keys for requirement in _requirements(key)}
-    record = VENV / "installed.txt"
-
-    def installed() -> set[str]:
-        return set(record.read_text().splitlines()) if _is_complete() else set()
-
-    if not wanted <= installed():
+    if not wanted <= _installed():
         with cache.locked(cache.folder() / "venv"):
-            if not _is_complete():
-                with stage("Making .venv"):
-                    capture(sys.executable, "-m", "venv", "--clear", VENV.resolve())
-                record.touch()
-            if missing := sorted(wanted - installed()):
+            if not PYTHON.exists():
+                capture(sys.executable, "-m", "venv", "--clear", "--without-pip", VENV.resolve())
+            if missing := sorted(wanted - _installed()):
                 with stage(f"Installing into .venv: {', '.join(name.split(';')[0] for name in missing)}"):
-                    if subprocess.run(
-                        [PYTHON, "-m", "pip", "install", "-qq", *missing], stdout=sys.stderr
-                    ).returncode:
-                        raise BuildError("pip could not install the packages above into .venv")
-                record.write_text("\n".join(sorted(wanted | installed())))
+                    if not _record().exists():
+                        capture(PYTHON, "-m", "ensurepip")
+                    capture(PYTHON, "-m", "pip", "install", "--quiet", *missing)
+                _record().write_text("\n".join(sorted(wanted | _installed())))
     if not VENV.is_symlink():  # a borrowed venv belongs to another checkout
         for site_packages in VENV.glob("lib/python*/site-packages"):
             path_file = site_packages / "acl_py_checkout.pth"
@@ -57,8 +48,13 @@ def variables(build: Path) -> dict[str, str]:
     return {**os.environ, "ACL_PY_BUILD": str(build), "PYTHONPATH": path}
 
 
-def _is_complete() -> bool:
-    return PYTHON.exists() and (VENV / "installed.txt").exists()
+def _record() -> Path:
+    """Named for the interpreter, as an upgrade of the system's Python leaves the venv with no packages."""
+    return VENV / f"installed-{PYTHON.resolve().name}.txt"
+
+
+def _installed() -> set[str]:
+    return set(_record().read_text().splitlines()) if PYTHON.exists() and _record().exists() else set()
 
 
 def _requirements(key: str) -> list[str]:

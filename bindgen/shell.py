@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -33,6 +34,8 @@ def stage(title: str) -> Iterator[None]:
 def capture(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
     """What a tool prints, untranslated. If it fails, that text is in the BuildError."""
     words = [str(word) for word in command]
+    if not shutil.which(words[0]):
+        raise BuildError(f"the build needs {words[0]}, which is not installed")
     done = subprocess.run(
         words,
         cwd=cwd,

@@ -55,6 +55,8 @@ def test_acl_root_takes_a_release_archive(checkout, tmp_path):
         (parent / folder.name).symlink_to(folder)
     done = build_acl(checkout, "run", "-c", USER_SCRIPT, ACL_ROOT=archive, ACL_VERSION="24.11")
     assert done.stdout.splitlines()[1:2] == ["20.08"], done.stderr
+    notice = checkout / "acl_py/_native/licenses/arm_compute-MIT.txt"
+    assert "Permission is hereby granted" in notice.read_text()
 
 
 def test_a_mistake_gets_one_message_and_no_traceback(checkout):
@@ -72,4 +74,8 @@ def test_the_totals_count_every_kind_of_failure(tmp_path):
         "def test_skips(): pytest.skip()\n"
     )
     attempt(sys.executable, "-m", "pytest", "--junit-xml=results.xml", cwd=tmp_path)
-    assert checks.count_outcomes(tmp_path / "results.xml") == {"passed": 1, "failed": 2, "skipped": 1}
+    report = checks.Report()
+    report.end_stage("pytest", False, checks.count_outcomes(tmp_path / "results.xml"))
+    assert report.counts == {"passed": 1, "failed": 2, "skipped": 1}
+    report.end_stage("a linter", False)
+    assert report.counts["failed"] == 3
