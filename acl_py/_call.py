@@ -84,12 +84,23 @@ class Call:
         if rule is None:
             self._trust_comments()
         else:
-            self._names = rule.positions(self._overload.configure.names)
-            rule.function(self, **{name: self._arguments[index] for name, index in self._names.items()})
+            self._follow(rule)
         if len(self._plan.steps) == first_step:
             self.native()
         for index, changes in self._natives:
             self._plan.steps[index] = self._step(changes)
+
+    def follow_shared_rule(self) -> None:
+        """For a back end's own rule that only adds to the family's."""
+        shared = _rules.find(self.family, "", self._overload.configure.names)
+        assert shared is not None
+        own_names = self._names
+        self._follow(shared)
+        self._names = own_names
+
+    def _follow(self, rule: _rules.Rule) -> None:
+        self._names = rule.positions(self._overload.configure.names)
+        rule.function(self, **{name: self._arguments[index] for name, index in self._names.items()})
 
     def _check_operands(self, several_channels: bool) -> None:
         outputs = {index for index, one in enumerate(self._overload.configure.parameters) if one.writes}

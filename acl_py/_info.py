@@ -288,4 +288,4 @@ class TensorInfo:
         return f"TensorInfo({self._spec.describe() if self._spec != Spec() else ''})"
 
     def _encode(self, scope: _wire.Scope | None) -> bytes:
-        return encode_info(self._spec) + _wire.call("stand_in")
+        return encode_info(self._spec) + _wire.call("NE.stand_in")

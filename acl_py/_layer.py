@@ -30,12 +30,11 @@ class Configurable(Runner):
 
     @classmethod
     def _tensor_class(cls) -> type[OwningTensor]:
-        return Tensor
+        if cls._backend in ("NE", "CPP"):
+            return Tensor
+        from . import _gpu
 
-    @classmethod
-    def _stand_in(cls) -> str:
-        """The shim's function that makes a stand-in from an info."""
-        return "stand_in"
+        return _gpu.CLTensor if cls._backend == "CL" else _gpu.GCTensor
 
     @classmethod
     def _pack_ids(cls, step: Step) -> list[int]:
@@ -102,7 +101,7 @@ class Configurable(Runner):
     def _use_manager(self, manager: MemoryManagerOnDemand | None) -> None:
         if manager is not None:
             self._manager = expect(manager, MemoryManagerOnDemand, f"{self._name}: memory_manager")
-            manager._users.add(self)
+            manager._serve(self, self._tensor_class())
 
     def __repr__(self) -> str:
         if self._arguments is None:

@@ -82,6 +82,20 @@ class Block:
         self.version += 1
         self.watchers.invalidate()
 
+    def add_writer(self, writer: Listener) -> None:
+        if self.writers.add(writer):
+            self.touch()
+
+    def pull(self) -> None:
+        """For a block on a device: brings the values to `bytes`."""
+
+    def push(self) -> None:
+        """For a block on a device: sends `bytes` there."""
+
+    def locate(self, transport: _transport.Transport, array: Array) -> tuple[int, tuple[Any, ...]]:
+        """The start of an array for a stand-in, and whatever else this kind of block has to tell it."""
+        return self.address_in(transport, array), ()
+
     def address_in(self, transport: _transport.Transport, array: Array) -> int:
         """Where the shim sees an array that lies in this block."""
         if self._segment is None:
@@ -120,9 +134,8 @@ class Memory:
         self.visible = array if visible is None else visible
 
     @staticmethod
-    def allocate(spec: Spec, block: Block | None = None, offset: int = 0) -> Memory:
-        """New zeroed memory, or a part of `block`."""
-        block = block or Block(spec.size)
+    def allocate(spec: Spec, block: Block, offset: int = 0) -> Memory:
+        """The part of `block` that starts at `offset`."""
         shape, dtype = spec.numpy_form()
         return Memory(block, block.bytes[offset : offset + spec.size].view(dtype).reshape(shape))
 
@@ -141,10 +154,19 @@ class Memory:
         visible = None if self.visible is self.array else self.visible[region]
         return Memory(self.block, self.array[region], visible)
 
+    def values(self) -> Array:
+        self.block.pull()
+        return self.visible
+
+    def write(self, values: Array) -> None:
+        np.copyto(self.values(), values.reshape(self.visible.shape))
+        self.block.push()
+        self.block.touch()
+
     def view(self) -> Array:
         return np.asarray(_View(self))
 
-    def place(self, transport: _transport.Transport) -> tuple[int, int, list[tuple[int, int]]]:
+    def place(self, transport: _transport.Transport) -> tuple[Any, ...]:
         """A Span of include_shim/stand_in.h."""
         array = self.array
         run, outer = array.itemsize, list[tuple[int, int]]()
@@ -156,7 +178,8 @@ class Memory:
                     run *= count
                 elif count > 1:
                     outer.append((count, stride))
-        return self.block.address_in(transport, array), run, outer
+        start, rest = self.block.locate(transport, array)
+        return start, run, outer, *rest
 
 
 def _as_elements(spec: Spec, source: Any) -> Array:

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from . import _transport, _wire
 from ._dimensions import as_integer
 from ._info import expect
-from ._memory import SPARE_BYTES, Block, Listeners, Memory
+from ._memory import SPARE_BYTES, Block, Listener, Listeners, Memory
 from ._tensor import OwningTensor
-from .errors import StateError
+from .errors import StateError, ValidationError
 
 
 class _Plain:
@@ -68,6 +68,7 @@ class MemoryManagerOnDemand:
         self._handle: _transport.Handle | None = None
         self._populated = False
         self._users = Listeners()
+        self._tensors: type[OwningTensor] | None = None  # the back end, known from the first user
         self._idle_blocks: list[Block] = []  # for memory groups
 
     @staticmethod
@@ -90,17 +91,30 @@ class MemoryManagerOnDemand:
         self._set_pools(_transport.current(), 0)
         self._idle_blocks.clear()
 
+    def _serve(self, layer: Listener | None, tensors: type[OwningTensor]) -> None:
+        self._tensors = self._tensors or tensors
+        if self._tensors._backend != tensors._backend:
+            raise ValidationError(
+                f"this memory manager serves {self._tensors._backend}; make another for {tensors._backend}"
+            )
+        if layer is not None:
+            self._users.add(layer)
+
     def _set_pools(self, transport: _transport.Transport, count: int) -> None:
         with self._lock:
-            transport.call(_wire.invoke("manager.populate", self._native(transport), count), exclusive=True)
-            self._pools._count, self._populated = count, count > 0
+            self._pools._count, self._populated = count, False
+            if self._handle is not None and self._handle.transport is transport and self._tensors is not None:
+                code = _wire.invoke(f"{self._tensors._backend}.populate", self._handle, count)
+                transport.call(code, exclusive=True)
+                self._populated = count > 0
 
     def _native(self, transport: _transport.Transport) -> _transport.Handle:
         with self._lock:
             if self._handle is None or self._handle.transport is not transport:
-                self._handle = transport.call(
-                    _wire.invoke("manager", isinstance(self._lifetimes, OffsetLifetimeManager))
-                )
+                # ACL cannot hand out parts of a GPU buffer.
+                on_host = self._tensors is None or self._tensors._backend == "NE"
+                by_offset = on_host and isinstance(self._lifetimes, OffsetLifetimeManager)
+                self._handle = transport.call(_wire.invoke("manager", by_offset))
                 self._populated = False
             return self._handle
 
@@ -142,6 +156,7 @@ class MemoryGroup:
             raise StateError(
                 f"manage takes a tensor with no memory and no group, outside the group's scope: {tensor!r}"
             )
+        self._manager._serve(None, type(tensor))
         self._slots[tensor] = self._free_slots.pop() if self._free_slots else len(set(self._slots.values()))
         self._manager._lifetimes._open.add(tensor)
         tensor._group = self
@@ -166,7 +181,9 @@ class MemoryGroup:
         with self._manager._lock:
             idle = self._manager._idle_blocks
             block = idle.pop() if idle else None
-        self._block = block if block is not None and block.bytes.size >= total else Block(total)
+        if block is None or block.bytes.size < total:
+            block = (self._manager._tensors or OwningTensor)._new_block(total)
+        self._block = block
         for tensor, slot in self._slots.items():
             tensor._set_memory(Memory.allocate(tensor._spec, self._block, offsets[slot]))
 

@@ -19,23 +19,39 @@ except ModuleNotFoundError:
 _WRITTEN = {
     "_build_info": "BuildInfo build_info",
     "_dimensions": "Coordinates Strides TensorShape",
+    "_gpu": " ".join(
+        backend + name
+        for backend in {"CL", "GC"}.intersection(build_config.BACKENDS)
+        for name in ("BufferAllocator", "Scheduler", "Tensor")
+    ),
     "_info": "TensorInfo",
     "_kernel": "Kernel ThreadInfo",
     "_layer": "Layer",
     "_memory_manager": "Allocator BlobLifetimeManager MemoryGroup MemoryGroupResourceScope "
     "MemoryManagerOnDemand OffsetLifetimeManager PoolManager",
     "_operator": "ITensorPack Operator",
+    "_pipeline": "Pipeline",
     "_scheduler": "IScheduler Scheduler",
     "_tensor": "ITensor SubTensor Tensor TensorAllocator",
     "_values": "PixelValue QuantizationInfo Status UniformQuantizationInfo",
 }
 ALIASES = {
     "BiStrides": "Coordinates",
+    **{f"{gpu}TensorAllocator": "TensorAllocator" for gpu in ("CL", "GC") if gpu in build_config.BACKENDS},
     "NEScheduler": "Scheduler",
     "PermutationVector": "Strides",
     "CropInfo": "Padding2D",
 }
-_MODULES = {"shape_calculator": "_generated.shape_calculator"}
+_SUCCESSORS = {
+    "GCAbsoluteDifference": "CLArithmeticSubtraction",
+    "GCConvolutionLayerReshapeWeights": "CLConvolutionLayer",
+    "GCDepthwiseConvolutionLayer3x3": "CLDepthwiseConvolutionLayer",
+    "GCFullyConnectedLayerReshapeWeights": "CLTranspose",
+    "GCGEMMInterleave4x4": "CLGEMM",
+    "GCGEMMTranspose1xW": "CLGEMM",
+    "GCTensorAllocator": "CLTensor",
+}
+_MODULES = {"ops": "ops", "shape_calculator": "_generated.shape_calculator"}
 _HOMES = {
     **{name: f"_generated.{module}" for name, module in index.HOMES.items()},
     **{name: module for module, names in _WRITTEN.items() for name in names.split()},
@@ -63,6 +79,12 @@ def load(name: str) -> Any:
 def _reason(name: str) -> str:
     if name in index.SKIPPED:
         return f": {index.SKIPPED[name]}"
+    if name[:2] in ("CL", "GC") and name[:2] not in build_config.BACKENDS:
+        from ._gpu import why_absent
+
+        successor = _SUCCESSORS.get(name, f"CL{name[2:]}")
+        replaced = name.startswith("GC") and (successor in _HOMES or "CL" not in build_config.BACKENDS)
+        return f": {why_absent(name[:2])}" + f". Later releases have {successor} in its place" * replaced
     import difflib
 
     close = difflib.get_close_matches(name, public_names(), 1, 0.8)

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _transport, _wire
 from ._memory import Listener, Memory, address_of
-from ._plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step
+from ._plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step, ValueCheck
 from .errors import StateError, ValidationError
 
 if TYPE_CHECKING:
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 def _configure(transport: _transport.Transport, step: Step, program: Any = None, manager: Any = None) -> None:
     """Validates and configures in one call. Without a program, the native object is dropped again."""
     slots = {use.operand: slot for slot, use in enumerate(step.uses)}
-    overload = step.overload
+    overload, device = step.overload, step.layer._tensor_class()._backend
+    step.layer._tensor_class()._start_backend()
     try:
         scope = _wire.Scope(slots, step.uses[0].operand.spec)
         arguments = [_wire.encode([argument], scope) for argument in step.arguments]
-        code = [operand.native_info() + _wire.call(step.layer._stand_in()) for operand in slots]
+        code = [operand.native_info() + _wire.call(f"{device}.stand_in") for operand in slots]
         if overload.native_validate is not None:
             code += [*(arguments[index] for index in overload.order), _wire.call(overload.native_validate)]
             code.append(_wire.call("require"))
@@ -55,7 +56,7 @@ class _Watch:
         self._copy = bytearray(self._bytes()) if suspect or memory.block.exposed else None
 
     def _bytes(self) -> memoryview:
-        return np.ascontiguousarray(self.memory.visible).data
+        return np.ascontiguousarray(self.memory.values()).data
 
     def changed(self) -> bool:
         if self._copy is None:
@@ -155,8 +156,8 @@ class Program:
                     usable = False
                 if memory.visible is not memory.array:
                     copied.append((memory, flags))
-                if flags & WRITE and memory.block.writers.add(owner):
-                    memory.block.touch()
+                if flags & WRITE:
+                    memory.block.add_writer(owner)
             everything += memories
         if usable:
             if bindings != self._bindings:
@@ -198,19 +199,20 @@ class Program:
                 if len(seconds) < end:
                     return None
             if check is not None:
-                memory = check.operand.memory()
-                if memory is None:
-                    raise StateError(f"{check.title}: {check.operand} has no memory; allocate it")
-                shape, dtype = check.operand.spec.numpy_form()
-                values = memory.visible if not seconds else memory.array
-                if problem := check.problem(
-                    np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-                    .reshape(-1)
-                    .view(dtype)
-                    .reshape(shape)
-                ):
-                    raise ValidationError(f"{check.title}: {check.operand} {problem}")
+                _check_values(check, after_steps=bool(seconds))
         return seconds
+
+
+def _check_values(check: ValueCheck, after_steps: bool) -> None:
+    memory = check.operand.memory()
+    if memory is None:
+        raise StateError(f"{check.title}: {check.operand} has no memory; allocate it")
+    memory.block.pull()
+    shape, dtype = check.operand.spec.numpy_form()
+    # An earlier step's output has not been copied out to an imported array yet.
+    values = np.ascontiguousarray(memory.array if after_steps else memory.visible, memory.array.dtype)
+    if problem := check.problem(values.reshape(-1).view(dtype).reshape(shape)):
+        raise ValidationError(f"{check.title}: {check.operand} {problem}")
 
 
 def _required(step: Step, operand: Any) -> Memory:

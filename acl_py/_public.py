@@ -6,6 +6,12 @@ from ._dimensions import Coordinates as Coordinates
 from ._dimensions import Strides as Strides
 from ._dimensions import TensorShape as TensorShape
 from ._generated.options import Padding2D
+from ._gpu import CLBufferAllocator as CLBufferAllocator
+from ._gpu import CLScheduler as CLScheduler
+from ._gpu import CLTensor as CLTensor
+from ._gpu import GCBufferAllocator as GCBufferAllocator
+from ._gpu import GCScheduler as GCScheduler
+from ._gpu import GCTensor as GCTensor
 from ._info import TensorInfo as TensorInfo
 from ._kernel import Kernel as Kernel
 from ._kernel import ThreadInfo as ThreadInfo
@@ -31,6 +37,7 @@ from ._values import Status as Status
 from ._values import UniformQuantizationInfo as UniformQuantizationInfo
 
 BiStrides = Coordinates
+CLTensorAllocator = GCTensorAllocator = TensorAllocator
 CropInfo = Padding2D
 NEScheduler = Scheduler
 PermutationVector = Strides

@@ -154,9 +154,10 @@ class Runner(ABC):
             )
 
 
-def _renew_locks() -> None:
+def _after_fork() -> None:
     for runner in _runners:
         runner._lock = threading.RLock()
+        runner._invalidate()  # a GPU context is gone
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+os.register_at_fork(after_in_child=_after_fork)

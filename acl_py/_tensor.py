@@ -14,7 +14,7 @@ from ._data_types import PLAIN, QUANTIZED_FOR, STORAGE, Array
 from ._dimensions import MAX_RANK, Coordinates, Strides, TensorShape, as_integer
 from ._generated.enums import DataLayout, DataType
 from ._info import Spec, TensorInfo, expect
-from ._memory import Listeners, Memory, address_of
+from ._memory import Block, Listeners, Memory, address_of
 from ._values import QuantizationInfo, Status
 from .errors import StateError, ValidationError
 
@@ -52,12 +52,10 @@ class BaseTensor(ABC):
 
     def _read(self) -> Array:
         """A copy of the values."""
-        return self._required_memory().visible.copy()
+        return self._required_memory().values().copy()
 
     def _write(self, values: Array) -> None:
-        memory = self._required_memory()
-        np.copyto(memory.visible, values.reshape(memory.visible.shape))
-        memory.block.touch()
+        self._required_memory().write(values)
 
     def _required_memory(self) -> Memory:
         memory = self._memory
@@ -126,6 +124,8 @@ class _OwnedInfo(TensorInfo):
 class OwningTensor(BaseTensor):
     """A tensor with an allocator."""
 
+    _backend: ClassVar[str] = "NE"  # the prefix of the shim's functions for its memory
+
     def __init__(self) -> None:
         self._spec = Spec()
         self._memory = None
@@ -168,8 +168,19 @@ class OwningTensor(BaseTensor):
     def _root(self) -> OwningTensor:
         return self
 
+    @classmethod
+    def _start_backend(cls) -> None:
+        """A GPU needs a context first."""
+
+    @classmethod
+    def _new_block(cls, size: int) -> Block:
+        return Block(size)
+
     def _new_memory(self) -> Memory:
-        return Memory.allocate(self._spec)
+        return Memory.allocate(self._spec, self._new_block(self._spec.size))
+
+    def _adopt(self, source: Any) -> Memory:
+        return Memory.adopt(self._spec, source)
 
     def _set_spec(self, spec: Spec) -> None:
         if self._memory is not None and (not spec.size or spec.numpy_form() != self._spec.numpy_form()):
@@ -318,7 +329,7 @@ class TensorAllocator:
     def _init_inside(self, allocator: TensorAllocator, coords: Sequence[int], sub_info: TensorInfo) -> None:
         parent = expect(allocator, TensorAllocator, "allocator")._tensor
         spec = expect(sub_info, TensorInfo, "sub_info")._spec
-        memory = parent._required_memory()
+        memory = expect(parent, type(self._tensor), "the other allocator's tensor")._required_memory()
         if not spec.size or (STORAGE[spec.data_type], spec.channels) != (
             STORAGE[parent._spec.data_type],
             parent._spec.channels,
@@ -358,7 +369,7 @@ class TensorAllocator:
         """Makes the tensor an alias of an array of its NumPy shape and type, or of a flat array or buffer."""
         self._refuse_if_managed()
         tensor = self._initialised()
-        adopted = Memory.adopt(tensor._spec, memory)
+        adopted = tensor._adopt(memory)
         if tensor._alignment and address_of(adopted.visible) % tensor._alignment:
             raise ValidationError(
                 f"import_memory: the array is not aligned to {tensor._alignment} bytes, as init asked"

@@ -129,5 +129,8 @@ class Headers:
         )
         return any(name in symbol for symbol in self._instances(owner.spelling))
 
+    def exports(self, part: str) -> bool:
+        return self._symbols is None or any(part in symbol for symbol in self._symbols)
+
     def _instances(self, template: str) -> Iterator[str]:
         return (symbol for symbol in self._symbols or () if f"{len(template)}{template}I" in symbol)

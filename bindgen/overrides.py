@@ -19,9 +19,11 @@ COMMON_HEADERS = (
 BACKEND_HEADERS = {
     "NE": ("arm_compute/runtime/NEON/NEFunctions.h", "arm_compute/runtime/experimental/operators/*.h"),
     "CPP": ("arm_compute/runtime/CPP/CPPFunctions.h",),
+    "CL": ("arm_compute/runtime/CL/CLFunctions.h",),
+    "GC": ("arm_compute/runtime/GLES_COMPUTE/GCFunctions.h",),
 }
 # Hand-written sources in include_shim/ that only a build with that back end compiles.
-BACKEND_SOURCES: dict[str, tuple[str, ...]] = {}
+BACKEND_SOURCES = {"CL": ("opencl.cpp",), "GC": ("gles.cpp",)}
 
 # Kernel class -> the places where its header has been.
 KERNELS = {
@@ -85,6 +87,9 @@ OPTIONAL = {
     "Sobel7x7": {"output_x", "output_y"},
     "YOLOLayer": {"output"},
 }
+
+# Class -> a part of a symbol that only the releases which implement it export.
+ONCE_STUBS = {"NEScatter": "scatter_neon"}
 
 _INTERNAL = "an internal helper of other functions"
 SKIPPED = {

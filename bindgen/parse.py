@@ -88,6 +88,8 @@ def _read_layer(reader: TypeReader, cursor: Cursor) -> Layer | None:
         return None
     if name in overrides.SKIPPED:
         raise Unbindable(overrides.SKIPPED[name])
+    if name in overrides.ONCE_STUBS and not reader.headers.exports(overrides.ONCE_STUBS[name]):
+        raise Unbindable("an empty stub in this release")
     own = ancestry[0][0]
     constructors = public_members(own, CursorKind.CONSTRUCTOR)
     if own.is_abstract_record():
@@ -166,15 +168,15 @@ def _alike(first: Parameter, second: Parameter) -> bool:
 
 
 def _pair(configure: Function, validates: list[Function]) -> Overload:
-    """Matches by name where the names agree, as validate may take fewer arguments; otherwise by position."""
+    """Matches each argument by name, or else by position. validate may take fewer than configure."""
     arguments = configure.arguments
     names = [argument.name for argument in arguments]
     for validate in sorted(validates, key=lambda one: len(one.arguments) != len(arguments)):
-        if all(argument.name in names for argument in validate.arguments):
-            order = tuple(names.index(argument.name) for argument in validate.arguments)
-        elif len(validate.arguments) == len(arguments):
-            order = tuple(range(len(arguments)))
-        else:
+        order = tuple(
+            names.index(one.name) if one.name in names else index
+            for index, one in enumerate(validate.arguments)
+        )
+        if len(set(order)) < len(order) or len(order) > len(arguments):
             continue
         if all(
             _alike(argument, arguments[index])

@@ -1,8 +1,10 @@
 // The C ABI: a packed call is a postfix program over tagged values. acl_py/_wire.py writes and reads the same format.
 #include "acl_shim.h"
 #include "value.h"
+#include <atomic>
 #include <cstring>
 #include <cxxabi.h>
+#include <mutex>
 #include <pthread.h>
 #include <stdexcept>
 #include <string_view>
@@ -15,6 +17,33 @@ namespace
 // Preferring writers, or a few threads that keep running layers would hold up set_num_threads and fork for ever.
 pthread_rwlock_t         activity = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 thread_local std::string reply;
+
+std::atomic<bool>    serialised{false};
+bool                 frozen = false; // a forked child must leave its parent's GPU objects alone
+std::recursive_mutex turn;
+int                  turn_depth = 0;
+void (*turn_hook)(bool entering) = nullptr;
+
+class Turn
+{
+public:
+    Turn() : _taken(serialised.load(std::memory_order_acquire))
+    {
+        if (_taken && (turn.lock(), turn_depth++ == 0) && turn_hook)
+            turn_hook(true);
+    }
+    ~Turn()
+    {
+        if (!_taken)
+            return;
+        if (--turn_depth == 0 && turn_hook)
+            turn_hook(false);
+        turn.unlock();
+    }
+
+private:
+    const bool _taken;
+};
 
 std::unordered_map<std::string_view, Function> &functions()
 {
@@ -113,6 +142,7 @@ template <class Action> int guarded(bool exclusive, Action action)
 {
     exclusive ? pthread_rwlock_wrlock(&activity) : pthread_rwlock_rdlock(&activity);
     const std::unique_ptr<pthread_rwlock_t, int (*)(pthread_rwlock_t *)> unlock(&activity, pthread_rwlock_unlock);
+    const Turn taken;
     try
     {
         return action();
@@ -142,12 +172,22 @@ Table::Table(std::initializer_list<Function> entries)
         functions().emplace(entry.name, entry);
 }
 
+void serialise_calls(void (*hook)(bool entering))
+{
+    if (hook)
+        turn_hook = hook;
+    serialised = true;
+}
+
 void lock_out_calls() { pthread_rwlock_wrlock(&activity); }
 
 void let_calls_in(bool in_forked_child)
 {
     if (in_forked_child) // the lock names its owner by a thread id that the child does not have
-        activity = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    {
+        activity   = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+        frozen     = serialised.exchange(false);
+    }
     else
         pthread_rwlock_unlock(&activity);
 }
@@ -173,4 +213,10 @@ int acl_run(void *program)
 
 const char *acl_reply(void) { return reply.data(); }
 size_t      acl_reply_size(void) { return reply.size(); }
-void        acl_release(void *handle) { delete static_cast<Value *>(handle); }
+
+void acl_release(void *handle)
+{
+    const Turn taken;
+    if (!frozen)
+        delete static_cast<Value *>(handle);
+}

@@ -198,6 +198,14 @@ template <class Result, class... Parameters> Function bind(const char *name, Res
     return {name, sizeof...(Parameters), Thunk<Result, Parameters...>::invoke, reinterpret_cast<void (*)()>(target)};
 }
 
+template <class Allocator> void repopulate(IMemoryManager &manager, size_t pools)
+{
+    static auto *allocator = new Allocator; // pools keep a pointer to it
+    manager.clear();
+    if (pools != 0)
+        manager.populate(*allocator, pools);
+}
+
 // Lets the entries of all layers with the same parameters share one Thunk.
 template <class T> T &as(Interface<T> &object) { return dynamic_cast<T &>(object); }
 

@@ -129,6 +129,7 @@ std::vector<double> time_steps(Program &program, size_t first, size_t end)
             Step      &step  = program.steps.at(index);
             const auto start = std::chrono::steady_clock::now();
             step.around(step.run);
+            unbox<StandIn>(step.tensors.at(0)).wait();
             seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
         }
     });

@@ -79,14 +79,6 @@ std::shared_ptr<IMemoryManager> make_manager(bool by_offset)
     return std::make_shared<MemoryManagerOnDemand>(lifetimes, std::make_shared<PoolManager>());
 }
 
-void populate(IMemoryManager &manager, size_t pools)
-{
-    static Allocator allocator; // pools keep a pointer to it
-    manager.clear();
-    if (pools != 0)
-        manager.populate(allocator, pools);
-}
-
 // Maps a part of the file that the worker shares with Python. Returns the mapping and its address.
 std::pair<Value, uintptr_t> map_shared(int file, int64_t offset, size_t size)
 {
@@ -110,7 +102,7 @@ const Table table{
     bind("scheduler.hint", +[] { return Scheduler::get().num_threads_hint(); }),
     bind("scheduler.is_available", Scheduler::is_available),
     bind("manager", make_manager),
-    bind("manager.populate", populate),
+    bind("NE.populate", repopulate<Allocator>),
     bind("map", map_shared),
 };
 } // namespace

@@ -85,34 +85,44 @@ void *HostStandIn::own_memory()
     return _tensor.buffer();
 }
 
-bool HostStandIn::bind(Value &place, unsigned use)
+bool HostStandIn::alias(List &)
 {
-    List &parts = place.list();
-    _users = {reinterpret_cast<uint8_t *>(parts.at(0).integer()), from_value<size_t>(parts.at(1)),
-              from_value<decltype(Span::outer)>(parts.at(2))};
-    _use   = use;
-    // A size that differs means that ACL added padding.
-    if ((use & STAGE) || !_scratch.empty() || !_users.outer.empty() || _tensor.info()->total_size() != _users.run)
-        return own_memory(), true;
-    _tensor.allocator()->import_memory(_users.start).throw_if_error();
-    return false;
+    if (!_scratch.empty() || !is_dense())
+        return own_memory(), false;
+    _tensor.allocator()->import_memory(users.start).throw_if_error();
+    return true;
 }
 
-void HostStandIn::load()
+bool StandIn::bind(Value &place, unsigned use)
+{
+    List &parts = place.list();
+    users = {reinterpret_cast<uint8_t *>(parts.at(0).integer()), from_value<size_t>(parts.at(1)),
+             from_value<decltype(Span::outer)>(parts.at(2))};
+    _use  = use;
+    return !alias(parts);
+}
+
+bool StandIn::is_dense()
+{
+    // A size that differs means that ACL added padding.
+    return !(_use & STAGE) && users.outer.empty() && tensor().info()->total_size() == users.run;
+}
+
+void StandIn::load()
 {
     // A change to a baked tensor makes a new program, so one copy is enough.
     if ((_use & (READ | KEEP)) && !((_use & BAKED) && _loaded))
-        copy(_users, _staged);
+        transfer(true);
     _loaded = true;
 }
 
-void HostStandIn::store()
+void StandIn::store()
 {
     if (_use & WRITE)
-        copy(_staged, _users);
+        transfer(false);
 }
 
 static const Table table{
-    bind("stand_in", +[](const TensorInfo &info) { return std::make_shared<HostStandIn>(info); }),
+    bind("NE.stand_in", +[](const TensorInfo &info) { return std::make_shared<HostStandIn>(info); }),
 };
 } // namespace acl_py

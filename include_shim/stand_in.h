@@ -31,11 +31,26 @@ class StandIn
 public:
     virtual ~StandIn()                     = default;
     virtual arm_compute::ITensor &tensor() = 0;
-    // Points the tensor at the user's memory, which `place` describes. Returns whether it has to be staged.
-    virtual bool bind(Value &place, unsigned use) = 0;
+    // Waits for queued work, so that a step can be timed.
+    virtual void wait() {}
+    // Points the tensor at the user's memory; `place` starts with its Span. Returns whether it has to be staged.
+    bool bind(Value &place, unsigned use);
     // Called around each run, when staged.
-    virtual void load()  = 0;
-    virtual void store() = 0;
+    void load();
+    void store();
+
+protected:
+    // Whether ACL could work on the user's bytes as they are.
+    bool is_dense();
+    // Gives the tensor the user's memory and returns true, or else memory of its own.
+    virtual bool alias(List &place)     = 0;
+    virtual void transfer(bool inwards) = 0;
+
+    Span users;
+
+private:
+    unsigned _use    = 0;
+    bool     _loaded = false;
 };
 
 class HostStandIn final : public StandIn
@@ -43,17 +58,15 @@ class HostStandIn final : public StandIn
 public:
     explicit HostStandIn(const arm_compute::TensorInfo &info) { _tensor.allocator()->init(info); }
     arm_compute::ITensor &tensor() override { return _tensor; }
-    bool                  bind(Value &place, unsigned use) override;
-    void                  load() override;
-    void                  store() override;
     // Gives the tensor scratch memory of its own, and so makes it staged.
     void *own_memory();
 
 private:
+    bool alias(List &place) override;
+    void transfer(bool inwards) override { inwards ? copy(users, _staged) : copy(_staged, users); }
+
     arm_compute::Tensor  _tensor;
     std::vector<uint8_t> _scratch;
-    Span                 _users, _staged;
-    unsigned             _use    = 0;
-    bool                 _loaded = false;
+    Span                 _staged;
 };
 } // namespace acl_py

@@ -63,6 +63,9 @@ struct Table
 void lock_out_calls();
 void let_calls_in(bool in_forked_child);
 
+// From now on one thread at a time is in ACL, as its GPU runtimes need. `hook` is told of each entry and exit.
+void serialise_calls(void (*hook)(bool entering));
+
 // Counts the changes to the scheduler. ACL sizes buffers by the thread count, so a change outdates every program.
 extern uint64_t scheduler_changes;
 
