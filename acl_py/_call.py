@@ -75,6 +75,7 @@ class Call:
         self._names: dict[str, int] = {}
         self._natives: list[tuple[int, dict[int, Any]]] = []
         self._in_place = False
+        self._managed = True
 
     def expand(self) -> None:
         """Runs the layer's rule and adds the steps to the plan."""
@@ -153,7 +154,7 @@ class Call:
         for use in uses:
             if not use.operand.spec.size:
                 self._refuse_empty(use.operand)
-        return Step(self._layer, self._overload, arguments, uses, self._in_place, self._title)
+        return Step(self._layer, self._overload, arguments, uses, self._in_place, self._title, self._managed)
 
     def _mark(self, operands: Iterable[Operand | None], flags: int) -> None:
         for operand in operands:
@@ -288,6 +289,10 @@ class Call:
     def allow_in_place(self) -> None:
         """The output may be the very memory of an input. Any other overlap is staged."""
         self._in_place = True
+
+    def unmanaged(self) -> None:
+        """The native function gets no memory manager, as it would misuse one."""
+        self._managed = False
 
     def changes(self, operand: Operand) -> bool:
         """Whether to expect new values here between runs, so that a mode which bakes nothing in is

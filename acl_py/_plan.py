@@ -35,6 +35,7 @@ class Step(NamedTuple):
     uses: tuple[Use, ...]
     in_place: bool  # an output may be exactly the memory of an input
     title: str  # the layer that the user asked for
+    managed: bool = True  # it may be given the memory manager
 
 
 class ValueCheck(NamedTuple):

@@ -107,7 +107,7 @@ class Program:
             native_manager = manager._native(self.transport)
         self.handle = self.transport.call(_wire.invoke("program", native_manager))
         for step in plan.steps:
-            if manager is None:
+            if manager is None or not step.managed:
                 _configure(self.transport, step, self.handle)
             else:
                 with manager._growing():
