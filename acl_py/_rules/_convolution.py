@@ -10,7 +10,7 @@ import numpy as np
 
 from .._call import Call
 from .._data_types import STORAGE
-from .._generated.enums import ActivationFunction, DataType, DimensionRoundingType
+from .._generated.enums import ActivationFunction, DataLayout, DataType, DimensionRoundingType
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D
 from .._operand import Operand
 from .._values import PixelValue
@@ -97,13 +97,19 @@ class Window(NamedTuple):
     def pad(self, call: Call, image: Operand) -> tuple[Operand, Window]:
         """Adds the padding in a step of its own. Returns the padded image, and the window over that."""
         padded = call.temporary(image, shape=image.resized(W=self.x.padded, H=self.y.padded))
-        padding = [(0, 0)] * (image.layout.name == "NHWC") + [(axis.before, axis.after) for axis in self]
+        padding = [(0, 0)] * (image.layout is DataLayout.NHWC) + [(axis.before, axis.after) for axis in self]
         call.layer("PadLayer", image, padded, padding, PixelValue(0.0, image.data_type, image.quantization))
         return padded, Window(*(axis._replace(size=axis.padded, before=0, after=0) for axis in self))
 
 
 def kernel_of(weights: Operand) -> tuple[int, int]:
     return weights.dim("W"), weights.dim("H")
+
+
+def crop(whole: Operand, like: Operand, left: int = 0, top: int = 0) -> Operand:
+    """The part of an image that has the shape of `like`."""
+    start = (0, left, top) if whole.layout is DataLayout.NHWC else (left, top)
+    return whole.part([like.dim(axis) for axis in range(whole.rank)], start[: whole.rank])
 
 
 def check_zero_point(call: Call, operand: Operand) -> None:

@@ -6,7 +6,7 @@ import copy
 from typing import TYPE_CHECKING, Any
 
 from .._call import Call
-from .._generated.enums import ConvertPolicy, DataLayout, DataType
+from .._generated.enums import DataLayout
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D, WeightsInfo
 from .._info import MAX_BYTES
 from .._operand import Operand
@@ -40,10 +40,25 @@ def check_patches_fit(call: Call, input: Operand, window: Window) -> None:
     )
 
 
-def _skips_padding(call: Call, input: Operand, window: Window) -> bool:
-    """The GEMM method takes a 1x1 kernel over NHWC for a plain product of matrices."""
-    pointwise = all(axis.kernel == axis.stride == 1 for axis in window)
-    return call.backend == "NE" and input.layout is DataLayout.NHWC and pointwise and window.is_padded
+def _mishandles_padding(call: Call, method: str, input: Operand, window: Window) -> bool:
+    if call.backend != "NE" or not window.is_padded:
+        return False
+    if method == "GEMM":  # it takes a 1x1 kernel for a plain product of matrices
+        return input.layout is DataLayout.NHWC and all(axis.kernel == axis.stride == 1 for axis in window)
+    if method != "WINOGRAD":
+        return False
+    if call.version < (21, 0):  # it takes any padding for the one that keeps the image's size
+        return any(not axis.before == axis.after == axis.kernel // 2 for axis in window)
+    return any(max(axis.before, axis.after) >= axis.kernel for axis in window)  # a tile may miss the image
+
+
+def _prepared(call: Call, method: str, input: Operand, window: Window) -> dict[str, Any]:
+    """The input and conv_info on which `method` gives the right result."""
+    if method == "GEMM":
+        check_patches_fit(call, input, window)
+    if _mishandles_padding(call, method, input, window):
+        input, window = window.pad(call, input)
+    return {"input": input, "conv_info": window.info}
 
 
 @rule("ConvolutionLayer", "GEMMConvolutionLayer")
@@ -65,20 +80,17 @@ def convolution(
     window = convolve(call, input, weights, biases, output, conv_info, dilation, num_groups)
     call.bakes(weights, biases if input.is_quantized else None)
     with activated(call, output, act_info) as fused:
-        if _skips_padding(call, input, window):
-            input, window = window.pad(call, input)
         options = window.info, weights_info, dilation, fused
         method = "GEMM"
         if call.family == "ConvolutionLayer" and call.backend == "NE":
             chooser: Any = layer_class("NE", call.family)
             infos = input.info, weights.info, output.info
             method = chooser.get_convolution_method(*infos, *options, enable_fast_math).name
-        if method == "GEMM":
-            check_patches_fit(call, input, window)
-        if method == "FFT":
-            call.layer("FFTConvolutionLayer", input, weights, biases, output, window.info, fused)
+        if method in ("FFT", "DIRECT"):
+            family = "FFTConvolutionLayer" if method == "FFT" else "DirectConvolutionLayer"
+            call.layer(family, input, weights, biases, output, window.info, fused)
         else:
-            call.native(input=input, conv_info=window.info, act_info=fused)
+            call.native(**_prepared(call, method, input, window), act_info=fused)
 
 
 @rule("GEMMConv2d")
@@ -109,7 +121,12 @@ def direct_convolution(
         call.types(input, *floats(call))
     window = convolve(call, input, weights, bias, output, conv_info)
     with activated(call, output, act_info) as fused:
-        call.native(conv_info=window.info, act_info=fused)
+        special = call.backend == "NE" and call.version < (21, 0) and input.layout is DataLayout.NHWC
+        if special and window.x.kernel == 9 and any(axis.stride > 1 for axis in window):
+            # 20.08's 9x9 kernel ignores the stride.
+            call.layer("GEMMConvolutionLayer", input, weights, bias, output, window.info, act_info=fused)
+        else:
+            call.native(conv_info=window.info, act_info=fused)
 
 
 @rule("WinogradConvolutionLayer")
@@ -126,60 +143,4 @@ def winograd_convolution(
     window = convolve(call, input, weights, biases, output, conv_info)
     call.bakes(weights)
     with activated(call, output, act_info) as fused:
-        call.native(conv_info=window.info, act_info=fused)
-
-
-@rule("FFTConvolutionLayer")
-def fft_convolution(
-    call: Call,
-    input: Operand,
-    weights: Operand,
-    biases: Operand | None,
-    output: Operand,
-    conv_info: PadStrideInfo,
-    act_info: ActivationLayerInfo,
-) -> None:
-    call.types(input, *(floats(call) if call.backend == "CL" else [DataType.F32]))
-    window = convolve(call, input, weights, biases, output, conv_info)
-    size = window.x.kernel
-    call.require(size % 2 and window.y.kernel == size, weights, "needs a square kernel of an odd size")
-    call.require(
-        all(axis.stride == 1 and axis.before == axis.after == size // 2 for axis in window),
-        "conv_info",
-        f"must have a stride of 1 and a padding of {size // 2}, which keep the image's size",
-    )
-    call.bakes(weights, biases)
-    with activated(call, output, act_info) as fused:
-        if size == 1:
-            # The inverse transform spoils the first column, which only a wider kernel crops away.
-            call.layer("GEMMConvolutionLayer", input, weights, biases, output, window.info, act_info=fused)
-        elif input.dim("N") == 1 < weights.dim("N") and (
-            biases is None or input.dim("C") == weights.dim("N")
-        ):
-            call.native(act_info=fused)
-        else:
-            _fft_each_image(call, input, weights, biases, output)
-            if fused.enabled():
-                call.layer("ActivationLayer", output, None, fused)
-
-
-def _fft_each_image(
-    call: Call, input: Operand, weights: Operand, biases: Operand | None, output: Operand
-) -> None:
-    """ACL multiplies image n by filter n, wants a bias for each input channel, and garbles a lone filter."""
-    if weights.dim("N") == 1:
-        lone, weights = weights, call.temporary(weights, shape=weights.resized(N=2))
-        call.layer("PadLayer", lone, weights, [(0, 0), (0, 0), (0, 0), (0, 1)])
-    sums = call.temporary(output, shape=output.resized(C=weights.dim("N")))
-    for index in range(input.dim("N")):
-        source, target = (
-            whole.part(whole.resized(N=1), (0, 0, 0, index)[: whole.rank]) for whole in (input, sums)
-        )
-        call.native(input=source, weights=weights, biases=None, output=target, act_info=ActivationLayerInfo())
-    sums = sums.part([output.dim(axis) for axis in range(sums.rank)], [0] * sums.rank)
-    if biases is None:
-        call.layer("Copy", sums, output)
-    else:
-        shape = (biases.count,) if input.layout is DataLayout.NHWC else (1, 1, biases.count)
-        per_channel = biases.view(shape=shape, layout=input.layout)
-        call.layer("ArithmeticAddition", sums, per_channel, output, ConvertPolicy.SATURATE)
+        call.native(**_prepared(call, "WINOGRAD", input, window), act_info=fused)

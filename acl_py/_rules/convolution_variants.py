@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import copy
+import math
 from typing import TYPE_CHECKING
 
 from .._call import Call
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D, WeightsInfo
 from .._operand import Operand
+from .._values import QuantizationInfo
 from . import rule
 from ._common import check_image, floats
-from ._convolution import Axis, Window, activated, check_filters, declare, kernel_of
+from ._convolution import Axis, Window, activated, check_filters, crop, declare, kernel_of
 from .convolution import check_patches_fit, check_weights_info
 
 if TYPE_CHECKING:
@@ -45,7 +47,34 @@ def depthwise_convolution(
     if not repacks:
         call.bakes(weights, biases)
     with activated(call, output, act_info) as fused:
-        call.native(weights=weights.view(dynamic=repacks), conv_info=window.info, act_info=fused)
+        target = output
+        if call.backend == "NE":
+            input, window = _with_safe_border(call, input, window)
+            target = _below_unit_gain(call, input, weights, output)
+        weights = weights.view(dynamic=repacks)
+        call.native(input=input, weights=weights, output=target, conv_info=window.info, act_info=fused)
+
+
+def _with_safe_border(call: Call, input: Operand, window: Window) -> tuple[Operand, Window]:
+    """The general kernel bounds its reads by the height's stride, which is 0 if ACL drops a height of 1.
+
+    20.08's also takes its zeros from a border behind the last row, which padding on the left does not make.
+    """
+    x, y = window
+    if call.version < (21, 0) and x.before and not (x.after or y.before or y.after):
+        input, window = window.pad(call, input)
+    return input.view(keep_rank=3), window
+
+
+def _below_unit_gain(call: Call, input: Operand, weights: Operand, output: Operand) -> Operand:
+    """20.08 cannot requantize by exactly 1. A millionth less gives the same 8 bits."""
+    if call.version >= (21, 0) or not input.is_quantized:
+        return output
+    scale, offset = output.quantization.uniform().scale, output.quantization.uniform().offset
+    step = input.quantization.uniform().scale * max(weights.quantization.scale())
+    if not math.isclose(step, scale, rel_tol=1e-6):
+        return output
+    return output.view(quantization=QuantizationInfo(step * (1 + 1e-6), offset))
 
 
 @rule("DeconvolutionLayer")
@@ -79,11 +108,8 @@ def deconvolution(
         return
     uncropped = call.temporary(output, shape=_spread_shape(input, inner, filters))
     call.native(weights=weights, output=uncropped, info=inner.info)
-    start = [0] * (input.layout is DataLayout.NHWC) + [
-        a.before - b.before for a, b in zip(window, inner, strict=True)
-    ]
-    shape = [output.dim(axis) for axis in range(uncropped.rank)]
-    call.layer("Copy", uncropped.part(shape, start[: uncropped.rank]), output)
+    left, top = window.x.before - inner.x.before, window.y.before - inner.y.before
+    call.layer("Copy", crop(uncropped, output, left, top), output)
 
 
 def _spread_shape(input: Operand, window: Window, filters: int) -> tuple[int, ...]:
@@ -143,4 +169,6 @@ def locally_connected(
     check_patches_fit(call, input, window)
     call.output(output, window.output_shape(input, filters), like=input, layout=input.layout)
     call.bakes(weights, biases)
-    call.native(conv_info=window.info)
+    if any(axis.before != axis.after for axis in window):  # ACL takes even padding only
+        input, window = window.pad(call, input)
+    call.native(input=input, conv_info=window.info)

@@ -14,7 +14,7 @@ from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
 from ..._generated.options import CPUInfo, PadStrideInfo, Size2D
 from ..._values import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, expect, given
+from .._problem import Data, expect, given, store
 from ._common import in_layout
 
 # Name -> the types of the input and of the weights.
@@ -122,11 +122,19 @@ class Tensors:
             self.weights = draw.tensor(shape, kind, quantization=draw.quantization(kind, reach), **fields)
         else:
             self.weights = draw.tensor(shape, kind, -reach, reach, **fields)
+        # Now and then the sums are requantized by this factor. One of 1 or more needs faint inputs.
+        self._gain = draw.choice([0] * 10 + [1, 2.7], wild=[1e-11]) if kind in QUANTIZED else 0
+        if self._gain >= 1:
+            for data in (x, self.weights):
+                nudges = draw.numbers.integers(-1, 2, data.stored.shape)
+                data.values = store(data.quantization.uniform().offset + nudges, data.data_type)
         self.bias: Data | None = None
         self._offsets: Array = np.zeros(count)
         if draw.integer(0, 2) and kind in QUANTIZED:
             steps = x.quantization.uniform().scale * np.array(self.weights.quantization.scale())
-            self.bias = given(draw.numbers.uniform(-1, 1, count) / steps, DataType.S32)
+            self.bias = given(
+                draw.numbers.uniform(-1, 1, count) * (9 if self._gain else 1 / steps), DataType.S32
+            )
             self._offsets = self.bias.real * steps
         elif kind not in QUANTIZED and draw.integer(0, 2):
             self.bias = draw.tensor([count], kind, -1, 1)
@@ -141,8 +149,10 @@ class Tensors:
         real = in_layout(real, x.layout) if real.ndim == 4 else np.moveaxis(real, 1, -1)
         if x.data_type is DataType.F16:
             atol = max(atol or 0, 0.04)  # the sums are kept in F16 too
-        # The smallest reach makes ACL's requantization multiply by more than 1.
         quantization = self._draw.quantization(x.data_type, self._draw.choice([4, 4, 2], wild=[0.002, 300]))
+        if self._gain:
+            step = x.quantization.uniform().scale * max(self.weights.quantization.scale())
+            quantization = QuantizationInfo(step / self._gain, quantization.uniform().offset)
         return x, self.weights, self.bias, expect(real, like=x, quantization=quantization, atol=atol)
 
 
