@@ -10,6 +10,7 @@ from .._generated.enums import DataType
 from .._generated.options import Size2D
 from .._info import layout_axis
 from .._operand import Operand
+from .._values import PixelValue
 from . import rule
 from ._common import MOVABLE, check_image
 from ._moving import around, copy
@@ -105,6 +106,14 @@ def space_to_batch(
     height = _divided(call, input, "a padded height", before.height + input.dim("H") + after.height, down)
     width = _divided(call, input, "a padded width", before.width + input.dim("W") + after.width, across)
     _declare(call, output, input.resized(N=input.dim("N") * across * down, H=height, W=width), input)
+    if call.version < (21, 0) and any((before.width, before.height, after.width, after.height)):
+        # Its validate mixes up the paddings, and refuses most.
+        padding = [(0, 0)] * 3
+        padding[layout_axis(input.layout, "W")] = before.width, after.width
+        padding[layout_axis(input.layout, "H")] = before.height, after.height
+        grown = call.temporary(input, shape=())
+        call.layer("PadLayer", input, grown, padding, PixelValue(0, input.data_type, input.quantization))
+        call.native(input=grown, before=Size2D(0, 0), after=Size2D(0, 0))
 
 
 @rule("SpaceToBatchLayer", having="paddings")

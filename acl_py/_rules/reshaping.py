@@ -66,9 +66,9 @@ def permute(call: Call, input: Operand, output: Operand, perm: Strides) -> None:
         in_stages(call, "Permute", words, as_words(output), stages)
     elif input.used_rank > KERNEL_RANK or not 2 <= len(perm) <= KERNEL_RANK:
         in_stages(call, "Permute", input, output, _moves(shape, order))
-    elif call.backend == "CPP":
-        # It steps twice along a fourth dimension that `perm` leaves out.
-        call.native(perm=Strides(order[:KERNEL_RANK]))
+    elif call.backend == "CPP" or (len(perm) == 2 and call.version < (21, 0)):
+        # CPP steps twice along a fourth dimension that `perm` leaves out, and the old NE takes no pair.
+        call.native(perm=Strides([*perm, *range(len(perm), KERNEL_RANK)]))
 
 
 def _moves(shape: Sequence[int], wanted: Sequence[int]) -> list[Stage]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._call import Call
+from .._data_types import PLAIN, STORAGE
 from .._dimensions import MAX_RANK, Coordinates
 from .._generated.enums import PaddingMode
 from .._operand import Operand
-from .._values import PixelValue
+from .._values import PixelValue, QuantizationInfo
 from . import rule
 from ._moving import KERNEL_RANK, axis_by_axis, check_narrow, moved, padded
 from .joining import concatenates_along
@@ -149,7 +150,14 @@ def pad(
         check_narrow(call, input)
     # The mirroring modes are made of slices and concatenations, whose limits validate does not check.
     fits = mode is PaddingMode.CONSTANT or concatenates_along(last, input)
-    if fits and max(input.used_rank, last + 1) <= KERNEL_RANK:
+    if mode is not PaddingMode.CONSTANT and input.is_quantized and call.version < (21, 0):
+        # Its intermediate results lose their quantization.
+        plain = PLAIN[STORAGE[input.data_type]]
+        source, target = (
+            one.view(data_type=plain, quantization=QuantizationInfo()) for one in (input, output)
+        )
+        call.layer("PadLayer", source, target, padding, mode=mode)
+    elif fits and max(input.used_rank, last + 1) <= KERNEL_RANK:
         call.native(padding=padding[: last + 1])
     else:
         options = {axis: (((0, 0), pair), constant_value, mode) for axis, pair in widths.items()}
