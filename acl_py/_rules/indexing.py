@@ -69,11 +69,6 @@ def gather(call: Call, input: Operand, indices: Operand, output: Operand, axis: 
 def scatter(
     call: Call, src: Operand | None, updates: Operand, indices: Operand, output: Operand, info: ScatterInfo
 ) -> None:
-    call.require(
-        call.backend != "NE" or call.version >= (25, 0),
-        "this layer",
-        "is an empty stub in this release of ACL",
-    )
     call.require(src or info.zero_initialization, "src", "is None, so info must ask for zero_initialization")
     call.types(updates, *floats(call), *_SCATTERED_INTEGERS)
     call.same_type(updates, src)

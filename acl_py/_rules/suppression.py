@@ -90,6 +90,8 @@ def post_process(
     outputs = {boxes_out: (4, *rows), classes_out: rows, scores_out: rows, count_out: (1,)}
     for output, shape in outputs.items():
         call.output(output, shape, like=encodings, types=[DataType.F32])
+    if call.backend == "CPP":
+        call.unmanaged()  # it hands its scratch tensors to the manager, and never acquires them
     if per_box > 1:  # ACL clears only the first max_detections rows
         for output in (boxes_out, classes_out, scores_out):
             call.layer("Fill", output, 0)

@@ -48,7 +48,6 @@ def gather(draw: Draw, data_type: DataType, index_type: DataType) -> Problem:
 
 @case("Scatter", data_type=(DataType.F32, DataType.F16, DataType.S32, DataType.U8), function=list(_SCATTERS))
 def scatter(draw: Draw, data_type: DataType, function: str) -> Problem:
-    draw.needs(draw.backend != "NE" or draw.version >= (25, 0), "this release has an empty stub")
     data_type = draw.choice([data_type], wild=[DataType.S16, DataType.S8, DataType.U32, DataType.U16])
     src = draw.tensor(draw.shape(1, 5), data_type)
     shape = src.stored.shape

@@ -41,6 +41,9 @@ def _bin_weights(low: float, high: float, bins: int, ratio: int, size: int) -> A
 
 @case("ROIAlignLayer", data_type=FLOATS + QUANTIZED_8, layout=LAYOUTS)
 def roi_align(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
+    draw.needs(
+        data_type is not DataType.QASYMM8_SIGNED or draw.version >= (21, 0), "this release lacks the type"
+    )
     x = _features(draw, data_type, layout)
     maps, count = as_nchw(x), draw.integer(1, 4)
     across, down, ratio = draw.integer(1, 4), draw.integer(1, 3), draw.integer(0, 2)
