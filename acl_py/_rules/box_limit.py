@@ -82,8 +82,8 @@ def suppress_with_limit(
     # ACL counts only when it is asked for both of these.
     indices = call.overwrite(found[3].view(shape=(room,)), "keeps")
     counts = call.overwrite(scratch(call, classes, data_type=DataType.U32), "keeps_size")
-    for output in (indices, counts):
-        call.output(output, None, like=output)
+    for private in (indices, counts):
+        call.output(private, None, like=private)
     call.writes_part(scores_out, boxes_out, classes_out, indices)
     call.native(
         scores=scores,

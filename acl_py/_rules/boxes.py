@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -27,9 +27,6 @@ from ._detecting import (
     scratch_like,
     to_f32,
 )
-
-if TYPE_CHECKING:
-    from .._generated.options import ComputeAnchorsInfo
 
 _MAX_IMAGE_SIZE = 2**24  # ACL rounds it to an int
 _SUPPRESS = "BoxWithNonMaximaSuppressionLimit"
@@ -70,7 +67,8 @@ def priors(call: Call, features: Operand, image: Operand, output: Operand, info:
 
 
 @rule("ComputeAllAnchors")
-def all_anchors(call: Call, anchors: Operand, output: Operand, info: ComputeAnchorsInfo) -> None:
+def all_anchors(call: Call, anchors: Operand, output: Operand, info: Any) -> None:
+    """Only the old releases have this layer, and its ComputeAnchorsInfo."""
     call.types(anchors, *floats(call), DataType.QSYMM16)
     call.shape(anchors, (4, anchors.dim(1)))
     width, height = info.feat_width(), info.feat_height()

@@ -118,7 +118,7 @@ def priors(draw: Draw, layout: DataLayout, options: str) -> Problem:
 def all_anchors(draw: Draw, data_type: DataType) -> Problem:
     anchors = _anchors(draw, draw.integer(1, 4), data_type)
     width, height, scale = draw.integer(1, 5), draw.integer(1, 4), draw.choice([1, 0.25, 0.0625])
-    info = acl_py.ComputeAnchorsInfo(width, height, scale)
+    info = getattr(acl_py, "ComputeAnchorsInfo")(width, height, scale)  # noqa: B009
     return Problem(anchors, expect(_placed(anchors, width, height, scale), like=anchors), info)
 
 
