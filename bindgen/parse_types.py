@@ -192,6 +192,8 @@ class TypeReader:
         for member in public_members(record, CursorKind.FIELD_DECL):
             try:
                 kind = self.type(member.type, template)
+                if kind.indirection:
+                    raise Unbindable("a pointer that ACL's kernels set for themselves")
                 option.fields.append(
                     Parameter(member.spelling, kind, doc=read_comment(member.raw_comment).text)
                 )

@@ -106,7 +106,8 @@ def family_of(name: str) -> str:
 
 
 def layer_class(backend: str, family: str) -> type[Configurable]:
-    for name in (backend + family, f"NE{family}") if backend == "CPP" else (backend + family,):
+    host = backend in ("NE", "CPP")  # these two work on the same tensors
+    for name in (backend + family, *[f"NE{family}", f"CPP{family}"] * host):
         if name in HOMES:
             layer: type[Configurable] = getattr(
                 importlib.import_module(f"acl_py._generated.{HOMES[name]}"), name

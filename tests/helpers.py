@@ -1,0 +1,48 @@
+"""Small set-ups that several test files use."""
+
+import numpy as np
+
+import acl_py as acl
+
+F32 = acl.DataType.F32
+OLD_ACL = acl.build_info().version.startswith("20.")
+IN_PROCESS = acl.build_info().transport == "in-process"
+RELU = acl.ActivationLayerInfo(acl.ActivationLayerInfo.ActivationFunction.RELU)
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).uniform(-2, 2, shape).astype(np.float32)
+
+
+def declared(*numpy_shape, data_type=F32, layout=acl.DataLayout.NCHW):
+    """A tensor with an info and no memory."""
+    tensor = acl.Tensor()
+    tensor.allocator().init(acl.TensorInfo(numpy_shape[::-1], 1, data_type, layout))
+    return tensor
+
+
+def configured(kind, *arguments, **options):
+    layer = kind(**options)
+    layer.configure(*arguments)
+    return layer
+
+
+def relu_of(source, target=None):
+    target = target or acl.Tensor()
+    return configured(acl.NEActivationLayer, source, target, RELU), target
+
+
+def correlate(x, w):
+    """A 3x3 convolution with a padding of 1, on NCHW and OIHW."""
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    return np.einsum("nchwyx,ocyx->nohw", np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3)), w)
+
+
+def convolution(source, weights, target=None, **options):
+    target = target or acl.Tensor()
+    same_size = acl.PadStrideInfo(1, 1, 1, 1)
+    return configured(acl.NEConvolutionLayer, source, weights, None, target, same_size, **options), target
+
+
+def close(actual, expected, tolerance=1e-4):
+    np.testing.assert_allclose(np.asarray(actual), expected, rtol=tolerance, atol=tolerance)
