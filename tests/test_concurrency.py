@@ -14,7 +14,10 @@ import acl_py as acl
 from acl_py import _transport
 
 worker_only = pytest.mark.skipif(IN_PROCESS, reason="needs the worker")
-X, W = noise(1, 17, 9, 9), noise(18, 17, 3, 3)  # enough channels for Winograd, whose buffers are sized by thread
+X, W = (
+    noise(1, 17, 9, 9),
+    noise(18, 17, 3, 3),
+)  # enough channels for Winograd, whose buffers are sized by thread
 
 
 @pytest.fixture(autouse=True)

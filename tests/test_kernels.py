@@ -72,7 +72,9 @@ def test_a_wrong_pack_or_call_is_refused():
     kernel, pack, target = activation()
     window, thread = kernel.window(), acl.ThreadInfo()
     for wrong, found in ((None, "nothing"), (declared(4, 20), r".*\(20, 4\)")):
-        with pytest.raises(acl.ValidationError, match=rf"ACL_SRC_0 must be a tensor of F32 \(19, 4\).* has {found}"):
+        with pytest.raises(
+            acl.ValidationError, match=rf"ACL_SRC_0 must be a tensor of F32 \(19, 4\).* has {found}"
+        ):
             kernel.run_op(acl.ITensorPack({SRC: wrong, DST: target}), window, thread)
     with pytest.raises(acl.StateError, match="no memory"):
         kernel.run_op(acl.ITensorPack({SRC: declared(4, 19), DST: target}), window, thread)
@@ -95,7 +97,9 @@ def test_cpu_info():
 @needs_operators
 def test_an_operator_serves_one_pack_after_another():
     result = acl.TensorInfo()
-    gemm = configured(acl.CpuGemm, acl.TensorInfo([19, 4], 1, F32), acl.TensorInfo([7, 19], 1, F32), None, result, 1.0, 0.0)
+    gemm = configured(
+        acl.CpuGemm, acl.TensorInfo([19, 4], 1, F32), acl.TensorInfo([7, 19], 1, F32), None, result, 1.0, 0.0
+    )
     assert list(result.tensor_shape()) == [7, 4]
     for seed in range(3):
         a, b, target = noise(4, 19, seed=seed), noise(19, 7, seed=seed // 2), declared(4, 7)

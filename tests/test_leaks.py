@@ -10,7 +10,9 @@ import acl_py as acl
 from acl_py import _transport
 
 CYCLES = int(os.environ.get("ACL_PY_CYCLES", 1000 if os.environ.get("ACL_PY_QUICK") else 10_000))
-LIMIT = 1.5 * 2**20  # 160 bytes a cycle of 10,000; the shim's smallest object, a stand-in, is several times that
+LIMIT = (
+    1.5 * 2**20
+)  # 160 bytes a cycle of 10,000; the shim's smallest object, a stand-in, is several times that
 A, B = noise(3, 5), noise(5, 7)
 
 
@@ -26,7 +28,9 @@ def resident_bytes():
 def growth(cycles, kept=None):
     def cycle():
         target = acl.Tensor()
-        layer = configured(acl.NEGEMM, acl.Tensor.from_numpy(A), acl.Tensor.from_numpy(B), None, target, 1.0, 0.0)
+        layer = configured(
+            acl.NEGEMM, acl.Tensor.from_numpy(A), acl.Tensor.from_numpy(B), None, target, 1.0, 0.0
+        )
         layer.run()
         target.numpy()
         if kept is not None:

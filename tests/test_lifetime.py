@@ -38,7 +38,9 @@ def test_a_layer_keeps_its_tensors_alive():
     close(target, correlate(x, w))
 
 
-@pytest.mark.parametrize("order", list(itertools.permutations(["configure", "input", "output"])), ids="-".join)
+@pytest.mark.parametrize(
+    "order", list(itertools.permutations(["configure", "input", "output"])), ids="-".join
+)
 @pytest.mark.parametrize("imported", [False, True])
 def test_any_order_works_for_a_layer_that_wants_padding(order, imported):
     x = np.arange(3 * 19, dtype=np.uint8).reshape(3, 19)
@@ -160,7 +162,15 @@ def by_another_layer(weights):
 @pytest.mark.parametrize("prepared", [False, True])
 @pytest.mark.parametrize(
     "way",
-    [by_a_new_view, by_a_view_held_from_the_start, by_dlpack, by_an_imported_array, by_a_new_import, by_a_sub_tensor, by_another_layer],
+    [
+        by_a_new_view,
+        by_a_view_held_from_the_start,
+        by_dlpack,
+        by_an_imported_array,
+        by_a_new_import,
+        by_a_sub_tensor,
+        by_another_layer,
+    ],
 )
 def test_weights_that_change_between_runs(way, prepared):
     x, weights = noise(1, 3, 5, 7), acl.Tensor.from_numpy(noise(4, 3, 3, 3))
@@ -190,7 +200,10 @@ def test_weights_that_stay_cost_no_rebuild():
 def test_an_output_that_is_also_an_input():
     a, b = noise(9, 9), noise(9, 9, seed=1)
     for position in (0, 1):
-        tensors, expected = [acl.Tensor.from_numpy(a), acl.Tensor.from_numpy(b)], [a.astype("f8"), b.astype("f8")]
+        tensors, expected = (
+            [acl.Tensor.from_numpy(a), acl.Tensor.from_numpy(b)],
+            [a.astype("f8"), b.astype("f8")],
+        )
         layer = configured(acl.NEGEMM, *tensors, None, tensors[position], 1.0, 0.0)
         for _ in range(3):
             layer.run()
@@ -225,8 +238,8 @@ def test_an_import_that_ends_at_a_guard_page(python):
         bias = np.frombuffer(pages, np.float32, 5, mmap.PAGESIZE - 20)
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(bias.ctypes.data + 20), mmap.PAGESIZE, 0) == 0
         bias[:] = range(5)
-        tensors = [acl.Tensor.from_numpy(np.ones(shape, np.float32)) for shape in ((2, 3), (5, 3), (5,), (2, 5))]
-        tensors[2].allocator().import_memory(bias)
+        tensors = [acl.Tensor.from_numpy(np.ones(shape, np.float32)) for shape in ((2, 3), (5, 3), (5,), (2,
+        5))] tensors[2].allocator().import_memory(bias)
         layer = acl.NEFullyConnectedLayer()
         layer.configure(*tensors)
         layer.run()

@@ -65,12 +65,18 @@ def test_arguments_go_by_position_or_keyword():
         ({"stride": 2**31}, acl.ValidationError, "stride must be from"),
         ({"stride": 0}, acl.ValidationError, "NEReorgLayer: stride"),
         ({"strides": 2}, TypeError, "strides"),
-        ({"output": declared(2, 2)}, acl.ValidationError, r"output \(F32 \(2, 2\) NCHW\) must have the shape \(1, 1, 4\)"),
+        (
+            {"output": declared(2, 2)},
+            acl.ValidationError,
+            r"output \(F32 \(2, 2\) NCHW\) must have the shape \(1, 1, 4\)",
+        ),
     ],
 )
 def test_a_bad_argument_is_named(change, error, message):
     with pytest.raises(error, match=message):
-        acl.NEReorgLayer().configure(**{"input": declared(2, 2), "output": acl.Tensor(), "stride": 2, **change})
+        acl.NEReorgLayer().configure(
+            **{"input": declared(2, 2), "output": acl.Tensor(), "stride": 2, **change}
+        )
 
 
 def test_enums_take_no_numbers():
@@ -110,7 +116,11 @@ def test_options_mirror_their_constructors_getters_and_defaults():
     assert (uneven.pad_right(), uneven.pad_bottom()) == (2, 4)
     assert "pad_top=3" in repr(uneven)
     assert acl.BoundingBoxTransformInfo(8, 8, 1).weights() == [1, 1, 1, 1]
-    assert acl.PriorBoxLayerInfo([8], [0.5], 0.5, aspect_ratios=np.array([2.0])).aspect_ratios() == [1, 2, 0.5]
+    assert acl.PriorBoxLayerInfo([8], [0.5], 0.5, aspect_ratios=np.array([2.0])).aspect_ratios() == [
+        1,
+        2,
+        0.5,
+    ]
     with pytest.raises(TypeError, match="no overload of PadStrideInfo"):
         acl.PadStrideInfo("2")
 

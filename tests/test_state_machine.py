@@ -61,7 +61,11 @@ class Machine(RuleBasedStateMachine):
     @rule(slot=slots, side=st.sampled_from(SIDES))
     def init(self, slot, side):
         model, info = self.models[slot], acl.TensorInfo([side, side], 1, F32)
-        if succeeds(lambda: model.tensor.allocator().init(info), model.values is None or side == model.side, acl.StateError):
+        if succeeds(
+            lambda: model.tensor.allocator().init(info),
+            model.values is None or side == model.side,
+            acl.StateError,
+        ):
             model.side = side
 
     @rule(slot=slots)
@@ -128,4 +132,6 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=5 * int(os.environ.get("ACL_PY_EXAMPLES", "8")), stateful_step_count=40)
+TestMachine.settings = settings(
+    max_examples=5 * int(os.environ.get("ACL_PY_EXAMPLES", "8")), stateful_step_count=40
+)

@@ -40,7 +40,12 @@ def test_each_numpy_type_goes_there_and_back(dtype, name):
 
 @pytest.mark.parametrize(
     ("dtype", "scale", "name"),
-    [("u1", 0.5, "QASYMM8"), ("i1", 0.5, "QASYMM8_SIGNED"), ("i1", [0.5, 2], "QSYMM8_PER_CHANNEL"), ("i2", 0.5, "QSYMM16")],
+    [
+        ("u1", 0.5, "QASYMM8"),
+        ("i1", 0.5, "QASYMM8_SIGNED"),
+        ("i1", [0.5, 2], "QSYMM8_PER_CHANNEL"),
+        ("i2", 0.5, "QSYMM16"),
+    ],
 )
 def test_quantization_picks_the_type(dtype, scale, name):
     info = acl.Tensor.from_numpy(np.zeros(2, dtype), quantization=acl.QuantizationInfo(scale)).info()
@@ -112,7 +117,10 @@ def test_a_second_allocate_keeps_the_values():
 
 def test_an_allocated_tensor_keeps_its_shape_and_type():
     tensor = acl.Tensor.from_numpy(noise(4))
-    for change in (lambda info: info.set_tensor_shape([5]), lambda info: info.set_data_type(acl.DataType.S32)):
+    for change in (
+        lambda info: info.set_tensor_shape([5]),
+        lambda info: info.set_data_type(acl.DataType.S32),
+    ):
         with pytest.raises(acl.StateError, match="free"):
             change(tensor.info())
     assert tensor.info().set_data_layout(acl.DataLayout.NHWC).data_layout() is acl.DataLayout.NHWC
@@ -120,7 +128,13 @@ def test_an_allocated_tensor_keeps_its_shape_and_type():
 
 @pytest.mark.parametrize(
     ("shape", "message"),
-    [((2,) * 7, "at most 6"), ((3, 0), "from 1"), ((-1,), "from 1"), ((65536, 16384, 2), "2 GiB"), ((2**32 + 5,), "from 1")],
+    [
+        ((2,) * 7, "at most 6"),
+        ((3, 0), "from 1"),
+        ((-1,), "from 1"),
+        ((65536, 16384, 2), "2 GiB"),
+        ((2**32 + 5,), "from 1"),
+    ],
 )
 def test_limits_are_refused_before_any_allocation(shape, message):
     with pytest.raises(acl.ValidationError, match=message):
