@@ -101,9 +101,9 @@ def pooling(
 
     across, down = sweeps.values()
     is_nchw, is_old = input.layout is DataLayout.NCHW, call.version < (21, 0)
-    inexact = _is_inexact(input, info.pool_type, across.size * down.size, padded and not info.exclude_padding)
-    if is_old or is_nchw or info.data_layout is DataLayout.UNKNOWN:
-        inexact |= requantizes(input, output)  # outside the assembly kernels, the offset is truncated
+    inexact = _is_inexact(
+        input, output, info.pool_type, across.size * down.size, padded and not info.exclude_padding
+    )
     if is_nchw and input.is_quantized:
         inexact |= across.size == down.size in (2, 3) and across.stride > 2  # most columns are skipped
         inexact |= is_old and input.data_type is DataType.QASYMM8_SIGNED and info.pool_type is PoolingType.AVG
@@ -126,7 +126,9 @@ def _pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLaye
     call.layer("Permute", result, output, (1, 2, 0))
 
 
-def _is_inexact(input: Operand, kind: PoolingType, terms: int, counts_padding: bool) -> bool:
+def _is_inexact(input: Operand, output: Operand, kind: PoolingType, terms: int, counts_padding: bool) -> bool:
+    if requantizes(input, output):
+        return True  # ACL is two or more steps off
     if kind is PoolingType.MAX:
         return False
     if input.is_quantized:
@@ -147,9 +149,8 @@ def pooling_3d(call: Call, input: Operand, output: Operand, info: Pooling3dLayer
         "D": _Sweep(depth, stride.depth, pad.front, pad.back, rounding),
     }
     call.output(output, _pooled_shape(call, input, sweeps), like=input, layout=input.layout)
-    inexact = _is_inexact(input, info.pool_type, width * height * depth, not info.exclude_padding)
-    inexact = call.backend == "NE" and (inexact or requantizes(input, output))
-    with in_f32(call, input, output, inexact) as (source, result):
+    inexact = _is_inexact(input, output, info.pool_type, width * height * depth, not info.exclude_padding)
+    with in_f32(call, input, output, call.backend == "NE" and inexact) as (source, result):
         call.native(input=source, output=result)
 
 

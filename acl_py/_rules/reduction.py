@@ -66,7 +66,10 @@ def reduction(
         input, axis = input.view(channels=1, shape=(2 * inner, input.shape[axis], outer)), 1
     input, axis = _merged(call, input, axis)
     output = output.view(channels=1, shape=_reduced(input.shape, [axis], True))
-    with in_f32(call, input, output, _is_inexact(call, input, output, op, input.shape[axis])) as (x, y):
+    inexact = _is_inexact(call, input, output, op, input.shape[axis])
+    if call.backend == "NE" and call.version >= (21, 0) and op is ReductionOperation.SUM and axis:
+        inexact |= input.quantization.uniform().offset < 0  # the last columns take it as unsigned
+    with in_f32(call, input, output, inexact) as (x, y):
         call.native(input=x, output=y, axis=axis, keep_dims=True)
         if y is not output and output.is_quantized and op in _PRODUCTS:
             # Quantizing goes through a 32-bit integer, which a product easily overflows.

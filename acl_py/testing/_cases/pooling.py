@@ -48,7 +48,7 @@ def _windows(x: Array, axes: Sequence[_Axis], ceil: bool) -> Iterator[tuple[tupl
     """The start of each window over the last dimensions, and the part of it that is in the input."""
     for starts in itertools.product(*(axis.starts(ceil) for axis in axes)):
         box = [slice(max(start, 0), start + axis.size) for start, axis in zip(starts, axes, strict=True)]
-        yield starts, x[(..., *box)]
+        yield starts, x[tuple([slice(None)] * 2 + box)]
 
 
 def _assembled(planes: list[Array], axes: Sequence[_Axis], ceil: bool) -> Array:
