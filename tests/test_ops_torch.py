@@ -64,7 +64,16 @@ def conv_transpose2d(d):
     groups, inputs, outputs = d.pick(1, 2), d.int(1, 3), d.int(1, 3)
     weight, stride, dilation = d.array(groups * inputs, outputs, *d.pair(1, 4)), d.pair(1, 3), d.pair(1, 2)
     extra = tuple(d.int(0, max(limits) - 1) for limits in zip(stride, dilation, strict=True))
-    return d.image(len(weight)), weight, d.maybe(groups * outputs), stride, d.pair(0, 3), extra, groups, dilation
+    return (
+        d.image(len(weight)),
+        weight,
+        d.maybe(groups * outputs),
+        stride,
+        d.pair(0, 3),
+        extra,
+        groups,
+        dilation,
+    )
 
 
 def pool(d):
@@ -86,7 +95,16 @@ def matmul(d):
 def batch_norm(d):
     x = d.array(*d.shape(2, 5))
     size = x.shape[1]
-    return x, d.array(size), np.abs(d.array(size)) + 0.1, d.maybe(size), d.maybe(size), False, 0.1, d.pick(1e-5, 0.5)
+    return (
+        x,
+        d.array(size),
+        np.abs(d.array(size)) + 0.1,
+        d.maybe(size),
+        d.maybe(size),
+        False,
+        0.1,
+        d.pick(1e-5, 0.5),
+    )
 
 
 def binary(d):
@@ -106,7 +124,9 @@ def pad(d):
 
 
 def interpolate(d):
-    mode, corners = d.pick(("nearest", None), ("nearest-exact", None), ("bilinear", False), ("bilinear", True))
+    mode, corners = d.pick(
+        ("nearest", None), ("nearest-exact", None), ("bilinear", False), ("bilinear", True)
+    )
     size, factor = d.pick((d.pair(1, 12), None), (None, 2), (None, (3.0, 1.0)))
     return d.array(d.int(1, 2), d.pick(1, 5), *d.pair(1, 9)), size, factor, mode, corners
 
@@ -144,7 +164,10 @@ def unary(d):
 
 
 CALLS = {
-    **{draw.__name__: draw for draw in (conv2d, conv_transpose2d, linear, matmul, batch_norm, pad, interpolate)},
+    **{
+        draw.__name__: draw
+        for draw in (conv2d, conv_transpose2d, linear, matmul, batch_norm, pad, interpolate)
+    },
     **dict.fromkeys(["relu", "relu6", "sigmoid", "tanh", "silu", "hardswish"], unary),
     **dict.fromkeys(["leaky_relu", "elu"], lambda d: (*unary(d), d.pick(0.01, 1.5, -0.5, 0))),
     **dict.fromkeys(["softmax", "log_softmax", "argmax"], along_an_axis),
@@ -154,7 +177,13 @@ CALLS = {
     "gelu": lambda d: (*unary(d), d.pick("none", "tanh")),
     "max_pool2d": lambda d: (*pool(d), d.pick(1, d.pair(1, 2)), d.pick(False, True)),
     "avg_pool2d": lambda d: (*pool(d), d.pick(False, True), d.pick(True, False), d.pick(None, None, 3)),
-    "local_response_norm": lambda d: (d.array(*d.shape(3, 5)), d.int(1, 6), 0.3, d.pick(0.75, 2), d.pick(1, 2.5)),
+    "local_response_norm": lambda d: (
+        d.array(*d.shape(3, 5)),
+        d.int(1, 6),
+        0.3,
+        d.pick(0.75, 2),
+        d.pick(1, 2.5),
+    ),
     "transpose": transpose,
     "concatenate": concatenate,
     "flatten": along_an_axis,

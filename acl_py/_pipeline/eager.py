@@ -43,6 +43,7 @@ def op(*data: str, sequence: str = "", per_channel: str = "weight") -> Callable[
 
     def decorate(function: _Function) -> _Function:
         names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        required = {*data, sequence} & {*names[: len(names) - len(function.__defaults__ or ())]}
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -55,6 +56,8 @@ def op(*data: str, sequence: str = "", per_channel: str = "weight") -> Callable[
             def mark(name: str, item: Any) -> Any:
                 if not data and not sequence:
                     return map_nested(lambda leaf: take(leaf) if _is_data(leaf) else leaf, item)
+                if item is None and name in required:
+                    raise TypeError(f"{function.__name__}: {name} must be an array, not None")
                 if item is None or (name not in data and name != sequence):
                     return item
                 items = list(item) if name == sequence else [item]
@@ -95,7 +98,7 @@ def _unpack(item: Any, found: list[Any], title: str) -> tuple[Array, Spec]:
         if not isinstance(item, numbers.Real):
             dtype = np.dtype(np.complex64)
         elif dtype.kind in "iu" and not (
-            item % 1 == 0 and np.iinfo(dtype).min <= int(item) <= np.iinfo(dtype).max
+            item % 1 == 0 and np.iinfo(dtype).min <= float(item) <= np.iinfo(dtype).max
         ):
             raise ValidationError(f"{item} is not a value of {dtype}, the type of the array beside it")
         return unpack(np.array(item, dtype))

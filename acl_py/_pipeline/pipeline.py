@@ -33,7 +33,8 @@ class Pipeline(Executable):
         if not callable(fn) or not example_inputs:
             raise TypeError("Pipeline takes a function, and then an example of each of its inputs")
         examples = [unpack(example) for example in example_inputs]
-        name = f"Pipeline({getattr(fn, '__name__', type(fn).__name__)})"
+        named = getattr(fn, "func", fn)  # looks inside a functools.partial
+        name = f"Pipeline({getattr(named, '__name__', type(named).__name__)})"
         super().__init__(name, Trace(backend, eager=False), fn, examples)
         self._load([array for array, _ in examples])
         self._tuned: set[Any] = set()

@@ -7,7 +7,7 @@ import json
 import os
 import statistics
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .. import _launch, _rules
 from .._call import map_tensors
@@ -88,7 +88,10 @@ class Profile:
         """Each layer's cells, and its time as a part of the longest."""
         longest = max((layer.seconds for layer in self.layers), default=0) or 1
         return [
-            ([*map(_text, one[:5]), f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"], one.seconds / longest)
+            (
+                [*map(_text, cast(Any, one[:5])), f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"],
+                one.seconds / longest,
+            )
             for one in self.layers
         ]
 

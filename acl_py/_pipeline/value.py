@@ -133,7 +133,7 @@ def reshaped(x: Value, shape: Iterable[int]) -> Value:
 
 
 def retyped(x: Value, data_type: DataType, quantization: QuantizationInfo | None = None) -> Value:
-    """The same bits as another type."""
+    """As another type that is stored in the same way."""
     element = Spec(data_type=data_type, quantization=quantization or QuantizationInfo())
     return dataclasses.replace(x, _element=element)
 

@@ -43,7 +43,7 @@ def require_shape(name: str, x: Value | None, shape: tuple[int, ...]) -> None:
 
 def integers(value: Any, name: str, low: int = -LARGEST) -> tuple[int, ...]:
     """One int, or a sequence of them."""
-    items = value if isinstance(value, Iterable) and getattr(value, "ndim", 1) else [value]
+    items = value if isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0 else [value]
     return tuple([as_integer(item, low, LARGEST, name) for item in items])
 
 

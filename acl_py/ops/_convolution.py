@@ -40,7 +40,7 @@ def _groups(
         if whole._element.data_type is not DataType.QSYMM8_PER_CHANNEL:
             return sliced(whole, axis, index * size, size)
         scales = QuantizationInfo(whole._element.quantization.scale()[index * size : (index + 1) * size])
-        return retyped(part(retyped(whole, DataType.U8), axis, index), DataType.QSYMM8_PER_CHANNEL, scales)
+        return retyped(part(retyped(whole, DataType.S8), axis, index), DataType.QSYMM8_PER_CHANNEL, scales)
 
     if count == 1:
         yield x, weight, bias

@@ -48,7 +48,6 @@ def batch_norm(
 ) -> Data:
     """(input - running_mean) / sqrt(running_var + eps) * weight + bias, for each channel."""
     require(not training, "ACL does not train; pass training=False")
-    require(running_mean is not None and running_var is not None, "needs running_mean and running_var")
     axis = _channel_axis(input, layout, 2)
     statistics = {"running_mean": running_mean, "running_var": running_var, "bias": bias, "weight": weight}
     require_floats(input, *statistics.values())
