@@ -1,21 +1,21 @@
-"""Places a plan's intermediate tensors in one block, where those that are not alive together share memory."""
+"""Gives a plan's intermediate tensors memory, which those that are not alive together share."""
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from .._memory import SPARE_BYTES, Block, Memory
 from .._plan import KEEP, READ, WRITE, Plan, Step
 from .._tensor import OwningTensor
 
 
-class _Gaps:
-    """A first-fit allocator of offsets. `top` is where the free end starts, and `size` its highest so far."""
+class _Offsets:
+    """Hands out parts of one block, first fit. `_top` is where its free end starts."""
 
     def __init__(self) -> None:
         self._gaps: list[tuple[int, int]] = []
-        self._top = self.size = 0
+        self._top = self._size = 0
 
     def take(self, size: int) -> int:
         for index, (start, end) in enumerate(self._gaps):
@@ -23,7 +23,7 @@ class _Gaps:
                 self._gaps[index : index + 1] = [(start + size, end)] * (end - start > size)
                 return start
         self._top += size
-        self.size = max(self.size, self._top)
+        self._size = max(self._size, self._top)
         return self._top - size
 
     def give(self, start: int, size: int) -> None:
@@ -37,6 +37,34 @@ class _Gaps:
             self._top = start
         else:
             self._gaps.insert(index, (start, end))
+
+    def locate(self, starts: Iterable[int], kind: type[OwningTensor]) -> list[tuple[Block, int]]:
+        block = kind._new_block(self._size)
+        return [(block, start) for start in starts]
+
+
+class _Buffers:
+    """Hands out whole blocks, by number. A GPU's layers can use only the start of one without a copy."""
+
+    def __init__(self) -> None:
+        self._sizes: list[int] = []
+        self._free: list[int] = []
+
+    def take(self, size: int) -> int:
+        if not self._free:
+            self._free.append(len(self._sizes))
+            self._sizes.append(size)
+        number = min(self._free, key=lambda number: abs(self._sizes[number] - size))
+        self._free.remove(number)
+        self._sizes[number] = max(self._sizes[number], size)
+        return number
+
+    def give(self, number: int, size: int) -> None:
+        self._free.append(number)
+
+    def locate(self, numbers: Iterable[int], kind: type[OwningTensor]) -> list[tuple[Block, int]]:
+        blocks = [kind._new_block(size) for size in self._sizes]
+        return [(blocks[number], 0) for number in numbers]
 
 
 def _room(tensor: OwningTensor) -> int:
@@ -66,23 +94,22 @@ def _overwritable(step: Step, output: OwningTensor, dying: list[OwningTensor]) -
     return None
 
 
-def place(plan: Plan, edges: Collection[OwningTensor]) -> None:
+def place(plan: Plan, edges: Collection[OwningTensor], kind: type[OwningTensor]) -> None:
     """`edges`, the inputs and outputs, keep memory of their own, as do constants."""
-    last, gaps = _last_uses(plan, edges), _Gaps()
-    offsets: dict[OwningTensor, int] = {}
+    last, pool = _last_uses(plan, edges), _Offsets() if kind._backend == "NE" else _Buffers()
+    places: dict[OwningTensor, int] = {}
     endings: dict[int, list[OwningTensor]] = {}
     for index, step in enumerate(plan.steps):
         old = list(endings.get(index, ()))
         for root in (use.operand.tensor._root for use in step.uses if use.flags & WRITE):
-            if root in last and root not in offsets:
+            if root in last and root not in places:
                 if source := _overwritable(step, root, old):
                     old.remove(source)
                     endings[index].remove(source)
-                offsets[root] = offsets[source] if source else gaps.take(_room(root))
+                places[root] = places[source] if source else pool.take(_room(root))
                 endings.setdefault(last[root], []).append(root)
         for root in endings.pop(index, ()):
-            gaps.give(offsets[root], _room(root))
-    if offsets:
-        block = Block(gaps.size)
-        for root, offset in offsets.items():
+            pool.give(places[root], _room(root))
+    if places:
+        for root, (block, offset) in zip(places, pool.locate(places.values(), kind), strict=True):
             root._set_memory(Memory.allocate(root._spec, block, offset))

@@ -40,6 +40,7 @@ class Executable(Runner):
     ) -> None:
         super().__init__()
         self._name, self._backend, self._eager = name, trace.backend, trace.eager
+        self._tensor_class = trace.tensor_class
         self._inputs = [
             Port(trace.variable(element._replace(shape=array.shape[::-1] or (1,))), array.shape, element)
             for array, element in examples
@@ -81,11 +82,10 @@ class Executable(Runner):
             ]
             plan.steps += [step._replace(title=node.title) for step in part.steps]
             plan.specs.update(part.specs)
-        if self._backend == "NE":
-            arena.place(plan, self._edges)
-            if not self._eager and len(plan.steps) > 1:
-                self._manager = MemoryManagerOnDemand.make_default()
-                self._manager._users.add(self)
+        arena.place(plan, self._edges, self._tensor_class)
+        if not self._eager and len(plan.steps) > 1:
+            self._manager = MemoryManagerOnDemand.make_default()
+            self._manager._serve(self, self._tensor_class)
         self._baked = {operand.tensor._root for operand in plan.watched()[0]}
         return plan
 

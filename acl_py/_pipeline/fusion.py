@@ -23,7 +23,7 @@ def fuse(nodes: list[Node], outputs: Iterable[OwningTensor]) -> None:
     """Works in place, so that weights are freed as they are folded."""
     readers = Counter(outputs)
     for node in nodes:
-        readers.update(tensor for tensor in node.reads if tensor._memory is None)
+        readers.update(tensor for tensor in node.reads - node.writes if tensor._memory is None)
     producers: dict[OwningTensor, int] = {}
     absorbed = set()
     for index, node in enumerate(nodes):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -93,11 +92,8 @@ class Trace:
         if not isinstance(backend, str) or backend.lower() not in ("ne", "cl"):
             raise ValidationError(f"backend must be 'ne' or 'cl', not {backend!r}")
         self.backend = backend.upper()
-        if self.backend == "CL" and (
-            reason := importlib.import_module("acl_py._gpu").why_unavailable(self.backend)
-        ):
-            raise UnavailableError(reason)
         self.tensor_class = layer_class(self.backend, "ActivationLayer")._tensor_class()
+        self.tensor_class._start_backend()
         self.eager = eager
         self.is_open = True
         self.title = ""  # the op that is being traced, and the user's line

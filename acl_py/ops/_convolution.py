@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._call import VERSION
 from .._generated.enums import DataLayout, DataType, DimensionRoundingType
 from .._generated.options import PadStrideInfo, Size2D
 from .._pipeline.eager import Data, op
@@ -142,26 +143,30 @@ def conv_transpose2d(
         f"equal group(s)",
     )
     require_shape("bias", bias, (weight.shape[1] * groups,))
-    sides, rests = [], []
+    sides = []
     for axis, (step, gap, crop, extra) in enumerate(zip(strides, gaps, crops, extras, strict=True)):
         require(extra < max(step, gap), "output_padding must be less than the stride or the dilation")
-        # ACL has neither dilation nor output padding here, so zeros in the kernel stand for both.
-        weight = pad_axis(_dilated(weight, 2 + axis, gap), 2 + axis, 0, max(extra - crop, 0))
-        size, wanted = weight.shape[2 + axis], (crop, max(crop - extra, 0))
-        require((x.shape[1 + axis] - 1) * step + size > sum(wanted), "padding leaves no output")
-        # Nor does it crop a whole kernel's size or more.
-        sides.append((min(wanted[0], size - 1), min(wanted[1], size - 1)))
-        rests.append((sides[-1][0] - wanted[0], sides[-1][1] - wanted[1]))
+        weight = _dilated(weight, 2 + axis, gap)
+        sides.append((crop, crop - extra))
+        require(
+            (x.shape[1 + axis] - 1) * step + weight.shape[2 + axis] > sum(sides[-1]),
+            "padding leaves no output",
+        )
+    # Zeros at the kernel's end stand for output padding, and make the kernel square where ACL demands that.
+    sizes = [weight.shape[2 + axis] + max(-sides[axis][1], 0) for axis in (0, 1)]
+    for axis, (before, after) in enumerate(sides):
+        zeros = (max(sizes) if VERSION < (24, 0) else sizes[axis]) - weight.shape[2 + axis]
+        weight, sides[axis] = pad_axis(weight, 2 + axis, 0, zeros), (before, after + zeros)
     info = pad_stride(strides, sides)
     parts = [
         compute("DeconvolutionLayer", image, permuted(w, (1, 2, 3, 0)), b, OUT, info, layout=NHWC)
         for image, w, b in _groups(x, weight, bias, groups)
     ]
-    return restore(pad_axis(pad_axis(concatenate(parts, 3), 1, *rests[0]), 2, *rests[1]))
+    return restore(concatenate(parts, 3))
 
 
 def _dilated(weight: Value, axis: int, gap: int) -> Value:
-    """With gap - 1 zeros between neighbours."""
+    """With gap - 1 zeros between neighbours, as ACL's deconvolution has no dilation."""
     if gap == 1:
         return weight
     spaced = along(weight, axis, lambda rows: pad_axis(reshaped(rows, (-1, 1, rows.shape[2])), 1, 0, gap - 1))
