@@ -1,0 +1,34 @@
+"""acl-py info."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from typing import Any
+
+from .. import _machine
+from .child import Child
+
+_TIMEOUT = 120
+
+
+def _facts() -> dict[str, Any]:
+    with contextlib.closing(Child(_TIMEOUT)) as child:
+        facts = child.call(_machine.describe)
+        reasons = {backend: child.why_unavailable(backend) for backend in _machine.BACKENDS}
+    backends = {name: {"available": reason is None, "reason": reason} for name, reason in reasons.items()}
+    return {**facts, "backends": backends}
+
+
+def as_json() -> str:
+    return json.dumps(_facts(), indent=2)
+
+
+def as_text() -> str:
+    facts = _facts()
+    options = " ".join(f"{name}={value}" for name, value in facts["options"].items())
+    backends = [
+        f"  {name:4}{'available' if state['available'] else 'unavailable: ' + state['reason']}"
+        for name, state in facts["backends"].items()
+    ]
+    return "\n".join([*_machine.summary(facts), f"Built with: {options}", "Back ends:", *backends])

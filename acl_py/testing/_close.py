@@ -1,0 +1,68 @@
+"""assert_close."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data_types import QUANTIZED, Array
+from .._generated.enums import DataType
+from .._tensor import BaseTensor
+from ..errors import ValidationError
+from ._compare import compare
+from ._problem import Data, store
+
+_BFLOAT16_TOLERANCE = 2e-2  # it keeps 8 bits, so this is two or three units in the last place
+
+
+def real_values(tensor: BaseTensor, *, channel_axis: int = 0) -> Array:
+    """A copy of what a tensor's values stand for, as float64, complex128 or int64, to feed a reference.
+
+    `channel_axis` is NumPy's axis of per-channel scales.
+    """
+    if not isinstance(tensor, BaseTensor):
+        raise TypeError(f"real_values takes a tensor, not {type(tensor).__name__}")
+    spec, stored = tensor._spec, tensor._read()
+    if spec.data_type is DataType.BFLOAT16:
+        return (stored.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
+    if stored.dtype == np.uint64:  # int64 would wrap
+        return stored
+    axis, scales = range(stored.ndim)[channel_axis], len(spec.quantization.scale())
+    if scales > 1 and stored.shape[axis] != scales:
+        raise ValidationError(f"{tensor!r} has {scales} scales; pass the axis of that size as channel_axis")
+    return Data(spec.data_type, stored, quantization=spec.quantization, channel_axis=axis).real
+
+
+def assert_close(
+    actual: BaseTensor | ArrayLike,
+    expected: BaseTensor | ArrayLike,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> None:
+    """Raises an AssertionError that names the worst element, unless the shapes match and the values are
+    close.
+
+    The default tolerances follow the type of `actual`. For a quantized tensor, atol counts steps, and
+    `expected` holds real values, unless it is an array of the tensor's own dtype.
+    """
+    __tracebackhide__ = True
+    if not all(0 <= tolerance < np.inf for tolerance in (rtol, atol) if tolerance is not None):
+        raise ValidationError(f"rtol and atol must be finite and not negative, not {rtol} and {atol}")
+    wanted = real_values(expected) if isinstance(expected, BaseTensor) else np.atleast_1d(expected)
+    kind = actual._spec.data_type if isinstance(actual, BaseTensor) else None
+    if not isinstance(actual, BaseTensor):
+        found = np.atleast_1d(actual)
+    elif kind is DataType.BFLOAT16:
+        found = real_values(actual)
+        rtol, atol = (_BFLOAT16_TOLERANCE if tolerance is None else tolerance for tolerance in (rtol, atol))
+    else:
+        found = actual._read()
+        if kind in QUANTIZED and wanted.dtype.newbyteorder("=") != found.dtype:
+            if len(actual._spec.quantization.scale()) > 1:
+                raise ValidationError(f"{actual!r} has several scales; expect its stored values, as int8")
+            if np.isnan(wanted).any():
+                raise AssertionError("the expected values include NaN, which no quantized tensor holds")
+            wanted = store(wanted, actual._spec.data_type, actual._spec.quantization)
+    if problem := compare(found, wanted, quantized=kind in QUANTIZED, rtol=rtol, atol=atol).problem:
+        raise AssertionError(problem + " (stored values; atol counts steps)" * (kind in QUANTIZED))
