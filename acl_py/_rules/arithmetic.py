@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from .._call import Call
-from .._data_types import Array
+from .._data_types import STORAGE, Array
 from .._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from .._generated.options import ActivationLayerInfo, CPUInfo
 from .._operand import Operand
@@ -226,3 +228,24 @@ def add_mul_add(
     check_activation(call, "act_info", act_info)
     call.output(add_output, input1.shape, like=input1)
     call.output(final_output, input1.shape, like=input1)
+    if input1.is_quantized:
+        total = _reach(input1) + _reach(input2)
+        _check_steps(call, add_output, total)
+        _check_steps(call, final_output, total * _reach(bn_mul) + _reach(bn_add))
+
+
+def _reach(operand: Operand) -> float:
+    """The largest magnitude that a quantized tensor can stand for."""
+    limits, uniform = np.iinfo(STORAGE[operand.data_type]), operand.quantization.uniform()
+    return uniform.scale * max(limits.max - uniform.offset, uniform.offset - limits.min)
+
+
+def _check_steps(call: Call, output: Operand | None, reach: float) -> None:
+    """AddMulAdd narrows its results to 16 bits before it saturates them."""
+    if output is not None:
+        least = reach / 32000
+        call.require(
+            output.quantization.uniform().scale >= least,
+            output,
+            f"needs a scale of at least {least:.3g} for these inputs",
+        )

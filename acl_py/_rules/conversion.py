@@ -27,8 +27,13 @@ def cast(call: Call, input: Operand, output: Operand, policy: ConvertPolicy, shi
         call.require(
             not from_float and output.data_type not in _FLOATS, "shift", "is for integer types alone"
         )
-    if call.backend == "NE" and call.version < (21, 0) and from_float and output.spec.element_size == 1:
-        # To 8 bits, vectors are truncated but a row's tail is rounded.
+    # From a float to 8 bits, vectors are truncated but a row's tail is rounded. From signed bytes to F32,
+    # every
+    # vector is stored at the start of its row.
+    is_faulty = (from_float and output.spec.element_size == 1) or (
+        input.data_type is DataType.QASYMM8_SIGNED and output.data_type is DataType.F32
+    )
+    if call.backend == "NE" and call.version < (21, 0) and is_faulty:
         whole = call.temporary(shape=input.shape, data_type=DataType.S32)
         call.native(output=whole)
         call.layer("Cast", whole, output, ConvertPolicy.SATURATE)

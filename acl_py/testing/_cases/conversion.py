@@ -27,12 +27,17 @@ _CASTS = {
 }
 
 
-@case("Cast", "DepthConvertLayer", source=list(_CASTS))
-def cast(draw: Draw, source: str) -> Problem:
+@case(
+    "Cast",
+    "DepthConvertLayer",
+    pair=[f"{source} to {target}" for source in _CASTS for target in _CASTS[source].split()],
+)
+def cast(draw: Draw, pair: str) -> Problem:
     """Converts the stored values: a quantization plays no part. A float is truncated, and always
     saturates.
     """
-    target = draw.choice(_CASTS[source].split(), wild=[draw.choice([*_CASTS, "S8", "U32"])])
+    source, target = pair.split(" to ")
+    target = draw.choice([target], wild=[draw.choice([*_CASTS, "S8", "U32"])])
     draw.needs(draw.wild or "64" not in source + target or draw.version >= (24, 0), "no 64-bit casts")
     kinds = DataType[source], DataType[target]
     before, after = (STORAGE[kind] for kind in kinds)
