@@ -229,6 +229,7 @@ def add_mul_add(
     call.output(add_output, input1.shape, like=input1)
     call.output(final_output, input1.shape, like=input1)
     if input1.is_quantized:
+        call.unmanaged()  # its run() does not acquire the workspace
         total = _reach(input1) + _reach(input2)
         _check_steps(call, add_output, total)
         _check_steps(call, final_output, total * _reach(bn_mul) + _reach(bn_add))
