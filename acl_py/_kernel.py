@@ -56,9 +56,12 @@ class Kernel(Packed):
     def _query(self, signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> Any:
         index, arguments = resolve(signatures, args, kwargs)
         signature = signatures[index]
-        if not signature.name.endswith((".name", ".is_window_configured", ".is_parallelisable")):
+        if not signature.name.endswith((".name", ".is_parallelisable")):
             self._configured()
         return signature.result.decode(self._ask(signature.key, *arguments))
+
+    def is_window_configured(self) -> bool:
+        return self._plan is not None
 
     def window(self) -> Window:
         """The whole of the kernel's work."""

@@ -55,12 +55,13 @@ class ITensorPack:
 
 
 def pack_id(overload: Overload, parameter: int) -> int:
-    """Inputs come before the output, so an input's id is its position."""
-    return _DESTINATION if overload.configure.parameters[parameter].writes else _SOURCE + parameter
+    """Inputs come before the outputs, so an input's id is its position."""
+    writes = [one.writes for one in overload.configure.parameters]
+    return _DESTINATION + sum(writes[:parameter]) if writes[parameter] else _SOURCE + parameter
 
 
 def _id_name(id: int) -> str:
-    return "ACL_DST" if id == _DESTINATION else f"ACL_SRC_{id - _SOURCE}"
+    return f"ACL_DST_{id - _DESTINATION}" if id >= _DESTINATION else f"ACL_SRC_{id - _SOURCE}"
 
 
 def _essence(spec: Spec) -> Spec:

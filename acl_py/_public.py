@@ -1,5 +1,6 @@
 """The hand-written public names, for type checkers. At run time acl_py/_names.py loads them one by one."""
 
+from . import ops as ops
 from ._build_info import BuildInfo as BuildInfo
 from ._build_info import build_info as build_info
 from ._dimensions import Coordinates as Coordinates
@@ -25,6 +26,7 @@ from ._memory_manager import OffsetLifetimeManager as OffsetLifetimeManager
 from ._memory_manager import PoolManager as PoolManager
 from ._operator import ITensorPack as ITensorPack
 from ._operator import Operator as Operator
+from ._pipeline import Pipeline as Pipeline
 from ._scheduler import IScheduler as IScheduler
 from ._scheduler import Scheduler as Scheduler
 from ._tensor import ITensor as ITensor

@@ -19,7 +19,10 @@ from .parse_types import TemplateArguments, TypeReader, template_of
 _ROLES: dict[str, Role] = {"IFunction": "Layer", "IOperator": "Operator", "ICPPKernel": "Kernel"}
 _PREFIX = re.compile(r"(NE|CPP|CL|GC)(?=[A-Z])")
 # The base classes in acl_py provide these.
-_PROVIDED = {"run", "run_op", "run_nd", "prepare", "workspace", "window", "border_size"}
+_PROVIDED = {
+    *("run", "run_op", "run_nd", "prepare", "workspace", "workspace_dynamic"),
+    *("window", "is_window_configured", "border_size"),
+}
 
 
 def parse_api(

@@ -238,8 +238,9 @@ def test_an_import_that_ends_at_a_guard_page(python):
         bias = np.frombuffer(pages, np.float32, 5, mmap.PAGESIZE - 20)
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(bias.ctypes.data + 20), mmap.PAGESIZE, 0) == 0
         bias[:] = range(5)
-        tensors = [acl.Tensor.from_numpy(np.ones(shape, np.float32)) for shape in ((2, 3), (5, 3), (5,), (2,
-        5))] tensors[2].allocator().import_memory(bias)
+        shapes = (2, 3), (5, 3), (5,), (2, 5)
+        tensors = [acl.Tensor.from_numpy(np.ones(shape, np.float32)) for shape in shapes]
+        tensors[2].allocator().import_memory(bias)
         layer = acl.NEFullyConnectedLayer()
         layer.configure(*tensors)
         layer.run()

@@ -38,7 +38,8 @@ def spoil_tensor(data, source):
     stored, changes = data.stored, {}
     how = source.choice(["size", "size", "rank", "type", "layout"])
     if how == "size":
-        axis = source.randrange(stored.ndim)
+        channels_last = data.info().num_channels() > 1 and stored.dtype.kind != "c"
+        axis = source.randrange(stored.ndim - channels_last)
         size = source.choice(
             [1, max(stored.shape[axis] - 1, 1), stored.shape[axis] + 1, stored.shape[axis] * 2]
         )

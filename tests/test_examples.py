@@ -1,0 +1,49 @@
+"""The examples check their own results; the docs' code blocks must print what the docs show."""
+
+import contextlib
+import io
+import re
+from pathlib import Path
+
+import pytest
+
+import acl_py as acl
+
+ROOT = Path(__file__).parent.parent
+# These two have tests of their own.
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in ("resnet18", "memory_manager")]
+PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if "```python\n" in path.read_text()]
+BLOCK = re.compile(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", re.S)
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_example(path, python):
+    result = python(path)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout
+    if path.stem == "quickstart":
+        assert result.stdout.startswith(f"ACL {acl.build_info().version}, {acl.build_info().transport}\n")
+
+
+@pytest.mark.slow
+def test_a_shared_memory_manager_lowers_the_peak(python):
+    results = [python(ROOT / "examples/memory_manager.py", *flags) for flags in ([], ["--unmanaged"])]
+    assert not any(result.returncode for result in results), [result.stderr for result in results]
+    managed, unmanaged = (int(re.findall(r"(\d+) MiB", result.stdout)[0]) for result in results)
+    assert managed < unmanaged - 20  # each layer's im2col buffer is 3.5 MiB
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for code, shown in BLOCK.findall(page.read_text()):
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            try:
+                exec(compile(code, page.name, "exec"), namespace)
+            except acl.UnavailableError as reason:
+                if page.stem not in ("gpu", "kernels"):
+                    raise
+                pytest.skip(str(reason))
+        if shown:
+            assert printed.getvalue() == shown
