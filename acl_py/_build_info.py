@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 
 from . import _transport
@@ -13,6 +14,11 @@ class BuildInfo(NamedTuple):
     options: dict[str, str]  # those that ACL was built with
     backends: tuple[str, ...]
     transport: str  # "in-process" or "worker"
+
+
+def process_id() -> int:
+    """The process that runs ACL, for a profiler or a debugger: the worker, or this one."""
+    return getattr(_transport.current(), "pid", None) or os.getpid()
 
 
 def build_info() -> BuildInfo:

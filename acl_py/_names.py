@@ -17,7 +17,7 @@ except ModuleNotFoundError:
 
 # acl_py/_public.py repeats these for type checkers.
 _WRITTEN = {
-    "_build_info": "BuildInfo build_info",
+    "_build_info": "BuildInfo build_info process_id",
     "_dimensions": "Coordinates Strides TensorShape",
     "_gpu": " ".join(
         backend + name

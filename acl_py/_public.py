@@ -3,6 +3,7 @@
 from . import ops as ops
 from ._build_info import BuildInfo as BuildInfo
 from ._build_info import build_info as build_info
+from ._build_info import process_id as process_id
 from ._dimensions import Coordinates as Coordinates
 from ._dimensions import Strides as Strides
 from ._dimensions import TensorShape as TensorShape

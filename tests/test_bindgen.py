@@ -36,7 +36,9 @@ def test_the_manifest_has_not_drifted():
     if os.environ.get("ACL_ROOT") or not committed.exists():
         pytest.skip("only Debian's releases have a manifest")
     generated = Path(index.__file__).with_name("manifest.txt")
-    assert generated.read_text() == committed.read_text(), f"if the change is meant, copy {generated} to {committed}"
+    assert generated.read_text() == committed.read_text(), (
+        f"if the change is meant, copy {generated} to {committed}"
+    )
 
 
 def parse(folder, header):
@@ -81,7 +83,7 @@ def test_a_class_with_no_rule_runs_on_what_its_header_says(monkeypatch):
     monkeypatch.setattr("acl_py._rules.find", lambda *_: None)
     x, w, y = (acl.Tensor.from_numpy(np.ones(shape, np.float32)) for shape in ((2, 3), (4, 3), (2, 4)))
     layer = acl.NEFullyConnectedLayer()
-    with pytest.raises(acl.ValidationError, match="output .* init"):
+    with pytest.raises(acl.ValidationError, match="output .*init"):
         layer.configure(x, w, None, acl.Tensor())
     layer.configure(x, w, None, y)
     for total in (3, 6):

@@ -11,7 +11,6 @@ import pytest
 from helpers import IN_PROCESS, close, configured, convolution, correlate, noise
 
 import acl_py as acl
-from acl_py import _transport
 
 worker_only = pytest.mark.skipif(IN_PROCESS, reason="needs the worker")
 X, W = (
@@ -130,7 +129,7 @@ def test_a_killed_worker_is_an_error_and_everything_goes_on():
     acl.Scheduler.get().set_num_threads(3)
     layer, target = winograd(memory_manager=acl.MemoryManagerOnDemand.make_default())
     runs_right(layer, target)
-    os.kill(_transport.current().pid, signal.SIGKILL)
+    os.kill(acl.process_id(), signal.SIGKILL)
     with pytest.raises(acl.WorkerError, match="SIGKILL"):
         layer.run()
     runs_right(*winograd())
@@ -142,14 +141,14 @@ def test_a_killed_worker_is_an_error_and_everything_goes_on():
 def test_ctrl_c_interrupts_a_run():
     layer, target = winograd()
     layer.run()
-    worker = _transport.current()
-    os.kill(worker.pid, signal.SIGSTOP)  # makes the next run as long as it need be
+    worker = acl.process_id()
+    os.kill(worker, signal.SIGSTOP)  # makes the next run as long as it need be
     threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         layer.run()
     signal.signal(signal.SIGINT, previous)
-    assert not os.path.exists(f"/proc/{worker.pid}")
+    assert not os.path.exists(f"/proc/{worker}")
     runs_right(layer, target)
 
 
@@ -161,7 +160,7 @@ def test_the_worker_ends_with_its_parent_in_the_middle_of_a_run(python):
         a = acl.Tensor.from_numpy(np.ones((9000, 9000), np.float32))
         layer = acl.NEGEMM()
         layer.configure(a, a, None, acl.Tensor(), 1.0, 0.0)
-        print(acl._transport.current().pid, flush=True)
+        print(acl.process_id(), flush=True)
         signal.alarm(2)
         layer.run()
         """

@@ -11,8 +11,14 @@ import acl_py as acl
 
 ROOT = Path(__file__).parent.parent
 # These two have tests of their own.
-EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in ("resnet18", "memory_manager")]
-PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if "```python\n" in path.read_text()]
+EXAMPLES = [
+    path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in ("resnet18", "memory_manager")
+]
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    if "```python\n" in path.read_text()
+]
 BLOCK = re.compile(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", re.S)
 
 

@@ -7,7 +7,6 @@ import pytest
 from helpers import IN_PROCESS, configured, noise
 
 import acl_py as acl
-from acl_py import _transport
 
 CYCLES = int(os.environ.get("ACL_PY_CYCLES", 1000 if os.environ.get("ACL_PY_QUICK") else 10_000))
 LIMIT = (
@@ -17,9 +16,8 @@ A, B = noise(3, 5), noise(5, 7)
 
 
 def resident_bytes():
-    pids = [os.getpid()] + ([] if IN_PROCESS else [_transport.current().pid])
     total = 0
-    for pid in pids:
+    for pid in {os.getpid(), acl.process_id()}:
         with open(f"/proc/{pid}/statm") as file:
             total += int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE")
     return total
