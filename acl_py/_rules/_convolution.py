@@ -132,7 +132,9 @@ def declare(
     """Checks the types, the bias and the quantization, and declares an output of `shape`."""
     call.types(input, *floats(call), *QUANTIZED_8)
     if input.is_quantized:
-        call.types(weights, input.data_type, DataType.QASYMM8_SIGNED, DataType.QSYMM8_PER_CHANNEL)
+        # Older releases accept signed weights for an unsigned input too, but read them as unsigned.
+        signed = [DataType.QASYMM8_SIGNED] * (call.version >= (24, 11))
+        call.types(weights, input.data_type, *signed, DataType.QSYMM8_PER_CHANNEL)
     else:
         call.same_type(input, weights)
     if weights.data_type is DataType.QSYMM8_PER_CHANNEL:
@@ -143,6 +145,34 @@ def declare(
     call.output(output, shape, like=input, layout=input.layout)
     for operand in (input, weights, output):
         check_zero_point(call, operand)
+    if input.is_quantized:
+        gain, largest_sum = largest_gain(input, weights, output), weights.count // filters * 255**2
+        call.require(
+            gain < 1 or 2 * gain * largest_sum < 2**31,
+            output,
+            f"has so small a scale that the sums, times {gain:.3g}, could overflow 32 bits; use a larger one",
+        )
+
+
+def largest_gain(input: Operand, weights: Operand, output: Operand) -> float:
+    """The factor that takes sums of stored values to the output's steps."""
+    step = input.quantization.uniform().scale * max(weights.quantization.scale())
+    return step / output.quantization.uniform().scale
+
+
+def check_gemm_gain(call: Call, input: Operand, weights: Operand, output: Operand) -> None:
+    """20.08 refuses this too, but speaks of reinterpreting a tensor as 3D."""
+    if (
+        call.backend == "NE"
+        and call.version < (21, 0)
+        and input.is_quantized
+        and input.layout is DataLayout.NHWC
+    ):
+        call.require(
+            largest_gain(input, weights, output) <= 1,
+            output,
+            "needs a scale of at least the input's times the weights' on this release; raise it, or use NCHW",
+        )
 
 
 def check_filters(call: Call, input: Operand, weights: Operand, groups: int = 1) -> None:
@@ -176,6 +206,7 @@ def convolve(
     window = Window.of(input, kernel_of(weights), info, dilation).checked(call, input, info)
     filters = weights.dim("N")
     declare(call, input, weights, bias, output, window.output_shape(input, filters), filters)
+    check_gemm_gain(call, input, weights, output)
     return window
 
 

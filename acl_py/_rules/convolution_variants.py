@@ -13,7 +13,17 @@ from .._operand import Operand
 from .._values import QuantizationInfo
 from . import rule
 from ._common import check_image, floats
-from ._convolution import Axis, Window, activated, check_filters, crop, declare, kernel_of
+from ._convolution import (
+    Axis,
+    Window,
+    activated,
+    check_filters,
+    check_gemm_gain,
+    crop,
+    declare,
+    kernel_of,
+    largest_gain,
+)
 from .convolution import check_patches_fit, check_weights_info
 
 if TYPE_CHECKING:
@@ -70,11 +80,10 @@ def _below_unit_gain(call: Call, input: Operand, weights: Operand, output: Opera
     """20.08 cannot requantize by exactly 1. A millionth less gives the same 8 bits."""
     if call.version >= (21, 0) or not input.is_quantized:
         return output
-    scale, offset = output.quantization.uniform().scale, output.quantization.uniform().offset
-    step = input.quantization.uniform().scale * max(weights.quantization.scale())
-    if not math.isclose(step, scale, rel_tol=1e-6):
+    gain, old = largest_gain(input, weights, output), output.quantization.uniform()
+    if not math.isclose(gain, 1, rel_tol=1e-6):
         return output
-    return output.view(quantization=QuantizationInfo(step * (1 + 1e-6), offset))
+    return output.view(quantization=QuantizationInfo(old.scale * gain * (1 + 1e-6), old.offset))
 
 
 @rule("DeconvolutionLayer")
@@ -94,6 +103,7 @@ def deconvolution(
     for axis in window:
         axis.check_steps(call)
     declare(call, input, weights, bias, output, _spread_shape(input, window, filters), filters)
+    check_gemm_gain(call, input, weights, output)
     call.bakes(weights, bias)
     # ACL convolves the spread input, padded by kernel - 1 less the padding here, which must not go below 0.
     inner = Window(
@@ -142,6 +152,9 @@ def convolution_3d(
     declare(
         call, input, weights, biases, output, input.resized(C=filters, W=width, H=height, D=depth), filters
     )
+    if input.is_quantized:
+        gain = largest_gain(input, weights, output)
+        call.require(gain >= 2**-30, output, "has so large a scale that ACL cannot requantize to it")
     with activated(call, output, info.act_info) as fused:
         info = copy.copy(info)
         info.act_info = fused

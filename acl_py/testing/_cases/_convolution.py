@@ -113,6 +113,8 @@ class Tensors:
         terms: int | None = None,
     ) -> None:
         self._draw, self.x, kind, count = draw, x, TYPES[types][1], shape[filter_axis]
+        if types == "QASYMM8" and draw.wild and draw.flag():
+            kind = DataType.QASYMM8_SIGNED  # newer releases take this mix in some layers
         reach = 1 / math.sqrt(terms or math.prod(shape) / count)
         fields: dict[str, Any] = {"layout": x.layout, "channel_axis": filter_axis}
         if kind is DataType.QSYMM8_PER_CHANNEL:
@@ -123,7 +125,8 @@ class Tensors:
         else:
             self.weights = draw.tensor(shape, kind, -reach, reach, **fields)
         # Now and then the sums are requantized by this factor. One of 1 or more needs faint inputs.
-        self._gain = draw.choice([0] * 10 + [1, 2.7], wild=[1e-11]) if kind in QUANTIZED else 0
+        high = [1, 2.7] * (draw.wild or draw.version >= (21, 0) or x.layout is DataLayout.NCHW)
+        self._gain = draw.choice([0] * 10 + high, wild=[3e-10, 1e-11]) if kind in QUANTIZED else 0
         if self._gain >= 1:
             for data in (x, self.weights):
                 nudges = draw.numbers.integers(-1, 2, data.stored.shape)
@@ -149,7 +152,9 @@ class Tensors:
         real = in_layout(real, x.layout) if real.ndim == 4 else np.moveaxis(real, 1, -1)
         if x.data_type is DataType.F16:
             atol = max(atol or 0, 0.04)  # the sums are kept in F16 too
-        quantization = self._draw.quantization(x.data_type, self._draw.choice([4, 4, 2], wild=[0.002, 300]))
+        quantization = self._draw.quantization(
+            x.data_type, self._draw.choice([4, 4, 2], wild=[0.002, 1e-6, 300])
+        )
         if self._gain:
             step = x.quantization.uniform().scale * max(self.weights.quantization.scale())
             quantization = QuantizationInfo(step / self._gain, quantization.uniform().offset)
