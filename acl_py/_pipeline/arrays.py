@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data_types import Array
-from .._dimensions import as_integer
-from .._info import Spec
+from .._dimensions import MAX_RANK, as_integer
+from .._generated.enums import DataType
+from .._info import MAX_BYTES, Spec
 from .._tensor import BaseTensor, spec_of
 from .._values import QuantizationInfo
 from ..errors import ValidationError
 
 Scale = float | Sequence[float] | Array
 _NARROWER = {"f8": "float32", "c16": "complex64", "b1": "uint8"}
+FLOAT32 = Spec(data_type=DataType.F32)
 
 
 class QuantizedArray:
@@ -78,6 +80,13 @@ def quantization_of(shape: tuple[int, ...], dtype: Any, scale: Scale, zero_point
 
 def unpack(data: Any) -> tuple[Array, Spec]:
     """The stored values, not copied, and the type of their elements as a Spec with no shape."""
+    if (
+        type(data) is np.ndarray
+        and data.dtype == np.float32
+        and 0 < data.nbytes <= MAX_BYTES
+        and data.ndim <= MAX_RANK
+    ):
+        return data, FLOAT32  # the usual case, quickly
     if isinstance(data, BaseTensor):
         return data._read(), Spec((), data._spec.data_type, data._spec.channels)._replace(
             quantization=data._spec.quantization
@@ -93,7 +102,8 @@ def unpack(data: Any) -> tuple[Array, Spec]:
         raise TypeError(f"expected an array of numbers, not {type(data).__name__} of {array.dtype}")
     if narrower := _NARROWER.get(array.dtype.str[1:]):
         raise ValidationError(f"ACL does not compute in {array.dtype}; use array.astype(np.{narrower})")
-    return array, spec_of(array, None, None)._replace(shape=())
+    element = spec_of(array, None, None)._replace(shape=())
+    return array, FLOAT32 if element == FLOAT32 else element
 
 
 def pack(array: Array, element: Spec) -> Array | QuantizedArray:

@@ -17,7 +17,7 @@ from .._data_types import Array
 from .._info import Spec
 from .._tensor import BaseTensor
 from ..errors import ValidationError
-from .arrays import QuantizedArray, describe, map_nested, unpack
+from .arrays import FLOAT32, QuantizedArray, describe, map_nested, unpack
 from .executable import Executable
 from .graph import Trace
 from .value import Value, check_trace, stored
@@ -92,7 +92,7 @@ def _has_several_scales(item: Any) -> bool:
 def _unpack(item: Any, found: list[Any], title: str) -> tuple[Array, Spec]:
     """A number takes the type of the arrays beside it."""
     try:
-        if not isinstance(item, numbers.Number):
+        if type(item) is np.ndarray or not isinstance(item, numbers.Number):
             return unpack(item)
         dtype = np.dtype(next((one.dtype for one in found if _is_data(one) and hasattr(one, "dtype")), "f4"))
         if not isinstance(item, numbers.Real):
@@ -148,7 +148,10 @@ def _run(function: Callable[..., Any], marked: Any, found: list[Any]) -> Any:
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise TypeError(f"{name} takes arrays, numbers, and tuples or lists of them: {error}") from None
     # Each thread has its own, so that none waits for another.
-    key = (function, threading.get_ident(), options, *[(array.shape, element) for array, element in examples])
+    forms = [
+        (array.shape, element is FLOAT32 or element) for array, element in examples
+    ]  # a Spec is slow to hash
+    key = (function, threading.get_ident(), options, *forms)
     entry = _cache.pop(key, None)
     if entry is None:
         trace = Trace(None, eager=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -58,11 +59,19 @@ class Pipeline(Executable):
         """Runs the layers. The results are the caller's own arrays."""
         shape, dtype, source, copy_result = self._direct
         if type(x) is ndarray and x.dtype is dtype and x.shape == shape and not others:
-            with self._lock:
+            lock = self._lock
+            try:  # `with` would add a tenth to a small pipeline's time
+                lock.acquire()
                 source[...] = x
                 if outcome := self._go():
                     self._recover(outcome)
-                return copy_result()
+                result = copy_result()
+            except BaseException:
+                with contextlib.suppress(RuntimeError):  # Ctrl-C came while waiting for it
+                    lock.release()
+                raise
+            lock.release()
+            return result
         return self._run(self._checked(() if x is _ABSENT else (x, *others)))
 
     def _checked(self, inputs: tuple[Any, ...]) -> list[Array]:

@@ -21,7 +21,7 @@ from .._layer import Configurable
 from .._tensor import BaseTensor, OwningTensor
 from .._values import QuantizationInfo
 from ..errors import StateError
-from .arrays import describe, map_nested
+from .arrays import FLOAT32, describe, map_nested
 from .graph import Node, Trace, View, layer_class
 
 
@@ -143,7 +143,7 @@ def as_real(x: Value) -> Value:
     source = x._source
     if isinstance(source, np.ndarray):
         source = source.astype(x.dtype)[..., None].view(np.float32)
-    return Value(x._trace, source, Spec(data_type=DataType.F32), (*x.shape, 2), (*x._order, x.ndim))
+    return Value(x._trace, source, FLOAT32, (*x.shape, 2), (*x._order, x.ndim))
 
 
 def as_complex(x: Value) -> Value:

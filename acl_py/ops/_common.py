@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._dimensions import as_integer
-from .._generated.enums import DataType
-from .._info import Spec
-from .._pipeline.arrays import Scale, quantization_of
+from .._pipeline.arrays import FLOAT32, Scale, quantization_of
 from .._pipeline.value import OUT, Result, Value, compute, inverse, permuted, reshaped, stored
 from ..errors import ValidationError
 
@@ -59,7 +57,7 @@ def axis_of(axis: int, rank: int, name: str = "axis") -> int:
 
 def constant(beside: Value, values: Any) -> Value:
     array = np.asarray(values, np.float32)
-    return stored(beside._trace, array, Spec((), DataType.F32), array.shape)
+    return stored(beside._trace, array, FLOAT32, array.shape)
 
 
 def result_for(x: Value, scale: Scale | None, zero_point: int) -> Result:

@@ -95,9 +95,11 @@ def pad(input: Data, pad: Sequence[int], mode: str = "constant", value: float | 
 
 
 def pad_axis(x: Value, axis: int, before: int, after: int, mode: str = "constant", value: float = 0) -> Value:
-    size = x.shape[axis] + min(before, 0) + min(after, 0)
-    require(size > 0, f"pad crops away all of axis {axis}")
-    x, before, after = sliced(x, axis, max(-before, 0), size), max(before, 0), max(after, 0)
+    size = x.shape[axis]
+    if before < 0 or after < 0:
+        require(size + before + after > 0, f"pad crops away all of axis {axis}")
+        x = pad_axis(x, axis, max(before, 0), max(after, 0), mode, value)
+        return sliced(x, axis, max(-before, 0), size + before + after)
     if not before and not after:
         return x
     if mode == "constant":
