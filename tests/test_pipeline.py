@@ -1,5 +1,4 @@
 import collections
-import gc
 import json
 import re
 import sys
@@ -51,7 +50,7 @@ def test_folds_fuses_and_transposes_only_at_the_edge():
     pipe = acl.Pipeline(net, np.zeros_like(X))
     close(pipe(X), net_in_numpy(X))
     names = layers(pipe)
-    assert names[:2] == ["Permute", "ConvolutionLayer"]
+    assert names[:2] == ["Transpose", "ConvolutionLayer"]
     assert not {"Permute", "Transpose", "BatchNormalizationLayer"} & set(names[1:])
     if acl.build_info().version != "20.08":  # where a rule may take a fused activation apart again
         assert "ActivationLayer" not in names
@@ -152,11 +151,13 @@ def test_weights_are_copied_when_they_are_used_and_results_are_the_callers():
 def test_keeps_one_copy_of_shared_weights_and_not_the_callers():
     weight = M.copy()
     pipe = acl.Pipeline(lambda x, w=weight: ops.linear(ops.linear(x, w), w), ROWS)
-    alive = weakref.ref(weight)
+    pipe(ROWS)
+    (copy,) = {weakref.ref(node.arguments["weights"]) for node in pipe._nodes}
+    original = weakref.ref(weight)
     del weight
-    gc.collect()
-    assert alive() is None
-    assert len({node.arguments["weights"] for node in pipe._nodes}) == 1
+    assert original() is None and copy() is not None
+    del pipe
+    assert copy() is None
 
 
 def test_weights_may_be_inputs_or_be_computed():
@@ -257,7 +258,7 @@ def test_profile(tmp_path):
     assert convolution.inputs[:2] == ((2, 6, 5, 16), (16, 3, 3, 16)) and convolution.outputs == (
         (2, 6, 5, 16),
     )
-    assert "conv2d at test_pipeline.py" in convolution.op
+    assert "conv2d+batch_norm+relu at test_pipeline.py" in convolution.op
     assert sum(one.share for one in profile.layers) == pytest.approx(1)
     assert "#" * 20 in str(profile) and ("emulated" in str(profile)) == _launch.is_emulated()
     assert "&lt;b&gt;net" in profile._repr_html_() and "<b>" not in profile._repr_html_()

@@ -42,7 +42,7 @@ def fuse(nodes: list[Node], outputs: Iterable[OwningTensor]) -> None:
 def _merged(first: Node, second: Node, **changes: object) -> Node:
     output = View(second.arguments["output"]._root, first.arguments["output"]._spec)
     node = first.replaced(output=output, **changes)
-    node.title = f"{second.title.partition(' at ')[0]} of {first.title}"
+    node.title = first.title.replace(" at ", f"+{second.title.partition(' at ')[0]} at ", 1)
     return node
 
 

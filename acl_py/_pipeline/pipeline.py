@@ -94,7 +94,8 @@ class Pipeline(Executable):
 
         runs = as_integer(runs, 1, 2**31, "runs")
         with self._lock:
-            self._prepare()
+            if self._bound_at != self._changes:  # it has not run yet
+                self._perform(self._run_once)
             timings = [self._perform(Program.run_timed) for _ in range(runs)]
             return Profile(self._name, self._configured(), timings, self._tuned)
 

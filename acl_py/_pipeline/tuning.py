@@ -99,10 +99,9 @@ def _random_like(tensor: BaseTensor) -> BaseTensor:
 def _time(node: Node, runs: int, limit: float) -> tuple[float, Array]:
     output, layer = node.arguments["output"], node.configured()
     output._write(np.zeros(*output._spec.numpy_form()))
-    layer.prepare()
+    layer.run()  # reshapes the weights, and on a GPU compiles the kernels
     times: list[float] = []
-    # The first run pays for cold caches, so it never counts alone unless it is far behind.
-    while len(times) <= runs and (not times or min(times) < limit * (2 if len(times) == 1 else 1)):
+    while not times or (len(times) < runs and min(times) < limit):
         times.append(sum(layer._perform(Program.run_timed)))
     return min(times), output._read()
 

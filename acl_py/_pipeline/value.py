@@ -56,6 +56,15 @@ class Value:
     def dtype(self) -> np.dtype[Any]:
         return self._element.numpy_form()[1]
 
+    @property
+    def scale(self) -> float:
+        """As a QuantizedArray has; 0 for other values."""
+        return self._element.quantization.uniform().scale
+
+    @property
+    def zero_point(self) -> int:
+        return self._element.quantization.uniform().offset
+
     def reshape(self, *shape: Any) -> Any:
         return _operator("reshape")(self, shape[0] if len(shape) == 1 else shape)
 
@@ -182,16 +191,9 @@ def _in_order(x: Value) -> OwningTensor:
 
 
 def _move_axes(x: Value, axes: tuple[int, ...]) -> OwningTensor:
-    if x.ndim == 2:
+    if axes in ((1, 0), (0, 2, 1)):  # as between NCHW and NHWC; this kernel moves whole tiles
         return _in_order(compute("Transpose", x, OUT))
-    if x.ndim <= 4:
-        return _in_order(compute("Permute", x, OUT, [x.ndim - 1 - axis for axis in reversed(axes)]))
-    # ACL permutes at most four axes, so bring one more into place at a time.
-    first = next(position for position, axis in enumerate(axes) if axis != position)
-    step = (*range(first), axes[first], *(axis for axis in range(first, x.ndim) if axis != axes[first]))
-    moved = permuted(x, step)
-    moved = stored(x._trace, _in_order(moved), x._element, moved.shape)
-    return _in_order(permuted(moved, [step.index(axis) for axis in axes]))
+    return _in_order(compute("Permute", x, OUT, [x.ndim - 1 - axis for axis in reversed(axes)]))
 
 
 def tensor_of(x: Value, layout: DataLayout = DataLayout.NCHW) -> BaseTensor:

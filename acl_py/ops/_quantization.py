@@ -46,7 +46,7 @@ def weight_and_bias(x: Value, weight: Value, bias: Value | None) -> tuple[Value,
     require(is_quantized(x) == is_quantized(weight), "input and weight must both be quantized, or neither")
     if not is_quantized(x):
         return weight, bias
-    scales, offset = weight._element.quantization.scale(), weight._element.quantization.uniform().offset
+    scales, offset = weight._element.quantization.scale(), weight.zero_point
     if weight.dtype != x.dtype and len(scales) == 1:
         require(
             weight.dtype == np.int8 and not offset, f"weight must be {x.dtype}, or int8 with zero_point 0"
@@ -55,6 +55,6 @@ def weight_and_bias(x: Value, weight: Value, bias: Value | None) -> tuple[Value,
     if bias is None or bias.dtype == np.int32:
         return weight, bias
     require(bias.dtype == np.float32, "bias must be float32, or int32 in units of input.scale * weight.scale")
-    steps = bias / constant(x, scales) / x._element.quantization.uniform().scale
+    steps = bias / constant(x, scales) / x.scale
     whole = compute("RoundLayer", steps, OUT)
     return weight, compute("Cast", whole, Result(data_type=DataType.S32), ConvertPolicy.SATURATE)

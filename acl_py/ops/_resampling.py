@@ -71,7 +71,7 @@ def max_pool2d(
     if windows.gaps == (1, 1):
         return restore(windows.pool(x, PoolingType.MAX, exclude_padding=True))
     # ACL's pools do not dilate.
-    lowest = -256 * x._element.quantization.uniform().scale if is_quantized(x) else -math.inf
+    lowest = -256 * x.scale if is_quantized(x) else -math.inf
     for axis in (0, 1):
         x = pad_axis(x, 1 + axis, *windows.sides[axis], value=lowest)
         starts = range(0, windows.kernel[axis] * windows.gaps[axis], windows.gaps[axis])
