@@ -121,6 +121,13 @@ MISTAKES = [
     ("not finite", lambda: cropped([0, 0, np.nan, 1])),
     ("holds 1", lambda: cropped([0, 0, 1, 1], 1)),
     ("holds 4", lambda: ("CPPTopKV", APART, np.uint32([0, 1, 4]), OUT, 1)),
+    (
+        "holds NaN",
+        lambda: (
+            *("NEGenerateProposalsLayer", np.float32([1, np.nan]), zeros(4, 1, 2), APART[:1], OUT, OUT, OUT),
+            acl.GenerateProposalsInfo(9, 9, 1, 1, 1),
+        ),
+    ),
     ("min_sizes", lambda: ("NEPriorBoxLayer", MAPS, MAPS, OUT, acl.PriorBoxLayerInfo())),
     ("variances", lambda: ("NEPriorBoxLayer", MAPS, MAPS, OUT, acl.PriorBoxLayerInfo([1], [], 0.5))),
     ("must have the shape", lambda: ("CPPNonMaximumSuppression", APART, zeros(9), OUT, 2, 0, 0.5)),

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+from helpers import OLD_ACL
 from one_layer import OUT, quantized, run, zeros
 
 import acl_py as acl
-
-OLD = acl.build_info().version.startswith("20.")
 
 
 def numbered(*shape, dtype=np.float32):
@@ -37,7 +36,7 @@ RESULTS = {
         numbered(1, 3)[[0, 0]],
     ),
     "reverse a trailing 1": (
-        ("NEReverse", numbered(1, 3), OUT, np.int32([1 if OLD else -1])),
+        ("NEReverse", numbered(1, 3), OUT, np.int32([1 if OLD_ACL else -1])),
         numbered(1, 3),
     ),
     "permute by a short vector": (("CPPPermute", X4, OUT, (1, 0)), X4.swapaxes(2, 3)),
@@ -53,13 +52,17 @@ RESULTS = {
         ("NEChannelShuffleLayer", numbered(98, 1, 2), OUT, 2),
         numbered(2, 49, 1, 2).swapaxes(0, 1).reshape(98, 1, 2),
     ),
+    "shuffle groups of 47": (
+        ("NEChannelShuffleLayer", numbered(94, 1, 2), OUT, 2),
+        numbered(2, 47, 1, 2).swapaxes(0, 1).reshape(94, 1, 2),
+    ),
     "mirror integers": (
         ("NEPadLayer", WHOLE, OUT, ((0, 0), (0, 0), (1, 2)), 0, acl.PaddingMode.REFLECT),
         np.pad(WHOLE, [(0, 0), (1, 2), (0, 0), (0, 0)], "reflect"),
     ),
     "pad a space": (
-        ("NESpaceToBatchLayer", numbered(1, 1, 1, 2) + 1, 2, 1, acl.Size2D(1, 0), acl.Size2D(1, 0), OUT),
-        np.float32([0, 2, 1, 0]).reshape(2, 1, 1, 2),
+        ("NESpaceToBatchLayer", numbered(1, 1, 1, 2) + 1, 2, 1, acl.Size2D(3, 0), acl.Size2D(1, 1), OUT),
+        np.float32([[0, 0, 2], [0, 0, 0], [0, 1, 0], [0, 0, 0]]).reshape(2, 1, 2, 3),
     ),
 }
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from .._call import Call
 from .._data_types import Array
 from .._generated.enums import DataType
@@ -60,7 +62,10 @@ def channel_shuffle(call: Call, input: Operand, output: Operand, groups: int) ->
     size = _divided(call, input, "a number of channels", input.dim("C"), groups)
     _declare(call, output, input.shape, input)
     # ACL divides by multiplying with a reciprocal, and 49 * (1 / 49) is less than 1.
-    if 1 in (size, groups) or any(group * size * (1 / size) < group for group in range(groups)):
+    # Older releases do it in single precision, which fails for 41 and 47 too.
+    starts = np.arange(groups, dtype=np.float32 if call.version < (24, 2) else np.float64)
+    reciprocal = starts.dtype.type(1) / starts.dtype.type(size)
+    if 1 in (size, groups) or (starts * size * reciprocal < starts).any():
         inner, _, outer = around(input.shape, layout_axis(input.layout, "C"))
         before, after = (inner, size, groups, outer), (inner, groups, size, outer)
         call.layer("Permute", input.view(shape=before), output.view(shape=after), (0, 2, 1, 3))

@@ -119,6 +119,8 @@ def proposals(
         BoundingBoxTransformInfo(width, height, 1),
     )
     if 0 < (most := info.pre_nms_topN()) < total:
+        # A score that is passed over would leave an unused row among the best.
+        call.check_values(scores, lambda values: None if (values > -math.inf).all() else "holds NaN or -inf")
         best = scratch(call, most), scratch(call, 4, most), scratch(call, most)
         call.layer(_SUPPRESS, ranks, boxes, None, *best, info=BoxNMSLimitInfo(-math.inf, math.inf, most))
         ranks, boxes = best[0].view(shape=(1, most)), best[1]

@@ -11,6 +11,8 @@ from .._operand import Operand
 from . import rule
 from ._moving import KERNEL_ELEMENT_SIZES, KERNEL_RANK, Stage, as_words, carried, in_stages, padded
 
+_RESHAPED = ("U8", "S8", "QASYMM8", "QASYMM8_SIGNED", "U16", "S16", "F16", "U32", "S32", "F32")
+
 
 @rule("Copy", channels=True)
 def copy(call: Call, input: Operand, output: Operand) -> None:
@@ -34,12 +36,7 @@ def flatten(call: Call, input: Operand, output: Operand) -> None:
 
 def _is_exotic(operand: Operand) -> bool:
     """ACL's reshape goes by the data type, and knows only the common ones."""
-    spec = operand.spec
-    return (
-        spec.channels > 1
-        or spec.element_size > 4
-        or spec.data_type.name in ("BFLOAT16", "QSYMM16", "QASYMM16")
-    )
+    return operand.spec.channels > 1 or operand.data_type.name not in _RESHAPED
 
 
 @rule("Transpose", channels=True)

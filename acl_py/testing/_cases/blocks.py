@@ -59,7 +59,7 @@ def depth_to_space(draw: Draw, data_type: DataType, layout: DataLayout) -> Probl
 
 @case("ChannelShuffleLayer", data_type=_TYPES, layout=LAYOUTS)
 def channel_shuffle(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
-    groups, size = draw.choice([2, 3, 4, 1]), draw.choice([2, 5, 49, draw.width()])
+    groups, size = draw.choice([2, 3, 4, 1]), draw.choice([2, 47, 49, draw.width()])
     x, nchw = _image(
         draw, (draw.integer(1, 2), groups * size, draw.integer(1, 3), draw.integer(1, 5)), data_type, layout
     )

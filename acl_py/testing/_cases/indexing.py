@@ -55,7 +55,7 @@ def scatter(draw: Draw, data_type: DataType, function: str) -> Problem:
     indices = draw.tensor((*batch, length), DataType.S32, 0, 3)
     indices.stored[...] = indices.stored % (np.array(shape[:length]) + 1) - draw.choice([0, 0, 0, 1])
     updates = draw.tensor((*batch, *shape[length:]), data_type)
-    from_zero = draw.flag()
+    from_zero = function == "Add" and draw.flag()  # ScatterInfo allows no other
     result = np.zeros_like(src.stored) if from_zero else src.stored.copy()
     with np.errstate(over="ignore"):  # integers wrap
         for place in np.ndindex(*batch):
