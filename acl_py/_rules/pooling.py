@@ -6,8 +6,8 @@ import copy
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._call import Call
-from .._generated.enums import DataLayout, DataType, DimensionRoundingType, PoolingType
-from .._generated.options import PoolingLayerInfo
+from .._generated.enums import ActivationFunction, DataLayout, DataType, DimensionRoundingType, PoolingType
+from .._generated.options import ActivationLayerInfo, PoolingLayerInfo
 from .._operand import Operand
 from . import rule
 from ._common import QUANTIZED_8, check_image, floats
@@ -90,7 +90,8 @@ def pooling(
     call.output(indices, shape, like=input, types=[DataType.U32], layout=input.layout)
     padded = any(sweep.before or sweep.after for sweep in sweeps.values())
     overhangs = any(sweep.overhang(input.dim(letter)) for letter, sweep in sweeps.items())
-    if indices is not None and not getattr(info, "use_kernel_indices", False):
+    by_window = indices is not None and getattr(info, "use_kernel_indices", False)
+    if indices is not None and not by_window:
         call.require(
             not (padded or overhangs),
             indices,
@@ -107,6 +108,9 @@ def pooling(
     if is_nchw and input.is_quantized:
         inexact |= across.size == down.size in (2, 3) and across.stride > 2  # most columns are skipped
         inexact |= is_old and input.data_type is DataType.QASYMM8_SIGNED and info.pool_type is PoolingType.AVG
+    if input.data_type is DataType.F16 and not is_nchw and info.pool_type is PoolingType.MAX:
+        inexact |= by_window  # only F32 has that kernel
+        inexact |= padded and across[:2] == down[:2] == (2, 1)  # this kernel pads with 0
     with in_f32(call, input, output, inexact) as (source, result):
         if is_old and is_nchw and overhangs:  # the last window would run into the next row
             _pool_as_nhwc(call, source, result, info)
@@ -129,11 +133,12 @@ def _pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLaye
 def _is_inexact(input: Operand, output: Operand, kind: PoolingType, terms: int, counts_padding: bool) -> bool:
     if requantizes(input, output):
         return True  # ACL is two or more steps off
+    if kind is PoolingType.L2:
+        return True  # there is no quantized kernel, and that for F16 gives NaN for zeros
     if kind is PoolingType.MAX:
         return False
-    if input.is_quantized:
-        return kind is PoolingType.L2 or counts_padding  # padding is taken as a stored 0, not a real one
-    return is_long_f16_sum(input, terms)
+    # Padding is taken as a stored 0, not a real one.
+    return counts_padding if input.is_quantized else is_long_f16_sum(input, terms)
 
 
 @rule("Pooling3dLayer")
@@ -151,7 +156,14 @@ def pooling_3d(call: Call, input: Operand, output: Operand, info: Pooling3dLayer
     call.output(output, _pooled_shape(call, input, sweeps), like=input, layout=input.layout)
     inexact = _is_inexact(input, output, info.pool_type, width * height * depth, not info.exclude_padding)
     with in_f32(call, input, output, call.backend == "NE" and inexact) as (source, result):
-        call.native(input=source, output=result)
+        if call.backend == "NE" and info.pool_type is PoolingType.L2:  # ACL's gives NaN for a window of zeros
+            squares, info = call.temporary(source), copy.copy(info)
+            info.pool_type = PoolingType.AVG
+            call.layer("ActivationLayer", source, squares, ActivationLayerInfo(ActivationFunction.SQUARE))
+            call.native(input=squares, output=result, info=info)
+            call.layer("ActivationLayer", result, None, ActivationLayerInfo(ActivationFunction.SQRT))
+        else:
+            call.native(input=source, output=result)
 
 
 @rule("MaxUnpoolingLayer")

@@ -44,7 +44,8 @@ def output_quantization(draw: Draw, x: Data, reach: float = 4.0) -> Quantization
 @case("SoftmaxLayer", "LogSoftmaxLayer", data_type=FLOATS + QUANTIZED_8)
 def softmax(draw: Draw, data_type: DataType) -> Problem:
     is_log = draw.family == "LogSoftmaxLayer"
-    shape, axis, numpy_axis = shape_and_axis(draw)
+    # CL's axis was unsigned at first.
+    shape, axis, numpy_axis = shape_and_axis(draw, negative=draw.backend != "CL" or draw.version >= (20, 11))
     x = draw.tensor(shape, data_type, quantization=draw.quantization(data_type, draw.choice([1, 4, 25])))
     beta = draw.choice([1.0, 1.0, 0.5, 2.0], wild=[0.0, -1.0, 30.0])
     scaled = beta * x.real
