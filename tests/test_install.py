@@ -113,6 +113,9 @@ class TestWheelFromTheSdist:
     def test_it_works(self, python, tmp_path):
         assert_works(python, tmp_path)
 
+    def test_the_command_is_installed(self, python, tmp_path):
+        assert "24.11" in succeed(python.with_name("acl-py"), "info", cwd=tmp_path)
+
     def test_without_qemu_the_message_names_the_package(self, python, tmp_path):
         done = attempt(python, "-c", USER_SCRIPT, cwd=tmp_path, PATH=tmp_path, ACL_PY_CPU="cortex-a53")
         assert "UnavailableError" in done.stderr
