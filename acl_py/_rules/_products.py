@@ -9,6 +9,7 @@ from .._call import Call
 from .._dimensions import without_trailing_ones
 from .._generated.options import ActivationLayerInfo, GEMMInfo
 from .._operand import Operand
+from ._convolution import largest_gain
 
 _CLAMPS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
 _KEPT_FLAGS = ("fp_mixed_precision", "fast_math", "pretranspose_B", "accumulate", "use_fp32_acc")
@@ -87,6 +88,18 @@ def check_quantized_activation(call: Call, name: str, input: Operand, info: Acti
         name,
         f"can fuse only {', '.join(_CLAMPS)} for quantized tensors; add an activation layer instead",
     )
+
+
+def check_gain(call: Call, left: Operand, right: Operand, output: Operand, terms: int) -> None:
+    """ACL scales quantized sums of this many products in 32 bits, which wrap around."""
+    if left.is_quantized:
+        gain = largest_gain(left, right, output)
+        fits = 2**-30 <= gain < 1 or 1 <= gain < 2**30 / (terms * 255**2)
+        call.require(
+            fits,
+            output,
+            f"needs the sums times {gain:.3g}, beyond 32-bit arithmetic; fit its scale to the results",
+        )
 
 
 def activate(call: Call, output: Operand, info: ActivationLayerInfo) -> None:

@@ -12,7 +12,14 @@ from .._generated.options import ActivationLayerInfo, FullyConnectedLayerInfo
 from .._operand import Operand
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_activation, floats
-from ._products import activate, as_rows, check_plain_weights, check_quantized_activation, is_clamp
+from ._products import (
+    activate,
+    as_rows,
+    check_gain,
+    check_plain_weights,
+    check_quantized_activation,
+    is_clamp,
+)
 
 _LAYOUTS = (DataLayout.NCHW, DataLayout.NHWC)
 
@@ -56,6 +63,7 @@ def fully_connected(
         f"must have {features} values in its first dimension or its first three, to match {weights}",
     )
     call.output(output, (units, *input.shape[3 if images else 1 :]), like=input)
+    check_gain(call, input, weights, output, features)
 
     # ACL guesses from the output's shape whether it has images, so it sees them only to reorder the weights.
     samples, reorders = input.view(shape=(features, input.count // features)), False

@@ -15,6 +15,7 @@ from ._products import (
     activate,
     as_rows,
     batch_shape,
+    check_gain,
     check_quantized_activation,
     flag,
     is_clamp,
@@ -112,6 +113,7 @@ def matmul(
     call.require(batch_shape(lhs) == batch_shape(rhs), rhs, f"must have the batch dimensions of {lhs}")
     is_vector = lhs.rank == 1 and not info.adj_lhs()
     call.output(dst, (columns,) if is_vector else (columns, rows, *lhs.shape[2:]), like=lhs)
+    check_gain(call, lhs, rhs, dst, inner)
     # NEMatMul drops an activation that its kernels cannot fuse.
     fused = lhs.is_quantized or (is_clamp(activation) and not activation.b())
     batches = math.prod(lhs.shape[2:])

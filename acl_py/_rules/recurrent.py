@@ -1,18 +1,22 @@
-"""Recurrent layers. Each run is one step in time."""
+"""The plain recurrent layer. Each run is one step in time."""
 
 from __future__ import annotations
 
 from .._call import Call
-from .._generated.enums import DataLayout
+from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo
 from .._operand import Operand
 from . import rule
 from ._common import check_activation, floats
 
 
-def _check_cell_activation(call: Call, info: ActivationLayerInfo) -> None:
+def check_cell_activation(call: Call, input: Operand, info: ActivationLayerInfo) -> None:
     call.require(info.enabled(), "info", "is disabled; pass a function such as TANH with a=1, b=1")
     check_activation(call, "info", info)
+    if call.backend == "NE" and (call.version < (21, 0) or input.data_type is DataType.F16):
+        call.require(
+            info.activation().name != "SOFT_RELU", "info", "is SOFT_RELU, which would overflow; use RELU"
+        )
 
 
 @rule("RNNLayer")
@@ -29,7 +33,7 @@ def rnn(
     call.types(input, *floats(call))
     call.same_type(input, weights, recurrent, bias, hidden)
     call.max_rank(2, input)
-    _check_cell_activation(call, info)
+    check_cell_activation(call, input, info)
     units = weights.dim(1)
     call.shape(weights, (input.dim(0), units))
     call.shape(recurrent, (units, units))

@@ -38,7 +38,8 @@ def factor(draw: Draw, shape: tuple[int, ...], data_type: DataType, **fields: An
 def expect_sums(draw: Draw, real: Array, like: Data, terms: int) -> Data:
     """The result of dot products with this many terms."""
     if like.data_type in QUANTIZED:
-        return expect(real, like, quantization=draw.quantization(like.data_type, 12 * math.sqrt(terms)))
+        reach = draw.choice([12 * math.sqrt(terms)] * 3, wild=[1, 0.1, 0.02, 1e-4, 1e6, 1e12])
+        return expect(real, like, quantization=draw.quantization(like.data_type, reach))
     # ACL rounds each partial sum to F16.
     return expect(real, like, atol=0.01 + 0.001 * terms if like.data_type is DataType.F16 else None)
 

@@ -1,4 +1,4 @@
-"""Recurrent layers."""
+"""The plain recurrent layer."""
 
 from __future__ import annotations
 
