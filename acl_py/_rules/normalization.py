@@ -5,7 +5,13 @@ from __future__ import annotations
 import math
 
 from .._call import Call
-from .._generated.enums import ConvertPolicy, DataLayout, FuseBatchNormalizationType, ReductionOperation
+from .._generated.enums import (
+    ConvertPolicy,
+    DataLayout,
+    DataType,
+    FuseBatchNormalizationType,
+    ReductionOperation,
+)
 from .._generated.options import ActivationLayerInfo, NormalizationLayerInfo
 from .._operand import Operand
 from . import rule
@@ -111,7 +117,9 @@ def batch_normalization(
     check_activation(call, "activation", activation)
     output = output or call.overwrite(input, "output")
     call.output(output, input.shape, like=input, layout=input.layout)
-    call.allow_in_place()
+    # The SVE kernel for F16 moves on by half a vector, so in place it would normalize most values twice.
+    if call.backend != "NE" or input.data_type is DataType.F32 or input.layout is DataLayout.NCHW:
+        call.allow_in_place()
     if activation.enabled() and activation.activation().name not in _FUSED_ACTIVATIONS:
         call.native(activation=ActivationLayerInfo())
         call.layer("ActivationLayer", output, None, activation)
