@@ -94,14 +94,17 @@ def _is_cpu_function(layer: type[Configurable]) -> bool:
 _registered: dict[str, list[tuple[Callable[..., Problem], dict[str, Sequence[Any]]]]] = {}
 
 
-def case(*families: str, **variants: Sequence[Any]) -> Callable[[_Function], _Function]:
-    """Registers `function(draw, **variant)` for classes named without their prefix, with each mix of
-    `variants`.
+def case(
+    *families: str, backend: str = "", **variants: Sequence[Any]
+) -> Callable[[_Function], _Function]:
+    """Registers `function(draw, **variant)` for classes named without their prefix, with each mix of `variants`.
+
+    With `backend`, it is for that back end's classes alone.
     """
 
     def register(function: _Function) -> _Function:
         for family in families:
-            _registered.setdefault(family, []).append((function, variants))
+            _registered.setdefault(backend + family, []).append((function, variants))
         return function
 
     return register
@@ -117,6 +120,7 @@ def cases_for(layer_name: str) -> list[Case]:
     _load()
     return [
         Case(layer_name, function, dict(zip(variants, values, strict=True)))
-        for function, variants in _registered.get(family_of(layer_name), ())
+        for key in (family_of(layer_name), layer_name[:2] + family_of(layer_name))
+        for function, variants in _registered.get(key, ())
         for values in itertools.product(*variants.values())
     ]
