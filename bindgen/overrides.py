@@ -42,8 +42,10 @@ TENSOR_TYPES = {"ITensor", "ICLTensor", "IGCTensor"}
 # Bound although no signature may mention them.
 EXTRA_TYPES = (
     "ActivationLayerInfo", "BorderSize", "CPUInfo", "DataLayout", "DataLayoutDimension", "DataType",
-    "ErrorCode", "Format", "IScheduler::Hints", "TensorType", "Window",
+    "ErrorCode", "Format", "IScheduler::Hints", "LSTMParams", "TensorType", "Window",
 )  # fmt: skip
+# A build without NE gets every type of these headers.
+SHARED_TYPE_HEADERS = r"/(core/(Core)?Types|Rounding|(Kernel|Function)Descriptors|function_info/\w+)\.h$"
 # Classes with one instance, and the expression that gives it.
 SINGLETONS = {"CPUInfo": "Scheduler::get().cpu_info()"}
 

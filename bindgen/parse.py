@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
@@ -43,6 +44,8 @@ def parse_api(
     for name in overrides.EXTRA_TYPES:
         if (declaration := headers.find_type(name)) is not None:
             reader.named(declaration)
+    if "NE" not in backends:
+        _read_shared_types(reader)
     for name, cursor in sorted(headers.types.items()):
         try:
             if (layer := _read_layer(reader, cursor)) is not None:
@@ -55,6 +58,15 @@ def parse_api(
         }
         api.functions[namespace] = reader.functions(cursors.values(), namespace.rpartition("::")[2], {})
     return api
+
+
+def _read_shared_types(reader: TypeReader) -> None:
+    """Rules and cases are written in the types of the NE classes, whichever back ends a build has."""
+    for cursor in reader.headers.types.values():
+        declares = cursor.kind in (CursorKind.ENUM_DECL, CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL)
+        if declares and re.search(overrides.SHARED_TYPE_HEADERS, cursor.location.file.name):
+            with contextlib.suppress(Unbindable):
+                reader.named(cursor)
 
 
 def _ancestry(reader: TypeReader, instance: cindex.Type) -> Iterator[tuple[Cursor, TemplateArguments]]:

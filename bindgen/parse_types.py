@@ -88,9 +88,7 @@ class TypeReader:
             first, second = argument(0), argument(1)
             return Type("pair", f"std::pair<{first.cpp}, {second.cpp}>", items=(first, second))
         if name == "LSTMParams":
-            self._add_option(
-                self.headers.types[name], f"{name}<ITensor>", {0: replace(TENSOR, name="AnyTensor")}
-            )
+            self.named(self.headers.types[name])
             return Type("option", f"{name}<{argument(0).cpp}>", name)
         raise Unbindable(f"uses the type {name}")
 
@@ -102,6 +100,9 @@ class TypeReader:
             return Type("info", name, "TensorInfo")
         if name in overrides.WRITTEN_TYPES:
             return Type("written", name, name)
+        if name == "LSTMParams":  # the shim converts this instance to the others
+            self._add_option(declaration, f"{name}<ITensor>", {0: replace(TENSOR, name="AnyTensor")})
+            return Type("option", f"{name}<ITensor>", name)
         definition = declaration.get_definition()
         if definition is None or not cpp.startswith("arm_compute::"):
             raise Unbindable(f"uses the type {name}")

@@ -8,6 +8,7 @@
 #include "arm_compute/runtime/Scheduler.h"
 
 #include "convert.h"
+#include <mutex>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -71,12 +72,47 @@ template <bool InChild> void after_fork()
 const int installed = (Scheduler::get(), std::atexit(lock_out_calls),
                        pthread_atfork(before_fork, after_fork<false>, after_fork<true>));
 
+// Some functions lock a pool while they hold one, and would wait for ever. The inner lock gets a copy.
+class NestingPoolManager final : public PoolManager
+{
+    IMemoryPool *lock_pool() override
+    {
+        if (_held.empty())
+            return _held.emplace_back(PoolManager::lock_pool());
+        const std::lock_guard<std::mutex> lock(_mutex);
+        if (_copies.empty())
+            _copies.push_back(_held.back()->duplicate());
+        _held.push_back(_copies.back().release());
+        _copies.pop_back();
+        return _held.back();
+    }
+
+    void unlock_pool(IMemoryPool *pool) override
+    {
+        _held.pop_back();
+        if (_held.empty())
+            return PoolManager::unlock_pool(pool);
+        const std::lock_guard<std::mutex> lock(_mutex);
+        _copies.emplace_back(pool);
+    }
+
+    void clear_pools() override
+    {
+        _copies.clear();
+        PoolManager::clear_pools();
+    }
+
+    static inline thread_local std::vector<IMemoryPool *> _held;
+    std::vector<std::unique_ptr<IMemoryPool>>             _copies;
+    std::mutex                                            _mutex;
+};
+
 std::shared_ptr<IMemoryManager> make_manager(bool by_offset)
 {
     std::shared_ptr<ILifetimeManager> lifetimes = std::make_shared<BlobLifetimeManager>();
     if (by_offset)
         lifetimes = std::make_shared<OffsetLifetimeManager>();
-    return std::make_shared<MemoryManagerOnDemand>(lifetimes, std::make_shared<PoolManager>());
+    return std::make_shared<MemoryManagerOnDemand>(lifetimes, std::make_shared<NestingPoolManager>());
 }
 
 // Maps a part of the file that the worker shares with Python. Returns the mapping and its address.

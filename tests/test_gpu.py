@@ -1,4 +1,6 @@
-"""The CL and GC back ends. `build_acl.py test` runs the `gpu` tests in a session that has Mesa's OpenCL driver."""
+"""The CL and GC back ends. `build_acl.py test` runs the `gpu` tests in a session that has Mesa's OpenCL
+driver.
+"""
 
 import os
 import random
@@ -140,13 +142,21 @@ class TestGles:
 
     def test_what_raw_acl_gets_silently_wrong_is_refused(self):
         x, empty = self.tensor(3, 5, 7).info(), acl.TensorInfo()
-        two_d, even = (acl.NormalizationLayerInfo(*form) for form in ((acl.NormType.IN_MAP_2D,), (acl.NormType.CROSS_MAP, 4)))
+        two_d, even = (
+            acl.NormalizationLayerInfo(*form)
+            for form in ((acl.NormType.IN_MAP_2D,), (acl.NormType.CROSS_MAP, 4))
+        )
         long, wide = (acl.TensorInfo(shape, 1, acl.DataType.F32) for shape in ([250_000, 1], [1, 250_000]))
         for status, reason in [
             (acl.GCArithmeticAddition.validate(x, x, empty, acl.ConvertPolicy.WRAP), "must be F16"),
             (acl.GCNormalizationLayer.validate(x, empty, two_d), "IN_MAP_2D"),
             (acl.GCNormalizationLayer.validate(x, empty, even), "odd"),
-            (acl.GCActivationLayer.validate(x, empty, acl.ActivationLayerInfo(acl.ActivationFunction.HARD_SWISH)), "shader"),
+            (
+                acl.GCActivationLayer.validate(
+                    x, empty, acl.ActivationLayerInfo(acl.ActivationFunction.HARD_SWISH)
+                ),
+                "shader",
+            ),
             (acl.GCActivationLayer.validate(long, empty, RELU), "work groups"),
             (acl.GCGEMM.validate(long, wide, None, empty, 1, 0), "work groups"),
         ]:
@@ -154,7 +164,9 @@ class TestGles:
 
     def test_an_activation_before_a_padded_pooling(self):
         middle, target = acl.GCTensor(), acl.GCTensor()
-        info = acl.PoolingLayerInfo(acl.PoolingType.MAX, 3, acl.DataLayout.NCHW, acl.PadStrideInfo(1, 1, 1, 1))
+        info = acl.PoolingLayerInfo(
+            acl.PoolingType.MAX, 3, acl.DataLayout.NCHW, acl.PadStrideInfo(1, 1, 1, 1)
+        )
         first = configured(acl.GCActivationLayer, self.tensor(2, 5, 7), middle, RELU)
         second = configured(acl.GCPoolingLayer, middle, target, info)
         first.run()

@@ -1,4 +1,6 @@
-"""The GC* classes. ACL checks their arguments only in asserts, so each limit of the shaders is stated here."""
+"""The GC* classes. ACL checks their arguments only in asserts, so each limit of the shaders is
+stated here.
+"""
 
 from __future__ import annotations
 
@@ -33,14 +35,18 @@ F16, F32 = DataType.F16, DataType.F32
 _WORK_GROUPS = 65535  # along one axis: all that OpenGL ES promises
 
 
-def _check(call: Call, *operands: Operand | None, types: tuple[DataType, ...] = (F32, F16), rank: int = 4) -> None:
+def _check(
+    call: Call, *operands: Operand | None, types: tuple[DataType, ...] = (F32, F16), rank: int = 4
+) -> None:
     for operand in operands:
         if operand is not None and not operand.is_empty:
             call.types(operand, *types)
             call.max_rank(rank, operand)
             call.require(operand.spec.channels == 1, operand, "must have one channel")
             fits = max(operand.shape[:3]) <= _WORK_GROUPS
-            call.require(fits, operand, f"needs at most {_WORK_GROUPS} work groups along an axis; reshape or split it")
+            call.require(
+                fits, operand, f"needs at most {_WORK_GROUPS} work groups along an axis; reshape or split it"
+            )
 
 
 def _check_nchw(call: Call, image: Operand) -> None:
@@ -58,7 +64,9 @@ def _check_unfused(call: Call, info: ActivationLayerInfo) -> None:
 @rule("ActivationLayer", backend="GC")
 def activation(call: Call, input: Operand, output: Operand | None, info: ActivationLayerInfo) -> None:
     _check(call, input, rank=6)
-    call.require(info.activation() is not ActivationFunction.HARD_SWISH, "info", "is HARD_SWISH, which has no shader")
+    call.require(
+        info.activation() is not ActivationFunction.HARD_SWISH, "info", "is HARD_SWISH, which has no shader"
+    )
     call.follow_shared_rule()
 
 
@@ -70,7 +78,12 @@ def absolute_difference(call: Call, input1: Operand, input2: Operand, output: Op
 
 @rule("ArithmeticAddition", backend="GC")
 def addition(
-    call: Call, input1: Operand, input2: Operand, output: Operand, policy: ConvertPolicy, info: ActivationLayerInfo
+    call: Call,
+    input1: Operand,
+    input2: Operand,
+    output: Operand,
+    policy: ConvertPolicy,
+    info: ActivationLayerInfo,
 ) -> None:
     _check(call, input1, input2, types=(F16,), rank=6)
     _check_unfused(call, info)
@@ -155,7 +168,14 @@ def reshape_filters(call: Call, weights: Operand) -> None:
 
 @rule("GEMM", backend="GC")
 def gemm(
-    call: Call, a: Operand, b: Operand, c: Operand | None, d: Operand, alpha: float, beta: float, info: GEMMInfo
+    call: Call,
+    a: Operand,
+    b: Operand,
+    c: Operand | None,
+    d: Operand,
+    alpha: float,
+    beta: float,
+    info: GEMMInfo,
 ) -> None:
     _check(call, a, b, rank=2)
     _check_unfused(call, info.activation_info())
@@ -169,12 +189,19 @@ def gemm(
 
 @rule("FullyConnectedLayer", backend="GC")
 def fully_connected(
-    call: Call, input: Operand, weights: Operand, biases: Operand | None, output: Operand, info: FullyConnectedLayerInfo
+    call: Call,
+    input: Operand,
+    weights: Operand,
+    biases: Operand | None,
+    output: Operand,
+    info: FullyConnectedLayerInfo,
 ) -> None:
     _check(call, input, weights)
     _check_nchw(call, input)
     _check_unfused(call, info.activation_info)
-    call.require(info.weights_trained_layout is DataLayout.NCHW, "info", "needs NCHW as weights_trained_layout")
+    call.require(
+        info.weights_trained_layout is DataLayout.NCHW, "info", "needs NCHW as weights_trained_layout"
+    )
     call.follow_shared_rule()
 
 
@@ -197,7 +224,9 @@ def convolution(
     call.follow_shared_rule()
     call.bakes(biases)
     rows = max(output.dim(0) * output.dim(1), weights.count // weights.dim(3) + 1)
-    call.require(rows <= _WORK_GROUPS, output, f"needs {rows} work groups, of {_WORK_GROUPS}; split the image")
+    call.require(
+        rows <= _WORK_GROUPS, output, f"needs {rows} work groups, of {_WORK_GROUPS}; split the image"
+    )
 
 
 @rule("DirectConvolutionLayer", backend="GC")
@@ -238,11 +267,15 @@ def depthwise_3x3(
     call.require(weights.dim(0) == weights.dim(1) == 3, weights, "must be 3x3")
     call.require(dilation == Size2D(1, 1), "dilation", "must be 1")
     call.require(conv_info.stride()[0] <= 3, "conv_info", "can have a stride of 3 at most")
-    depthwise_convolution(call, input, weights, biases, output, conv_info, depth_multiplier, act_info, dilation)
+    depthwise_convolution(
+        call, input, weights, biases, output, conv_info, depth_multiplier, act_info, dilation
+    )
 
 
 @rule("PoolingLayer", backend="GC")
-def pooling(call: Call, input: Operand, output: Operand, info: PoolingLayerInfo, indices: Operand | None) -> None:
+def pooling(
+    call: Call, input: Operand, output: Operand, info: PoolingLayerInfo, indices: Operand | None
+) -> None:
     _check(call, input)
     _check_nchw(call, input)
     call.require(indices is None, "indices", "must be None")
@@ -254,7 +287,9 @@ def scale(call: Call, input: Operand, output: Operand, info: ScaleKernelInfo) ->
     _check(call, input, output, types=(F16,))
     _check_nchw(call, input)
     nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
-    call.require(nearest and not info.align_corners, "info", "must be NEAREST_NEIGHBOR, without align_corners")
+    call.require(
+        nearest and not info.align_corners, "info", "must be NEAREST_NEIGHBOR, without align_corners"
+    )
     call.follow_shared_rule()
 
 

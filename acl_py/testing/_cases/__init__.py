@@ -94,10 +94,9 @@ def _is_cpu_function(layer: type[Configurable]) -> bool:
 _registered: dict[str, list[tuple[Callable[..., Problem], dict[str, Sequence[Any]]]]] = {}
 
 
-def case(
-    *families: str, backend: str = "", **variants: Sequence[Any]
-) -> Callable[[_Function], _Function]:
-    """Registers `function(draw, **variant)` for classes named without their prefix, with each mix of `variants`.
+def case(*families: str, backend: str = "", **variants: Sequence[Any]) -> Callable[[_Function], _Function]:
+    """Registers `function(draw, **variant)` for classes named without their prefix, with each mix of
+    `variants`.
 
     With `backend`, it is for that back end's classes alone.
     """

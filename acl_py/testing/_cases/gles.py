@@ -54,14 +54,19 @@ def along_rows(draw: Draw, data_type: DataType) -> Problem:
 @case("ConcatenateLayer", backend="GC", data_type=FLOATS)
 def along_channels(draw: Draw, data_type: DataType) -> Problem:
     batches, height, width = draw.integer(1, 2), draw.integer(1, 4), draw.width()
-    parts = [draw.tensor((batches, draw.integer(1, 3), height, width), data_type) for _ in range(draw.integer(2, 3))]
+    parts = [
+        draw.tensor((batches, draw.integer(1, 3), height, width), data_type)
+        for _ in range(draw.integer(2, 3))
+    ]
     return Problem(parts, expect(np.concatenate([part.real for part in parts], 1), like=parts[0]), 2)
 
 
 @case("GEMM", backend="GC", data_type=FLOATS)
 def plain_matrices(draw: Draw, data_type: DataType) -> Problem:
     rows, inner, columns = draw.width(), draw.integer(1, 19), draw.width()
-    a, b, c = (draw.tensor(shape, data_type, -1, 1) for shape in ((rows, inner), (inner, columns), (rows, columns)))
+    a, b, c = (
+        draw.tensor(shape, data_type, -1, 1) for shape in ((rows, inner), (inner, columns), (rows, columns))
+    )
     alpha, beta = draw.choice([1.0, 2.0, -0.5]), draw.choice([0.0, 1.0, 0.5]) * (data_type is F32)
     return Problem(a, b, c, expect(alpha * a.real @ b.real + beta * c.real, like=a), alpha, beta)
 
@@ -79,7 +84,12 @@ def square_kernel(draw: Draw, data_type: DataType, size: int) -> Problem:
 
 @case("DepthwiseConvolutionLayer3x3")
 def depthwise_3x3(draw: Draw) -> Problem:
-    x, stride, padding, multiplier = _picture(draw, F16, 3), draw.integer(1, 3), draw.integer(0, 1), draw.integer(1, 2)
+    x, stride, padding, multiplier = (
+        _picture(draw, F16, 3),
+        draw.integer(1, 3),
+        draw.integer(0, 1),
+        draw.integer(1, 2),
+    )
     filters = x.stored.shape[1] * multiplier
     w = draw.tensor((filters, 3, 3), F16, -0.2, 0.2)
     b = draw.tensor((filters,), F16) if draw.flag() else None
@@ -91,14 +101,21 @@ def depthwise_3x3(draw: Draw) -> Problem:
 @case("PoolingLayer", backend="GC", data_type=FLOATS, kind=("MAX", "AVG", "L2"))
 def square_window(draw: Draw, data_type: DataType, kind: str) -> Problem:
     size = draw.choice([2, 3, 4, 7])
-    x, stride, padding, exclude = _picture(draw, data_type, size), draw.integer(1, 3), draw.integer(0, 1), draw.flag()
+    x, stride, padding, exclude = (
+        _picture(draw, data_type, size),
+        draw.integer(1, 3),
+        draw.integer(0, 1),
+        draw.flag(),
+    )
     windows = _windows(x, size, stride, padding, np.nan if exclude or kind == "MAX" else 0)
     if kind == "MAX":
         y = np.nanmax(windows, (4, 5))
     else:
         y = np.nanmean(windows, (4, 5)) if kind == "AVG" else np.sqrt(np.nanmean(windows**2, (4, 5)))
     steps = PadStrideInfo(stride, stride, padding, padding)
-    return Problem(x, expect(y, like=x), PoolingLayerInfo(PoolingType[kind], size, DataLayout.NCHW, steps, exclude))
+    return Problem(
+        x, expect(y, like=x), PoolingLayerInfo(PoolingType[kind], size, DataLayout.NCHW, steps, exclude)
+    )
 
 
 @case("Scale", backend="GC")
@@ -106,7 +123,9 @@ def whole_factors(draw: Draw) -> Problem:
     x, rows, columns = _picture(draw, F16), draw.choice([1, 2, 4]), draw.choice([1, 2, 4])
     y = expect(x.real.repeat(rows, 2).repeat(columns, 3), like=x, inferable=False)
     border, sampling = draw.choice(list(BorderMode)), draw.choice(list(SamplingPolicy))
-    return Problem(x, y, ScaleKernelInfo(InterpolationPolicy.NEAREST_NEIGHBOR, border, sampling_policy=sampling))
+    return Problem(
+        x, y, ScaleKernelInfo(InterpolationPolicy.NEAREST_NEIGHBOR, border, sampling_policy=sampling)
+    )
 
 
 @case("NormalizePlanarYUVLayer", data_type=FLOATS, layout=LAYOUTS)
