@@ -144,6 +144,11 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, output: Operand,
     else:
         stage = _scaled_output(call, "info", stage, output, result.shape, a, (a.data_type,), sum_scale)
         call.types(c, DataType.S32)
+        # The per-channel kernel writes signed values, and ACL converts them only for a signed B.
+        signed = b.data_type is not DataType.QASYMM8
+        call.require(
+            signed or not stage.is_quantized_per_channel, b, "must be signed, for a per-channel stage"
+        )
     call.shape(c, result.shape[:1])
     if flag(info, "accumulate"):
         call.updates(output)
@@ -153,11 +158,11 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, output: Operand,
     dynamic = changing and call.version >= (24, 0) and a.data_type is b_type
     if not dynamic:
         call.bakes(b, c)
-    if call.version < (22, 0):
-        call.unmanaged()  # it would lock two pools at once, and hang if there is one
     # The fused QUANTIZE_DOWN knows only unsigned values.
     apart = stage.type is GEMMLowpOutputStageType.QUANTIZE_DOWN and b_type is not DataType.QASYMM8
     sums = call.temporary(output, data_type=DataType.S32) if apart else output
+    if stage.type is _FIXED_POINT:  # where ACL makes A signed, it takes the offset from the output instead
+        sums = output.view(quantization=QuantizationInfo(output.quantization.scale(), stage.gemmlowp_offset))
     info = plain_info(info, not dynamic, gemmlowp_output_stage=GEMMLowpOutputStageInfo() if apart else stage)
     for left, right, target in _split(result, a, b, sums):
         right = as_rows(right).view(data_type=b_type)

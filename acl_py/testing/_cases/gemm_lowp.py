@@ -73,7 +73,8 @@ def _stage(
         stage.gemmlowp_max_bound = limits.max - draw.choice([0, 40, -1000])
     expected = store(np.clip(scaled, stage.gemmlowp_min_bound, stage.gemmlowp_max_bound), data_type)
     atol = 0 if kind == "QUANTIZE_DOWN" else None
-    return stage, Data(data_type, expected=expected, quantization=QuantizationInfo(0.04, zero), atol=atol)
+    # The stage alone decides the stored values, whatever the output's own offset is.
+    return stage, Data(data_type, expected=expected, quantization=draw.quantization(data_type), atol=atol)
 
 
 def _add_bias(draw: Draw, sums: Array, reach: int) -> tuple[Data | None, Array]:
