@@ -83,7 +83,7 @@ def summary(facts: dict[str, Any]) -> list[str]:
         f"{facts['threads']} thread(s) on the {facts['scheduler']} scheduler",
         f"CPU: {models}{f' ({where})' if where else ''}; features: {', '.join(cpu['features']) or 'none'}",
     ]
-    if unused := " and ".join(cpu["unused_features"]).upper():
+    if unused := " and ".join(map(str.upper, cpu["unused_features"])):
         lines.append(
             f"Note: this CPU has {unused}, which this build of ACL does not use. "
             "Build acl_py with ACL_ROOT set to an ACL built with multi_isa=1"

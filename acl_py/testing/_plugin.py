@@ -9,8 +9,10 @@ import pytest
 
 from .. import _machine, _names
 from .._generated import build_config, index
+from .._generated.enums import ActivationFunction, DataType
+from .._generated.options import ActivationLayerInfo
+from .._info import TensorInfo
 from .._rules import family_of
-from .._rules._common import computes_in_f16
 from ..errors import AclError, UnavailableError
 from ._backend import TENSOR_CLASSES, Backend
 from ._random import RandomTensors
@@ -105,6 +107,11 @@ def random_tensor(request: pytest.FixtureRequest) -> RandomTensors:
     )
 
 
+def _computes_in_f16(backend: str) -> bool:
+    info, relu = TensorInfo([8], 1, DataType.F16), ActivationLayerInfo(ActivationFunction.RELU)
+    return bool(Backend(backend).ActivationLayer.validate(info, info, relu))
+
+
 def _unmet(backend: str, /, *classes: str, cpu: str | Sequence[str] = (), f16: bool = False) -> str | None:
     features = [feature.lower() for feature in ([cpu] if isinstance(cpu, str) else cpu)]
     if unknown := [feature for feature in features if feature not in _machine.CPU_FEATURES]:
@@ -118,8 +125,9 @@ def _unmet(backend: str, /, *classes: str, cpu: str | Sequence[str] = (), f16: b
             return f"{name} is unavailable: {reason}"
     if missing := [feature for feature in features if feature not in _machine.cpu_features()]:
         return f"the CPU lacks {', '.join(missing)}"
-    if f16 and not computes_in_f16(backend):
-        return "F16 arithmetic needs a CPU with FP16 and an ACL built for it"
+    # A back end that is unavailable is the fixture's to report.
+    if f16 and not _machine.why_unavailable(backend) and not _computes_in_f16(backend):
+        return f"F16 arithmetic on {backend} needs a processor with FP16, and an ACL built for it"
     return None
 
 

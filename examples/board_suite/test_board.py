@@ -34,6 +34,7 @@ def test_softmax_of_known_scores(backend):
     assert_close(shares, [[0.017148, 0.046613, 0.936240]])
 
 
+@pytest.mark.acl_requires("NEActivationLayer")
 def test_a_second_frame_gives_a_second_result(random_tensor):
     frame, result = random_tensor((4, 19)), acl.Tensor()
     relu = acl.NEActivationLayer()
@@ -43,6 +44,7 @@ def test_a_second_frame_gives_a_second_result(random_tensor):
     assert_close(result, np.maximum(real_values(frame), 0))
 
 
+@pytest.mark.acl_requires("NEActivationLayer")
 def test_quantized_relu_is_within_a_step(random_tensor):
     x, y = random_tensor((3, 37), acl.DataType.QASYMM8), acl.Tensor()
     run(acl.NEActivationLayer(), x, y, RELU)
