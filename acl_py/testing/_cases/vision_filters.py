@@ -76,7 +76,7 @@ def _border(draw: Draw, mode: str) -> Border:
 @case(*_BLURS, mode=MODES)
 def blur(draw: Draw, mode: str) -> Problem:
     x, border, taps = picture(draw), _border(draw, mode), np.outer(_BLURS[draw.family], _BLURS[draw.family])
-    use_fp16 = [draw.flag()] * (draw.family == "Box3x3")
+    use_fp16 = [draw.flag()] * (draw.backend + draw.family == "NEBox3x3")
     return Problem(
         x, expect(border.correlate(x.real, taps) // taps.sum(), like=x), *border.arguments, *use_fp16
     )

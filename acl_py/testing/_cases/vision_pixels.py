@@ -68,8 +68,9 @@ def accumulate_weighted(draw: Draw, alpha: float) -> Problem:
     x = picture(draw)
     start = draw.tensor(x.stored.shape, U8)
     blend = np.floor((1 - alpha) * start.real + alpha * x.real)
+    use_fp16 = [draw.flag()] * (draw.backend == "NE")
     # ACL truncates an F32 sum, which is exact only for quarters.
-    return Problem(x, alpha, _accumulator(start, blend, atol=int(alpha * 4 % 1 != 0)), draw.flag())
+    return Problem(x, alpha, _accumulator(start, blend, atol=int(alpha * 4 % 1 != 0)), *use_fp16)
 
 
 def _vectors(draw: Draw, reach: int) -> tuple[Data, Data]:
