@@ -125,6 +125,14 @@ def test_types_that_ACL_cannot_compute_in_still_move(name, arguments, reference,
     same(run(name, *arguments(x))[0], reference(x))
 
 
+def test_padding_bfloat16_needs_no_such_instructions():
+    x = acl.Tensor()
+    x.allocator().init(acl.TensorInfo((1,), 1, acl.DataType.BFLOAT16))
+    x.allocator().import_memory(np.uint16([0x3F80]))
+    (result,) = run("NESpaceToBatchLayer", x, 1, 1, acl.Size2D(1, 0), acl.Size2D(0, 0), OUT)
+    assert result.tolist() == [0, 0x3F80]
+
+
 def test_a_transpose_may_overwrite_its_input():
     x = acl.Tensor.from_numpy(numbered(9, 9))
     run("NETranspose", x, x)

@@ -63,9 +63,8 @@ def channel_shuffle(call: Call, input: Operand, output: Operand, groups: int) ->
     _declare(call, output, input.shape, input)
     # ACL divides by multiplying with a reciprocal, and 49 * (1 / 49) is less than 1.
     # Older releases do it in single precision, which fails for 41 and 47 too.
-    starts = np.arange(groups, dtype=np.float32 if call.version < (24, 2) else np.float64)
-    reciprocal = starts.dtype.type(1) / starts.dtype.type(size)
-    if 1 in (size, groups) or (starts * size * reciprocal < starts).any():
+    starts: Array = np.arange(groups).astype("f4" if call.version < (24, 2) else "f8")
+    if 1 in (size, groups) or (starts * size * np.reciprocal(np.full_like(starts, size)) < starts).any():
         inner, _, outer = around(input.shape, layout_axis(input.layout, "C"))
         before, after = (inner, size, groups, outer), (inner, groups, size, outer)
         call.layer("Permute", input.view(shape=before), output.view(shape=after), (0, 2, 1, 3))
@@ -111,6 +110,7 @@ def space_to_batch(
     height = _divided(call, input, "a padded height", before.height + input.dim("H") + after.height, down)
     width = _divided(call, input, "a padded width", before.width + input.dim("W") + after.width, across)
     _declare(call, output, input.resized(N=input.dim("N") * across * down, H=height, W=width), input)
+    input, output = _as_bits(input), _as_bits(output)
     if call.version < (21, 0) and any((before.width, before.height, after.width, after.height)):
         # Its validate mixes up the paddings, and refuses most.
         padding = [(0, 0)] * 3
@@ -118,7 +118,13 @@ def space_to_batch(
         padding[layout_axis(input.layout, "H")] = before.height, after.height
         grown = call.temporary(input, shape=())
         call.layer("PadLayer", input, grown, padding, PixelValue(0, input.data_type, input.quantization))
-        call.native(input=grown, before=Size2D(0, 0), after=Size2D(0, 0))
+        input, before, after = grown, Size2D(0, 0), Size2D(0, 0)
+    call.native(input=input, before=before, after=after, output=output)
+
+
+def _as_bits(operand: Operand) -> Operand:
+    """ACL makes a BFLOAT16 zero with an instruction that the CPU may lack."""
+    return operand.view(data_type=DataType.U16) if operand.data_type is DataType.BFLOAT16 else operand
 
 
 @rule("SpaceToBatchLayer", having="paddings")
@@ -153,4 +159,5 @@ def space_to_batch_by_tensors(
         turned, wide = call.temporary(paddings), call.temporary(paddings, shape=(2, 4))
         call.layer("Transpose", paddings, turned)
         call.layer("PadLayer", turned.view(shape=(1, 4)), wide, [(0, 1)])
-        call.native(paddings=wide.view(shape=(2, 2), data_type=DataType.U64))
+        paddings = wide.view(shape=(2, 2), data_type=DataType.U64)
+    call.native(input=_as_bits(input), paddings=paddings, output=_as_bits(output))
