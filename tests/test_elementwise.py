@@ -188,11 +188,10 @@ def test_a_negative_base_is_refused_where_it_cannot_be_corrected():
 
 
 def test_a_u8_comparison_stays_inside_its_output():
-    memory, output = np.full(64, 7, np.uint8), acl.Tensor()
-    output.allocator().init(acl.TensorInfo([24], 1, Type.U8))
-    output.allocator().import_memory(memory[:24])
+    memory = tensor([7] * 64, np.uint8)
+    output = acl.SubTensor(memory, [24], [0])
     run(acl.NEGreater, tensor(np.arange(24), np.uint8), tensor([9], np.uint8), output=output)
-    assert memory.tolist() == [0] * 10 + [255] * 14 + [7] * 40
+    assert memory.numpy().tolist() == [0] * 10 + [255] * 14 + [7] * 40
 
 
 def test_select_on_quantized_values_with_a_batch_of_one():
@@ -210,7 +209,7 @@ def test_a_cast_of_signed_bytes_to_float():
 
 
 def test_quantization_to_qsymm8():
-    x = np.arange(-9, 10)
+    x = np.arange(-125, 126)
     assert_array_equal(run(acl.NEQuantizationLayer, tensor(x / 2), output=shapeless(Type.QSYMM8, 0.5)), x)
 
 
@@ -232,3 +231,11 @@ if hasattr(acl, "NEAddMulAdd"):
         x, coefficients = ones(np.uint8, 1), ones(np.uint8, 1, shape=5)
         with pytest.raises(acl.ValidationError, match="needs a scale of at least"):
             run(acl.NEAddMulAdd, x, x, coefficients, coefficients, None, options=[SATURATE, RELU])
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.int8, -128), (np.int8, 40), (np.uint8, 3)])
+def test_a_quantized_maximum_is_one_of_its_inputs(dtype, offset):
+    a = np.arange(256).astype(dtype)
+    b = np.roll(a, 5)
+    larger = run(acl.NEElementwiseMax, tensor(a, dtype, 0.037, offset), tensor(b, dtype, 0.037, offset))
+    assert_array_equal(larger, np.maximum(a, b))

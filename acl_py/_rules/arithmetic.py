@@ -15,6 +15,7 @@ from .._values import QuantizationInfo
 from . import rule
 from ._broadcast import at_full_width, broadcast_output
 from ._common import QUANTIZED_8, check_activation, floats
+from .conversion import dequantized
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
 
@@ -166,6 +167,12 @@ def binary(
 ) -> None:
     others = (S32,) if call.family == "ElementwiseDivision" else (S16, S32, *QUANTIZED_8)
     _declare_binary(call, input1, input2, output, act_info, *others)
+    rounds_right = call.version >= (24, 11) and not output.quantization.uniform().offset
+    if call.backend == "NE" and output.data_type is DataType.QASYMM8_SIGNED and not rounds_right:
+        # The signed kernel truncates, or rounds by the sign that a result has before its offset is added.
+        real = call.temporary(shape=output.shape, data_type=DataType.F32)
+        call.native(input1=dequantized(call, input1), input2=dequantized(call, input2), output=real)
+        call.layer("QuantizationLayer", real, output)
 
 
 def _declare_binary(
