@@ -94,11 +94,14 @@ OPTIONAL = {
 ONCE_STUBS = {"NEScatter": "scatter_neon"}
 
 _INTERNAL = "an internal helper of other functions"
+_HOST_RESULTS = "writes its results to the CPU's memory from the GPU's queue"
 SKIPPED = {
     "NEDepthwiseConvolutionAssemblyDispatch": _INTERNAL,
     "NEGEMMAssemblyDispatch": _INTERNAL,
     "NEGEMMLowpAssemblyMatrixMultiplyCore": _INTERNAL,
     "NESimpleAssemblyFunction": _INTERNAL,
+    "CLMeanStdDev": _HOST_RESULTS,
+    "CLMinMaxLocation": _HOST_RESULTS,
     "ActivationLayerInfo.lut": "a table that ACL's kernels fill for themselves",
     "ActivationLayerInfo.lut_fp16": "a table that ACL's kernels fill for themselves",
     "ActivationLayerInfo.setLookupTable256": "a table that ACL's kernels fill for themselves",

@@ -67,6 +67,11 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
     call.require(
         info.activation() is not ActivationFunction.HARD_SWISH, "info", "is HARD_SWISH, which has no shader"
     )
+    if info.activation() is ActivationFunction.SOFT_RELU:
+        limit = 88 if input.data_type is F32 else 11  # the shader's exp overflows beyond
+        call.check_values(
+            input, lambda x: f"must stay below {limit} for SOFT_RELU" if (x > limit).any() else None
+        )
     call.follow_shared_rule()
 
 
@@ -141,27 +146,37 @@ def softmax(call: Call, input: Operand, output: Operand, beta: float, axis: int)
 
 @rule("ConcatenateLayer", backend="GC")
 def concatenate(call: Call, inputs: tuple[Operand, ...], output: Operand, axis: int) -> None:
-    _check(call, *inputs)
+    _check(call, *inputs, rank=3)  # batches come out mixed up
     call.require(len(inputs) > 1, "inputs", "must have two tensors or more")
     call.require(axis == 2, "axis", "must be 2, the channels")
     call.follow_shared_rule()
 
 
-@rule(
-    "Transpose",
-    "FullyConnectedLayerReshapeWeights",
-    "GEMMInterleave4x4",
-    "GEMMTranspose1xW",
-    backend="GC",
-)
+def _check_transposable(call: Call, matrix: Operand) -> None:
+    is_square = matrix.data_type is F16 and matrix.dim(0) == matrix.dim(1) > 1
+    call.require(
+        not is_square, matrix, "is a square F16 matrix, which the shader transposes wrongly; use F32"
+    )
+
+
+@rule("Transpose", "FullyConnectedLayerReshapeWeights", backend="GC")
+def transpose(call: Call, input: Operand, output: Operand) -> None:
+    _check(call, input, rank=2)
+    _check_transposable(call, input)
+    call.output(output, (input.dim(1), input.dim(0)), like=input)
+    call.native(input=input.view(keep_rank=2), output=output.view(keep_rank=2))
+
+
+@rule("GEMMInterleave4x4", "GEMMTranspose1xW", backend="GC")
 def matrix_reshape(call: Call, input: Operand) -> None:
     _check(call, input, rank=2)
+    input.keep_rank = 2
     call.follow_shared_rule()
 
 
 @rule("ConvolutionLayerReshapeWeights", backend="GC")
 def reshape_filters(call: Call, weights: Operand) -> None:
-    _check(call, weights)
+    _check(call, weights, types=(F32,))  # F16 is wrong for most sizes
     _check_nchw(call, weights)
     call.follow_shared_rule()
 
@@ -184,6 +199,9 @@ def gemm(
     if beta:
         _check(call, c, types=(F32,))
         call.shape(c, (b.dim(0), a.dim(1)))
+    call.require(alpha == 1 or a.data_type is F32, "alpha", "must be 1 in F16")
+    call.require(a.dim(1) <= 16 or a.data_type is F32, a, "can have 16 rows at most in F16; use F32")
+    b.keep_rank = 2  # one row has no stride to the next otherwise
     call.follow_shared_rule()
 
 
@@ -199,6 +217,9 @@ def fully_connected(
     _check(call, input, weights)
     _check_nchw(call, input)
     _check_unfused(call, info.activation_info)
+    if info.transpose_weights and not info.are_weights_reshaped:
+        _check_transposable(call, weights)
+    weights.keep_rank = 2
     call.require(
         info.weights_trained_layout is DataLayout.NCHW, "info", "needs NCHW as weights_trained_layout"
     )
@@ -219,6 +240,11 @@ def convolution(
     num_groups: int,
 ) -> None:
     _check(call, input, weights)
+    call.require(
+        input.data_type is F32,
+        input,
+        "must be F32, as F16 is wrong for most sizes; use GCDirectConvolutionLayer",
+    )
     _check_nchw(call, input)
     call.require(num_groups == 1, "num_groups", "must be 1")
     call.follow_shared_rule()
@@ -279,6 +305,8 @@ def pooling(
     _check(call, input)
     _check_nchw(call, input)
     call.require(indices is None, "indices", "must be None")
+    across, down = info.pad_stride_info.stride()
+    call.require(across == down, "info", "needs the same stride along both axes")
     call.follow_shared_rule()
 
 
@@ -297,6 +325,7 @@ def scale(call: Call, input: Operand, output: Operand, info: ScaleKernelInfo) ->
 def dropout(call: Call, input: Operand, mask: Operand, output: Operand, ratio: float, forward: bool) -> None:
     _check(call, input, rank=3)  # every batch would get the same mask
     call.require(0 <= ratio < 1, "ratio", f"must be at least 0 and below 1, not {ratio:g}")
+    call.require(input.data_type is F32 or not input.dim(0) % 2, input, "needs an even width in F16")
     if forward:
         call.output(mask, input.shape, like=input)
     else:

@@ -53,12 +53,23 @@ def along_rows(draw: Draw, data_type: DataType) -> Problem:
 
 @case("ConcatenateLayer", backend="GC", data_type=FLOATS)
 def along_channels(draw: Draw, data_type: DataType) -> Problem:
-    batches, height, width = draw.integer(1, 2), draw.integer(1, 4), draw.width()
-    parts = [
-        draw.tensor((batches, draw.integer(1, 3), height, width), data_type)
-        for _ in range(draw.integer(2, 3))
-    ]
-    return Problem(parts, expect(np.concatenate([part.real for part in parts], 1), like=parts[0]), 2)
+    height, width = draw.integer(1, 4), draw.width()
+    parts = [draw.tensor((draw.integer(1, 3), height, width), data_type) for _ in range(draw.integer(2, 3))]
+    return Problem(parts, expect(np.concatenate([part.real for part in parts]), like=parts[0]), 2)
+
+
+@case("Transpose", "FullyConnectedLayerReshapeWeights", backend="GC", data_type=FLOATS)
+def matrix(draw: Draw, data_type: DataType) -> Problem:
+    x = draw.tensor((draw.width(), draw.width()), data_type)
+    return Problem(x, expect(x.real.T, like=x))
+
+
+@case("FullyConnectedLayer", backend="GC", data_type=FLOATS)
+def rows(draw: Draw, data_type: DataType) -> Problem:
+    x = draw.tensor((draw.integer(1, 5), draw.width()), data_type, -1, 1)
+    w = draw.tensor((draw.width(), x.stored.shape[1]), data_type, -0.2, 0.2)
+    b = draw.tensor(w.stored.shape[:1], data_type) if draw.flag() else None
+    return Problem(x, w, b, expect(x.real @ w.real.T + (0 if b is None else b.real), like=x))
 
 
 @case("GEMM", backend="GC", data_type=FLOATS)
@@ -67,7 +78,9 @@ def plain_matrices(draw: Draw, data_type: DataType) -> Problem:
     a, b, c = (
         draw.tensor(shape, data_type, -1, 1) for shape in ((rows, inner), (inner, columns), (rows, columns))
     )
-    alpha, beta = draw.choice([1.0, 2.0, -0.5]), draw.choice([0.0, 1.0, 0.5]) * (data_type is F32)
+    alpha, beta = draw.choice(
+        [(1.0, 0.0)] + [(2.0, 1.0), (-0.5, 0.5)] * (data_type is F32), wild=[(2.0, 0.0)]
+    )
     return Problem(a, b, c, expect(alpha * a.real @ b.real + beta * c.real, like=a), alpha, beta)
 
 
