@@ -4,12 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from helpers import OLD_ACL
 
 import acl_py as acl
 from acl_py import DataLayout, DataType, PadStrideInfo, QuantizationInfo
 
 NCHW, NHWC = DataLayout.NCHW, DataLayout.NHWC
-OLD = acl.build_info().version == "20.08"
 FLOOR, CEIL = acl.DimensionRoundingType.FLOOR, acl.DimensionRoundingType.CEIL
 layouts = pytest.mark.parametrize("layout", [NCHW, NHWC], ids=["NCHW", "NHWC"])
 
@@ -114,10 +114,12 @@ def test_a_fused_relu_ignores_b():
 METHODS = {
     "GEMM": (NCHW, (1, 3, 6, 6), (4, 3, 3, 3), 1, 1),
     "WINOGRAD": (NHWC, (1, 16, 6, 6), (4, 16, 3, 3), 1, 1),
-    "DIRECT": (NHWC if OLD else NCHW, (1, 28000, 9, 10), (1, 28000, 9, 9), 1, 0),
-    **({"FFT": (NCHW, (1, 3, 6, 6), (2, 3, 9, 9), 1, 4)} if OLD else {}),
-    **({} if OLD else {"GEMM_CONV2D": (NHWC, (1, 16, 6, 6), (4, 16, 3, 3), 2, 1)}),
+    "DIRECT": (NHWC if OLD_ACL else NCHW, (1, 28000, 9, 10), (1, 28000, 9, 9), 1, 0),
+    **({"FFT": (NCHW, (1, 3, 6, 6), (2, 3, 9, 9), 1, 4)} if OLD_ACL else {}),
+    **({} if OLD_ACL else {"GEMM_CONV2D": (NHWC, (1, 16, 6, 6), (4, 16, 3, 3), 2, 1)}),
 }
+if acl.build_info().version.startswith("52."):
+    del METHODS["DIRECT"]  # its validate refuses NCHW, and GEMM_CONV2D comes first for NHWC
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -205,7 +207,7 @@ REFUSALS = [
     (QUANTIZED | {"input": quantized(1, 6, 6, 16, offset=300)}, "offset from 0 to 255"),
     (QUANTIZED | {"output": quantized(1, 4, 4, 4, scale=1e-7)}, "could overflow"),
     *[(QUANTIZED | {"weights": quantized(4, 3, 3, 16, data_type=DataType.QASYMM8_SIGNED)}, "must be QASYMM8")]
-    * OLD,
+    * OLD_ACL,
 ]
 
 
@@ -216,7 +218,7 @@ def test_refusals_name_the_cause(changes, message):
     assert message in acl.NEConvolutionLayer.validate(**arguments | changes).error_description()
 
 
-@pytest.mark.skipif(OLD, reason="20.08 has no has_opt_impl")
+@pytest.mark.skipif(OLD_ACL, reason="20.08 has no has_opt_impl")
 def test_has_opt_impl_answers_and_fixed_formats_are_refused():
     plain, fixed = acl.WeightsInfo(), acl.WeightsInfo(False, 3, 3, 4, False, acl.WeightFormat.OHWIo4)
     status, weight_format = acl.NEGEMMConvolutionLayer.has_opt_impl(*PLAIN.values(), PadStrideInfo(), plain)

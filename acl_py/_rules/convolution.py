@@ -125,8 +125,19 @@ def direct_convolution(
         if special and window.x.kernel == 9 and any(axis.stride > 1 for axis in window):
             # 20.08's 9x9 kernel ignores the stride.
             call.layer("GEMMConvolutionLayer", input, weights, bias, output, window.info, act_info=fused)
+        elif call.backend == "NE" and call.version >= (52, 0) and input.layout is DataLayout.NCHW:
+            # ACL would permute these too, but its validate then compares the two layouts' shapes.
+            source, filters, target = (_channels_last(call, one) for one in (input, weights, output))
+            call.layer("Permute", input, source.view(layout=input.layout), [2, 0, 1])
+            call.layer("Permute", weights, filters.view(layout=input.layout), [2, 0, 1])
+            call.native(input=source, weights=filters, output=target, conv_info=window.info, act_info=fused)
+            call.layer("Permute", target.view(layout=input.layout), output, [1, 2, 0])
         else:
             call.native(conv_info=window.info, act_info=fused)
+
+
+def _channels_last(call: Call, image: Operand) -> Operand:
+    return call.temporary(image, shape=[image.dim(axis) for axis in "CWHN"], layout=DataLayout.NHWC)
 
 
 @rule("WinogradConvolutionLayer")

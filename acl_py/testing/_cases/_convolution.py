@@ -77,14 +77,14 @@ def dilation_of(y: Slide, x: Slide) -> Size2D:
 def patches(images: Array, slides: Sequence[Slide], round: DimensionRoundingType) -> Array:
     """(N, C, *sizes) -> (N, C, *positions, *kernel), with zeros around the images."""
     padded = np.pad(images, [(0, 0), (0, 0), *((one.before, one.after + one.stride) for one in slides)])
-    indices = []
+    indices: list[Any] = [slice(None), slice(None)]
     for axis, one in enumerate(slides):
         room = (one.size + one.before + one.after - (one.kernel - 1) * one.dilation - 1) / one.stride
         count = 1 + (math.ceil(room) if round is DimensionRoundingType.CEIL else math.floor(room))
         index = np.add.outer(np.arange(count) * one.stride, np.arange(one.kernel) * one.dilation)
         others = [other for other in range(2 * len(slides)) if other % len(slides) != axis]
         indices.append(np.expand_dims(index, others))
-    result: Array = padded[(slice(None), slice(None), *indices)]
+    result: Array = padded[tuple(indices)]
     return result
 
 

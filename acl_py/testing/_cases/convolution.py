@@ -125,7 +125,8 @@ def indirect(draw: Draw, types: str) -> Problem:
 
 @case("DirectConvolutionLayer", types=_FLOAT_TYPES, layout=LAYOUTS)
 def direct(draw: Draw, types: str, layout: DataLayout) -> Problem:
-    draw.needs(draw.wild or types == "F32" or layout is DataLayout.NCHW, "ACL has no F16 kernel for NHWC")
+    has_kernel = types == "F32" or layout is DataLayout.NCHW or draw.version >= (52, 0)
+    draw.needs(draw.wild or has_kernel, "this release has no F16 kernel for NHWC")
     kernel = draw.choice([1, 3, 5], wild=[2, 4, 7, 9])
     slides = slide(draw, kernel), slide(draw, draw.choice([kernel] * 5, wild=[2]), most=20)
     return _problem(draw, types, layout, slides, round=rounding(draw))
