@@ -75,6 +75,7 @@ class Call:
         self._names: dict[str, int] = {}
         self._natives: list[tuple[int, dict[int, Any]]] = []
         self._in_place = False
+        self._single_use = False
         self._managed = True
 
     def expand(self) -> None:
@@ -154,7 +155,8 @@ class Call:
         for use in uses:
             if not use.operand.spec.size:
                 self._refuse_empty(use.operand)
-        return Step(self._layer, self._overload, arguments, uses, self._in_place, self._title, self._managed)
+        traits = self._in_place, self._title, self._single_use, self._managed
+        return Step(self._layer, self._overload, arguments, uses, *traits)
 
     def _mark(self, operands: Iterable[Operand | None], flags: int) -> None:
         for operand in operands:
@@ -289,6 +291,12 @@ class Call:
     def allow_in_place(self) -> None:
         """The output may be the very memory of an input. Any other overlap is staged."""
         self._in_place = True
+
+    def single_use(self) -> None:
+        """The native function keeps something from one run that spoils the next, so each run gets
+        a new one.
+        """
+        self._single_use = True
 
     def unmanaged(self) -> None:
         """The native function gets no memory manager, as it would misuse one."""

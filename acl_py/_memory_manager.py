@@ -119,11 +119,18 @@ class MemoryManagerOnDemand:
             return self._handle
 
     @contextlib.contextmanager
-    def _growing(self) -> Iterator[None]:
+    def _growing(self, transport: _transport.Transport) -> Iterator[None]:
         """Around a configure, which may need more than the pools have."""
         with self._lock:
             self._populated = False
-            yield
+            try:
+                yield
+            except (ValidationError, MemoryError):
+                # It may have left lifetimes open. With no pools here, layers move to a new native manager.
+                count = self._pools._count
+                self._set_pools(transport, 0)
+                self._pools._count, self._handle = count, None
+                raise
 
     def _provide_pools(self, transport: _transport.Transport) -> None:
         with self._lock:

@@ -35,6 +35,7 @@ class Step(NamedTuple):
     uses: tuple[Use, ...]
     in_place: bool  # an output may be exactly the memory of an input
     title: str  # the layer that the user asked for
+    single_use: bool = False  # its native object is right for one run alone
     managed: bool = True  # it may be given the memory manager
 
 

@@ -101,17 +101,15 @@ class Program:
         self.plan = plan
         self.transport = _transport.current()
         self._manager = manager
-        native_manager = None
-        if manager is not None:
-            try_out(plan)  # a configure that throws half way would leave the manager with open lifetimes
-            native_manager = manager._native(self.transport)
+        native_manager = manager and manager._native(self.transport)
         self.handle = self.transport.call(_wire.invoke("program", native_manager))
         for step in plan.steps:
             if manager is None or not step.managed:
                 _configure(self.transport, step, self.handle)
             else:
-                with manager._growing():
+                with manager._growing(self.transport):
                     _configure(self.transport, step, self.handle, native_manager)
+        self.single_use = any(step.single_use for step in plan.steps)
         self._watched, self.preparable = plan.watched()
         self._watches: list[_Watch] | None = None  # set once ACL may have read the values
         self._bindings: list[tuple[Any, int]] = []

@@ -120,7 +120,9 @@ class Runner(ABC):
         if outcome == STALE:
             return None
         program.end()
-        if program.needs_no_help():
+        if program.single_use:
+            self._discard_program()
+        elif program.needs_no_help():
             self._go = go
             if self._bound_at != self._changes:  # tested last, as another thread may invalidate at any time
                 self._go = _not_ready

@@ -87,3 +87,13 @@ def test_manage_needs_a_tensor_with_no_memory(manager):
     acl.MemoryGroup().manage(tensor := declared(3))
     tensor.allocator().allocate()
     assert tensor.allocator().is_allocated()
+
+
+def test_a_configure_that_acl_refuses_does_not_spoil_the_manager(manager, monkeypatch):
+    earlier = managed_convolution(manager, 5)
+    earlier()
+    with monkeypatch.context() as patch, pytest.raises(acl.ValidationError):
+        patch.setattr("acl_py._rules.find", lambda *_: None)
+        convolution(declared(1, 3, 9, 9), declared(4, 2, 3, 3), declared(1, 4, 9, 9), memory_manager=manager)
+    for check in (earlier, managed_convolution(manager, 23), earlier):
+        check()

@@ -86,7 +86,7 @@ def equalize_histogram(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, U8)
     call.max_rank(2, input)
     call.output(output, input.shape, like=input)
-    call.bakes(input)  # ACL never clears its histogram
+    call.single_use()  # ACL never clears its histogram
 
 
 @rule("MeanStdDev")
