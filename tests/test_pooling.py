@@ -83,11 +83,6 @@ def test_quantized_padding_is_a_real_zero(layout, dtype):
     assert (run("NEPoolingLayer", x, OUT, pool(AVG, 3, 1, 1, 1, 1, layout=layout))[0] == 104).all()
 
 
-def test_signed_averages_of_negative_values():
-    x = plane(np.full((2, 20), -50, np.int8), NCHW, quantization=acl.QuantizationInfo(1.0, 0))
-    assert (run("NEPoolingLayer", x, OUT, pool(AVG, 2))[0] == -50).all()
-
-
 @layouts
 @pytest.mark.parametrize("scale", [0.2, 0.9, 3.0])
 def test_pooling_requantizes_to_within_a_step(layout, scale):

@@ -102,12 +102,10 @@ def pooling(
 
     across, down = sweeps.values()
     is_nchw, is_old = input.layout is DataLayout.NCHW, call.version < (21, 0)
-    inexact = _is_inexact(
-        input, output, info.pool_type, across.size * down.size, padded and not info.exclude_padding
-    )
+    miscounts = padded and not info.exclude_padding and not (is_old and is_nchw)
+    inexact = _is_inexact(input, output, info.pool_type, across.size * down.size, miscounts)
     if is_nchw and input.is_quantized:
         inexact |= across.size == down.size in (2, 3) and across.stride > 2  # most columns are skipped
-        inexact |= is_old and input.data_type is DataType.QASYMM8_SIGNED and info.pool_type is PoolingType.AVG
     if input.data_type is DataType.F16 and not is_nchw and info.pool_type is PoolingType.MAX:
         inexact |= by_window  # only F32 has that kernel
         inexact |= padded and across[:2] == down[:2] == (2, 1)  # this kernel pads with 0
@@ -132,7 +130,7 @@ def _pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLaye
 
 def _is_inexact(input: Operand, output: Operand, kind: PoolingType, terms: int, counts_padding: bool) -> bool:
     if requantizes(input, output):
-        return True  # ACL is two or more steps off
+        return True  # ACL can be two steps off
     if kind is PoolingType.L2:
         return True  # there is no quantized kernel, and that for F16 gives NaN for zeros
     if kind is PoolingType.MAX:

@@ -29,7 +29,7 @@ def _reduced(shape: tuple[int, ...], axes: Collection[int], keep_dims: bool) -> 
 def _merged(call: Call, input: Operand, axis: int) -> tuple[Operand, int]:
     shape, axis = around(input.shape, axis)
     source = input.view(shape=shape)
-    if axis and input.data_type is DataType.S32 and call.backend == "NE":
+    if axis and input.data_type is DataType.S32 and call.backend == "NE" and call.version >= (21, 0):
         # Along any other axis, the last columns pass through a float, which has 24 bits.
         return swapped(call, source).view(shape=(shape[1], shape[0] * shape[2])), 0
     return source, axis

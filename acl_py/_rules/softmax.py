@@ -42,7 +42,7 @@ def softmax(
 
 def _is_inexact(call: Call, input: Operand, beta: float, size: int, is_log: bool) -> bool:
     if input.is_quantized and is_log and call.version < (24, 11):
-        return True  # the logarithms are stored without being quantized
+        return True  # ACL demands an output from 0 to 1, which cannot hold a logarithm
     if input.data_type is DataType.QASYMM8_SIGNED:
         # The distance from the largest value saturates at 127 steps. That matters unless it is far enough.
         far_enough = _LOG_RANGE if is_log else math.log(512 * size)
