@@ -102,7 +102,7 @@ def pooling(
 
     across, down = sweeps.values()
     is_nchw, is_old = input.layout is DataLayout.NCHW, call.version < (21, 0)
-    miscounts = padded and not info.exclude_padding and not (is_old and is_nchw)
+    miscounts = padded and not info.exclude_padding and not (is_old and is_nchw and not overhangs)
     inexact = _is_inexact(input, output, info.pool_type, across.size * down.size, miscounts)
     if is_nchw and input.is_quantized:
         inexact |= across.size == down.size in (2, 3) and across.stride > 2  # most columns are skipped
