@@ -73,7 +73,7 @@ def check_plain_weights(call: Call, name: str, info: Any) -> None:
 
 def plain_info(info: GEMMInfo, constant_b: bool, **options: Any) -> GEMMInfo:
     """`info` for matrices from as_rows, with no activation or output stage but those in `options`."""
-    kept = {name: True for name in _KEPT_FLAGS if flag(info, name)}
+    kept: dict[str, Any] = {name: True for name in _KEPT_FLAGS if flag(info, name)}
     return GEMMInfo(False, False, constant_b, **kept, **options)
 
 

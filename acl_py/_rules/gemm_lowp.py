@@ -151,6 +151,7 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, output: Operand,
         )
     call.shape(c, result.shape[:1])
     if flag(info, "accumulate"):
+        call.require(not output.is_quantized, "info", "cannot accumulate with an output stage")
         call.updates(output)
 
     b_type = _working_type(call, a, b, stage.type is _FIXED_POINT)

@@ -1,0 +1,264 @@
+"""Matrix products and the fully connected layer: what raw ACL gets wrong."""
+
+import numpy as np
+import pytest
+from helpers import OLD_ACL, RELU, close, configured, declared, noise
+
+import acl_py as acl
+from acl_py import DataType, GEMMInfo, QuantizationInfo
+
+Function = acl.ActivationLayerInfo.ActivationFunction
+FIXED_POINT = acl.GEMMLowpOutputStageType.QUANTIZE_DOWN_FIXEDPOINT
+modes = pytest.mark.parametrize("constant_b", [True, False], ids=["constant B", "changing B"])
+needs_new_acl = pytest.mark.skipif(OLD_ACL, reason="20.08 has no such thing")
+
+
+def tensor(array, *quantization):
+    if array is None or isinstance(array, acl.Tensor):
+        return array
+    return acl.Tensor.from_numpy(
+        array, quantization=QuantizationInfo(*quantization) if quantization else None
+    )
+
+
+def run(kind, inputs, *options, output=None):
+    output = output or acl.Tensor()
+    configured(kind, *map(tensor, inputs), output, *options).run()
+    return output.numpy()
+
+
+def bytes_of(dtype, *shape, seed=0):
+    return np.random.default_rng([seed, *shape]).integers(0, 256, shape, np.uint8).view(dtype)
+
+
+def changed(option, **fields):
+    for name, value in fields.items():
+        setattr(option, name, value)
+    return option
+
+
+def stage(**fields):
+    """Divides by 2 unless told otherwise."""
+    defaults = {"type": FIXED_POINT, "gemmlowp_multiplier": 2**30}
+    return changed(acl.GEMMLowpOutputStageInfo(), **defaults | fields)
+
+
+@modes
+@pytest.mark.parametrize(
+    ("alpha", "beta", "expected"),
+    [
+        (2, 1, [[12, 24], [36, 48]]),
+        (2, 0.5, [[7, 14], [21, 28]]),
+        (1, 1, [[11, 22], [33, 44]]),
+        (1, 0, [[1, 2], [3, 4]]),
+    ],
+)
+def test_gemm_is_alpha_ab_plus_beta_c(alpha, beta, expected, constant_b):
+    a = np.float32([[1, 2], [3, 4]])
+    info = GEMMInfo(False, False, constant_b)
+    assert run(acl.NEGEMM, [a, np.eye(2, dtype=np.float32), 10 * a], alpha, beta, info).tolist() == expected
+
+
+@modes
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (2, 1), (1, 0.5), (-1, 0)])
+@pytest.mark.parametrize("b_shape", [(5, 7), (3, 5, 7)])
+def test_gemm_with_a_row_c_batches_and_an_activation(b_shape, alpha, beta, constant_b):
+    a, b, c = noise(3, 4, 5), noise(*b_shape), noise(7)
+    info = GEMMInfo(False, False, constant_b, activation_info=RELU)
+    close(run(acl.NEGEMM, [a, b, c], alpha, beta, info), np.maximum(alpha * a @ b + beta * c, 0))
+
+
+def test_gemm_does_not_read_c_when_beta_is_0():
+    a = noise(3, 3)
+    close(run(acl.NEGEMM, [a, a, np.full((3, 3), np.nan, np.float32)], 1, 0), a @ a)
+
+
+@pytest.mark.parametrize("beta", [1, 0.5])
+@pytest.mark.parametrize("overwritten", range(3))
+def test_gemm_may_overwrite_any_input(overwritten, beta):
+    a, b, c = (noise(9, 9, seed=seed) for seed in range(3))
+    inputs = [tensor(one) for one in (a, b, c)]
+    close(run(acl.NEGEMM, inputs, 1, beta, output=inputs[overwritten]), a @ b + beta * c)
+
+
+@pytest.mark.parametrize("managed", [False, True])
+@pytest.mark.parametrize("constant", [True, False])
+@pytest.mark.parametrize("form", ["GEMM", "weights by unit", "weights by feature"])
+def test_follows_weights_and_bias_that_keep_changing(form, constant, managed):
+    x, weights, bias, output = noise(4, 9), tensor(noise(9, 9)), tensor(noise(9)), acl.Tensor()
+    weights.info().set_are_values_constant(constant)
+    info = changed(acl.FullyConnectedLayerInfo(), transpose_weights=form == "weights by unit")
+    kind, options = (acl.NEGEMM, (1, 1)) if form == "GEMM" else (acl.NEFullyConnectedLayer, (info,))
+    manager = acl.MemoryManagerOnDemand.make_default() if managed else None
+    layer = configured(kind, tensor(x), weights, bias, output, *options, memory_manager=manager)
+    output.allocator().allocate()
+    for seed in range(4):
+        weights.numpy()[...], bias.numpy()[...] = w, b = noise(9, 9, seed=seed), noise(9, seed=seed)
+        layer.prepare()
+        layer.run()
+        close(output, x @ (w.T if info.transpose_weights else w) + b)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "info", "message"),
+    [
+        ([(4, 5), (6, 7), None], GEMMInfo(), "a .* must have 6 columns"),
+        ([(2, 4, 5), (3, 5, 7), None], GEMMInfo(), "b .* one for each matrix"),
+        ([(4, 5), (3, 5, 7), None], GEMMInfo(), "b .* one for each matrix"),
+        ([(4, 5), (5, 7), (6,)], GEMMInfo(), "c .* must broadcast"),
+        ([(4, 5), (5, 7), (2, 4, 7)], GEMMInfo(), "c .* must broadcast"),
+        ([(4, 5), (5, 7), None], GEMMInfo(True, False, True), "is_a_reshaped"),
+        ([(4, 5), (5, 7), None], GEMMInfo(False, False, True, 3), "divides 4"),
+        ([(4, 5), (5, 7), None], GEMMInfo(False, False, True, gemmlowp_output_stage=stage()), "output stage"),
+    ],
+)
+def test_gemm_refuses(shapes, info, message):
+    with pytest.raises(acl.ValidationError, match=message):
+        run(acl.NEGEMM, [shape and noise(*shape) for shape in shapes], 1, 1, info)
+
+
+@needs_new_acl
+@pytest.mark.parametrize("name", ["pretranspose_A", "fixed_format"])
+def test_gemm_refuses_flags_that_it_cannot_honour(name):
+    info = GEMMInfo()
+    getattr(info, f"set_{name}")(True)
+    with pytest.raises(acl.ValidationError, match=name):
+        run(acl.NEGEMM, [noise(4, 4), noise(4, 4), None], 1, 0, info)
+
+
+def test_gemm_refuses_bfloat16_and_no_b():
+    matrix = declared(4, 4, data_type=DataType.BFLOAT16).info()
+    assert "must be F32" in acl.NEGEMM.validate(matrix, matrix, None, matrix, 1, 0).error_description()
+    with pytest.raises(TypeError, match="b must be"):
+        acl.NEGEMM.validate(matrix, None, None, matrix, 1, 0)
+
+
+@needs_new_acl
+@pytest.mark.parametrize(("data_type", "exists"), [(DataType.F32, True), (DataType.S16, False)])
+def test_has_opt_impl(data_type, exists):
+    matrix, bias = (declared(*shape, data_type=data_type).info() for shape in [(8, 8), (8,)])
+    infos = matrix, matrix, bias, matrix
+    answers = [
+        acl.NEGEMM.has_opt_impl(*infos, 1, 1),
+        acl.CpuGemm.has_opt_impl(*infos),
+        acl.NEFullyConnectedLayer.has_opt_impl(*infos, acl.FullyConnectedLayerInfo(), acl.WeightsInfo()),
+    ]
+    assert [bool(status) for status, _ in answers] == [exists] * 3
+
+
+@needs_new_acl
+@pytest.mark.parametrize(
+    ("activation", "function"),
+    [((Function.TANH, 1, 1), np.tanh), ((Function.LU_BOUNDED_RELU, 1, -1), lambda x: np.clip(x, -1, 1))],
+)
+def test_matmul_applies_any_activation(activation, function):
+    a, b = noise(2, 4, 5), noise(2, 5, 7)
+    options = acl.MatMulInfo(), acl.CpuMatMulSettings(), acl.ActivationLayerInfo(*activation)
+    close(run(acl.NEMatMul, [a, b], *options), function(a @ b))
+
+
+@pytest.mark.parametrize(
+    ("shape", "outer"),
+    [
+        ((6,), ()),
+        ((1, 6), (1,)),
+        ((2, 4, 6), (2, 4)),
+        ((1, 1, 2, 3), (1,)),
+        ((4, 1, 1, 6), (4,)),
+        ((2, 4, 3, 2, 1), (2, 4)),
+    ],
+)
+@pytest.mark.parametrize("allocated", [False, True])
+def test_fully_connected_takes_rows_or_images(shape, outer, allocated):
+    x, weights, bias = noise(*shape), noise(10, 6), noise(10)
+    output = tensor(noise(*outer, 10)) if allocated else None
+    result = run(acl.NEFullyConnectedLayer, [x, weights, bias], output=output)
+    assert result.shape == (*outer, 10)
+    close(result, x.reshape(*outer, 6) @ weights.T + bias)
+
+
+def test_fully_connected_has_no_old_weights_to_retain():
+    x, weights = noise(3, 6), noise(6, 6)
+    info = changed(acl.FullyConnectedLayerInfo(), retain_internal_weights=True)
+    close(run(acl.NEFullyConnectedLayer, [x, weights, None], info), x @ weights.T)
+
+
+@pytest.mark.parametrize(
+    ("features", "bias", "message"),
+    [
+        (6, noise(9), "biases .* shape"),
+        (6, np.zeros(10, np.int16), "biases .* must be F32"),
+        (5, None, "must have 6 values"),
+    ],
+)
+def test_fully_connected_refuses(features, bias, message):
+    with pytest.raises(acl.ValidationError, match=message):
+        run(acl.NEFullyConnectedLayer, [noise(3, features), noise(10, 6), bias])
+
+
+def test_signed_fully_connected_clamps_to_a_negative_bound():
+    x, output = np.int8([[-9, -2, 0, 3, 9]]), tensor(np.zeros((1, 5), np.int8), 1, 0)
+    info = changed(
+        acl.FullyConnectedLayerInfo(),
+        activation_info=acl.ActivationLayerInfo(Function.LU_BOUNDED_RELU, 4, -4),
+    )
+    inputs = [tensor(x, 1, 0), tensor(2 * np.eye(5, dtype=np.int8), 0.5, 0), None]
+    assert run(acl.NEFullyConnectedLayer, inputs, info, output=output).tolist() == [[-4, -2, 0, 3, 4]]
+
+
+def test_quantized_fully_connected_refuses_a_scale_that_overflows():
+    inputs = [tensor(bytes_of(np.uint8, 2, 9), 1, 0), tensor(bytes_of(np.uint8, 3, 9), 1, 0), None]
+    with pytest.raises(acl.ValidationError, match="output .* beyond 32-bit"):
+        run(acl.NEFullyConnectedLayer, inputs, output=tensor(bytes_of(np.uint8, 2, 3), 1e-5, 0))
+
+
+@modes
+@pytest.mark.parametrize("b_shape", [(19, 7), (2, 19, 7)])
+@pytest.mark.parametrize(
+    ("a_type", "b_type"), [(np.uint8, np.uint8), (np.int8, np.int8), (np.uint8, np.int8)]
+)
+def test_lowp_adds_the_offsets_and_follows_b(a_type, b_type, b_shape, constant_b):
+    a, b, sums = bytes_of(a_type, 2, 5, 19), tensor(bytes_of(b_type, *b_shape), 1, 7), acl.Tensor()
+    info = GEMMInfo(False, False, constant_b)
+    layer = configured(acl.NEGEMMLowpMatrixMultiplyCore, tensor(a, 1, -100), b, None, sums, info)
+    for seed in range(3):
+        b.numpy()[...] = bytes_of(b_type, *b_shape, seed=seed)
+        layer.run()
+        np.testing.assert_array_equal(sums.numpy(), (a.astype(int) - 100) @ (b.numpy().astype(int) + 7))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_lowp_stage_saturates_with_default_bounds_and_applies_the_activation(dtype):
+    a, b = tensor(np.array([[0], [4], [127]], dtype), 1, -2), tensor(np.array([[10]], dtype), 1, 0)
+    info, output = GEMMInfo(False, False, True, gemmlowp_output_stage=stage(gemmlowp_offset=20)), acl.Tensor()
+    top = np.iinfo(dtype).max
+    assert run(acl.NEGEMMLowpMatrixMultiplyCore, [a, b, None], info, output=output).ravel().tolist() == [
+        10,
+        30,
+        top,
+    ]
+    assert output.info().quantization_info() == QuantizationInfo(2, 20)
+    info.set_activation_info(RELU)
+    assert run(acl.NEGEMMLowpMatrixMultiplyCore, [a, b, None], info).ravel().tolist() == [20, 30, top]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"gemmlowp_multiplier": 0}, "multiplier above 0"),
+        ({"gemmlowp_shift": 32}, "shift from -30 to 31"),
+        ({"gemmlowp_min_bound": 0, "gemmlowp_max_bound": 0}, "lower bound below"),
+        ({"gemmlowp_offset": 3, "output_data_type": DataType.QSYMM16}, "no offset"),
+        ({"is_quantized_per_channel": True}, "per channel only in"),
+        ({"type": acl.GEMMLowpOutputStageType.QUANTIZE_DOWN_FLOAT}, "needs a stage of type"),
+    ],
+)
+def test_output_stage_refuses(fields, message):
+    with pytest.raises(acl.ValidationError, match=message):
+        run(acl.NEGEMMLowpOutputStage, [np.zeros((2, 5), np.int32), None], stage(**fields))
+
+
+def test_output_stage_takes_bounds_beyond_the_type():
+    info = stage(gemmlowp_min_bound=-1000, gemmlowp_max_bound=90, output_data_type=DataType.QASYMM8_SIGNED)
+    sums = np.int32([-(2**31), -20, 20, 2**31 - 1] * 5)
+    assert run(acl.NEGEMMLowpOutputStage, [sums, None], info).tolist() == [-128, -10, 10, 90] * 5
