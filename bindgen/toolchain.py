@@ -106,6 +106,8 @@ class Toolchain:
     def _object(self, source: Path) -> Path:
         # The generated tables only pass arguments on, and are most of the build time.
         flags = [*CODE_FLAGS, "-O2" if source.is_relative_to(SHIM) else "-O1"]
+        if source.name == "worker.cpp":
+            flags.append("-D__NO_INLINE__")  # glibc 2.38 inlines atoi() to a symbol that Debian 12 lacks
 
         def fill(folder: Path) -> None:
             start = time.monotonic()
