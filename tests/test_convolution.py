@@ -202,6 +202,7 @@ REFUSALS = [
         {"input": info(1, 4002, 4002, 4), "weights": info(4, 3, 3, 4), "output": acl.TensorInfo()},
         "would unfold",
     ),
+    *[(QUANTIZED | {"output": quantized(1, 4, 4, 4, scale=2000)}, "take the sums for 0")] * OLD_ACL,
     (QUANTIZED | {"act_info": TANH}, "already saturated"),
     (QUANTIZED | {"weights": PER_CHANNEL}, "needs 4 scales"),
     (QUANTIZED | {"input": quantized(1, 6, 6, 16, offset=300)}, "offset from 0 to 255"),

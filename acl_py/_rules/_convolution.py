@@ -146,18 +146,31 @@ def declare(
     for operand in (input, weights, output):
         check_zero_point(call, operand)
     if input.is_quantized:
-        gain, largest_sum = largest_gain(input, weights, output), weights.count // filters * 255**2
-        call.require(
-            gain < 1 or 2 * gain * largest_sum < 2**31,
-            output,
-            f"has so small a scale that the sums, times {gain:.3g}, could overflow 32 bits; use a larger one",
-        )
+        _check_gains(call, gains(input, weights, output), weights.count // filters, output)
 
 
-def largest_gain(input: Operand, weights: Operand, output: Operand) -> float:
-    """The factor that takes sums of stored values to the output's steps."""
-    step = input.quantization.uniform().scale * max(weights.quantization.scale())
-    return step / output.quantization.uniform().scale
+def gains(input: Operand, weights: Operand, output: Operand) -> list[float]:
+    """The factors that take sums of stored values to the output's steps, one for each of the
+    weights' scales.
+    """
+    ratio = input.quantization.uniform().scale / output.quantization.uniform().scale
+    return [ratio * scale for scale in weights.quantization.scale()]
+
+
+def _check_gains(call: Call, factors: list[float], terms: int, output: Operand) -> None:
+    largest = max(factors)
+    call.require(
+        largest < 1 or 2 * largest * terms * 255**2 < 2**31,
+        output,
+        f"has so small a scale that the sums, times {largest:.3g}, could overflow 32 bits; use a larger one",
+    )
+    # Under 2^-31, no sum reaches one step, so 0 is right.
+    call.require(
+        call.version >= (21, 0) or not any(2**-31 < factor < 1.0001e-5 for factor in factors),
+        output,
+        "has a scale over 100,000 times the input's times the weights', and this release would take the "
+        "sums for 0; quantize the weights with a larger scale",
+    )
 
 
 def check_gemm_gain(call: Call, input: Operand, weights: Operand, output: Operand) -> None:
@@ -169,7 +182,7 @@ def check_gemm_gain(call: Call, input: Operand, weights: Operand, output: Operan
         and input.layout is DataLayout.NHWC
     ):
         call.require(
-            largest_gain(input, weights, output) <= 1,
+            max(gains(input, weights, output)) <= 1,
             output,
             "needs a scale of at least the input's times the weights' on this release; raise it, or use NCHW",
         )
