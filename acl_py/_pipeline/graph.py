@@ -79,6 +79,8 @@ class Node:
 
 
 def layer_class(backend: str, family: str) -> type[Configurable]:
+    if (backend, family) == ("CL", "ElementwiseDivision"):
+        family = "ArithmeticDivision"
     try:
         return _rules.layer_class(backend, family)
     except ValidationError:

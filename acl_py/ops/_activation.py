@@ -67,9 +67,9 @@ def hardswish(input: Data) -> Data:
 def silu(input: Data) -> Data:
     """x * sigmoid(x)."""
     require_floats(input)
-    return (
-        activate(input, "SWISH", 1) if "SWISH" in ActivationFunction.__members__ else input * sigmoid(input)
-    )
+    if "SWISH" in ActivationFunction.__members__ and input._trace.backend == "NE":
+        return activate(input, "SWISH", 1)
+    return input * sigmoid(input)
 
 
 @op("input")

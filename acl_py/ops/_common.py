@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._dimensions import as_integer
-from .._pipeline.arrays import FLOAT32, Scale, quantization_of
+from .._pipeline.arrays import Scale, quantization_of
 from .._pipeline.value import OUT, Result, Value, compute, inverse, permuted, reshaped, stored
 from ..errors import ValidationError
 
@@ -56,8 +56,9 @@ def axis_of(axis: int, rank: int, name: str = "axis") -> int:
 
 
 def constant(beside: Value, values: Any) -> Value:
-    array = np.asarray(values, np.float32)
-    return stored(beside._trace, array, FLOAT32, array.shape)
+    """In the type of the floats `beside` it."""
+    array = np.asarray(values, beside.dtype)
+    return stored(beside._trace, array, beside._element, array.shape)
 
 
 def result_for(x: Value, scale: Scale | None, zero_point: int) -> Result:

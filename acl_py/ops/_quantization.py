@@ -36,7 +36,7 @@ def dequantize(input: Data) -> Data:
     require(is_quantized(input), "needs a QuantizedArray; make one with ops.QuantizedArray(values, scale)")
     if len(scales := input._element.quantization.scale()) > 1:
         steps = dequantize(retyped(input, DataType.QASYMM8_SIGNED, QuantizationInfo(1, 0)))
-        return steps * _along_axis_0(input, scales)
+        return steps * _along_axis_0(steps, scales)
     return in_memory_order(input, lambda stored: compute("DequantizationLayer", stored, OUT))
 
 
@@ -55,6 +55,6 @@ def weight_and_bias(x: Value, weight: Value, bias: Value | None) -> tuple[Value,
     if bias is None or bias.dtype == np.int32:
         return weight, bias
     require(bias.dtype == np.float32, "bias must be float32, or int32 in units of input.scale * weight.scale")
-    steps = bias / constant(x, scales) / x.scale
+    steps = bias / constant(bias, scales) / x.scale
     whole = compute("RoundLayer", steps, OUT)
     return weight, compute("Cast", whole, Result(data_type=DataType.S32), ConvertPolicy.SATURATE)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from .._generated.enums import PaddingMode
 from .._pipeline.eager import Data, op
 from .._pipeline.value import (
@@ -19,7 +21,7 @@ from .._pipeline.value import (
     reshaped,
 )
 from .._values import PixelValue
-from ._common import along, axis_of, integers, is_quantized, repeated, require, sliced
+from ._common import along, axis_of, constant, integers, is_quantized, repeated, require, sliced
 
 _PAD_MODES = ("constant", "reflect", "replicate", "circular")
 
@@ -102,7 +104,7 @@ def pad_axis(x: Value, axis: int, before: int, after: int, mode: str = "constant
         return sliced(x, axis, max(-before, 0), size + before + after)
     if not before and not after:
         return x
-    if mode == "constant":
+    if mode == "constant" and (math.isfinite(value) or x.dtype.kind != "f" or x._trace.backend == "NE"):
         element = x._element
         fill = PixelValue(value, element.data_type, element.quantization) if is_quantized(x) else value
         return along(x, axis, lambda rows: compute("PadLayer", rows, OUT, [(0, 0), (before, after)], fill))
@@ -115,6 +117,8 @@ def pad_axis(x: Value, axis: int, before: int, after: int, mode: str = "constant
     def edge(count: int, at_end: bool) -> list[Value]:
         if not count:
             return []
+        if mode == "constant":  # CLPadLayer takes only finite values
+            return [constant(x, np.full((*x.shape[:axis], count, *x.shape[axis + 1 :]), value))]
         if mode == "circular":
             return [sliced(x, axis, 0 if at_end else size - count, count)]
         return [repeated(sliced(x, axis, size - 1 if at_end else 0, 1), axis, count)]

@@ -1,0 +1,45 @@
+"""A pipeline's peak memory follows its widest step. Run this file to print it: DEPTH [CHANNELS SIZE]."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import acl_py as acl
+from acl_py import ops
+
+
+def peak_bytes():
+    """Of the process that runs ACL, where every tensor and scratch buffer is mapped."""
+    with open(f"/proc/{acl.process_id()}/status") as file:
+        return next(int(line.split()[1]) for line in file if line.startswith("VmHWM")) * 1024
+
+
+def measure(depth, channels=4, size=128):
+    """How far building and running `depth` convolutions with residual sums raises the peak."""
+    x = np.ones((1, channels, size, size), np.float32)
+    weights = np.random.default_rng(0).normal(0, 0.01, (depth, channels, channels, 3, 3)).astype(np.float32)
+
+    def net(x, weights=weights):
+        for weight in weights:
+            x = x + ops.relu(ops.conv2d(x, weight, padding=1))
+        return x
+
+    corner = x[..., :8, :8]
+    acl.Pipeline(lambda x: net(x, weights[:2]), corner)(corner)  # loads ACL and its code
+    before = peak_bytes()
+    acl.Pipeline(net, x)(x)
+    return peak_bytes() - before
+
+
+@pytest.mark.slow
+def test_ten_times_the_depth_needs_little_more_memory(python):
+    runs = [python(__file__, depth) for depth in (10, 100)]
+    assert [run.stderr for run in runs if run.returncode] == []
+    shallow, deep = (float(run.stdout.split()[0]) for run in runs)
+    # Unshared, each further layer would add two results of 0.25 MiB and 2.25 MiB of scratch.
+    assert shallow > 2.25 and deep - shallow < 90 * 0.25 / 2
+
+
+if __name__ == "__main__":
+    print(f"{measure(*map(int, sys.argv[1:])) / 2**20:.1f} MiB")
