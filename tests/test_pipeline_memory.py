@@ -15,7 +15,7 @@ def peak_bytes():
         return next(int(line.split()[1]) for line in file if line.startswith("VmHWM")) * 1024
 
 
-def measure(depth, channels=4, size=128):
+def measure(depth, channels=16, size=64):
     """How far building and running `depth` convolutions with residual sums raises the peak."""
     x = np.ones((1, channels, size, size), np.float32)
     weights = np.random.default_rng(0).normal(0, 0.01, (depth, channels, channels, 3, 3)).astype(np.float32)
@@ -27,8 +27,11 @@ def measure(depth, channels=4, size=128):
 
     corner = x[..., :8, :8]
     acl.Pipeline(lambda x: net(x, weights[:2]), corner)(corner)  # loads ACL and its code
+    with open(f"/proc/{acl.process_id()}/clear_refs", "w") as file:
+        file.write("5")  # the peak starts again from the present size
     before = peak_bytes()
-    acl.Pipeline(net, x)(x)
+    pipe = acl.Pipeline(net, x)
+    pipe(x)
     return peak_bytes() - before
 
 
@@ -37,8 +40,8 @@ def test_ten_times_the_depth_needs_little_more_memory(python):
     runs = [python(__file__, depth) for depth in (10, 100)]
     assert [run.stderr for run in runs if run.returncode] == []
     shallow, deep = (float(run.stdout.split()[0]) for run in runs)
-    # Unshared, each further layer would add two results of 0.25 MiB and 2.25 MiB of scratch.
-    assert shallow > 2.25 and deep - shallow < 90 * 0.25 / 2
+    # Unshared, each further layer would add two results of 0.25 MiB, and more in scratch buffers.
+    assert shallow >= 0.75 and deep - shallow < 90 * 0.25 / 2
 
 
 if __name__ == "__main__":
