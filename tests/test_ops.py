@@ -304,6 +304,11 @@ def test_matches_numpy(name):
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=2e-5)
 
 
+def test_apply_runs_a_layer_with_no_inputs():
+    result = ops.apply(acl.NERange, 2, 5, output=acl.TensorInfo((3,), 1, acl.DataType.F32))
+    assert result.tolist() == [2, 3, 4]
+
+
 def test_every_op_has_a_case():
     assert {name.split()[0] for name in CASES} == set(ops.__all__) - {"QuantizedArray"}
 
@@ -398,6 +403,8 @@ def test_takes_arrays_in_any_form(form):
         (lambda: ops.relu(X[:0]), acl.ValidationError, "none is empty"),
         (lambda: ops.relu("text"), TypeError, "array of numbers"),
         (lambda: ops.relu(np.ma.masked_less(V, 0)), TypeError, "mask"),
+        (lambda: ops.relu(X, True), TypeError, "takes 1 positional argument"),
+        (lambda: ops.concatenate([]), acl.ValidationError, "at least one array"),
         (lambda: ops.conv2d(X, None), TypeError, "weight"),
         (lambda: ops.conv2d(X, W[:, :3]), acl.ValidationError, r"4 input channels .*\(6, 3, 3, 2\)"),
         (lambda: ops.conv2d(X, W, V), acl.ValidationError, r"bias must have the shape \(6,\)"),

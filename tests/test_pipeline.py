@@ -1,4 +1,5 @@
 import collections
+import copy
 import json
 import re
 import sys
@@ -152,12 +153,12 @@ def test_keeps_one_copy_of_shared_weights_and_not_the_callers():
     weight = M.copy()
     pipe = acl.Pipeline(lambda x, w=weight: ops.linear(ops.linear(x, w), w), ROWS)
     pipe(ROWS)
-    (copy,) = {weakref.ref(node.arguments["weights"]) for node in pipe._nodes}
+    (kept,) = {weakref.ref(node.arguments["weights"]) for node in pipe._nodes}
     original = weakref.ref(weight)
     del weight
-    assert original() is None and copy() is not None
+    assert original() is None and kept() is not None
     del pipe
-    assert copy() is None
+    assert kept() is None
 
 
 def test_weights_may_be_inputs_or_be_computed():
@@ -312,6 +313,25 @@ def test_tune_with_quantized_dilated_and_traced_weights():
     np.testing.assert_allclose(rough, conv(X, W), atol=0.12)
     close(traced, conv(X, W * 2))
     close(dilated, conv(X, W, dilation=(2, 2)))
+
+
+def test_cannot_be_copied():
+    with pytest.raises(TypeError, match="build another"):
+        copy.copy(acl.Pipeline(ops.relu, ROWS))
+
+
+@pytest.mark.gpu
+def test_runs_on_opencl():
+    def function(x):
+        y = (x - B) - x
+        return (y - (x - y)) - y
+
+    if "CL" not in acl.build_info().backends:
+        pytest.skip("this ACL has no CL")
+    pipe = acl.Pipeline(function, M, backend="cl")
+    for x in (M, M * 2):
+        close(pipe(x), function(x))
+    assert {one.layer for one in pipe.profile().layers} == {"CLArithmeticSubtraction"}
 
 
 def test_refuses_an_unknown_backend():

@@ -35,7 +35,9 @@ class _Slot:
     """Where data was among the arguments."""
 
 
-def op(*data: str, sequence: str = "", per_channel: str = "weight") -> Callable[[_Function], _Function]:
+def op(
+    *data: str, sequence: str | None = None, per_channel: str = "weight"
+) -> Callable[[_Function], _Function]:
     """`data` names the parameters that take data, and `sequence` one that takes several.
 
     With no names, any array among the arguments is data. Only `per_channel` may have several scales.
@@ -70,6 +72,8 @@ def op(*data: str, sequence: str = "", per_channel: str = "weight") -> Callable[
                 {name: mark(name, item) for name, item in kwargs.items()},
             )
             trace = next((item._trace for item in found if isinstance(item, Value)), None)
+            if not found:
+                return function(*args, **kwargs)
             if trace is None:
                 return _run(function, marked, found)
             return _record(function, marked, found, trace)
@@ -141,8 +145,6 @@ def _record(function: Callable[..., Any], marked: Any, found: list[Any], trace: 
 def _run(function: Callable[..., Any], marked: Any, found: list[Any]) -> Any:
     name = function.__name__
     examples = [_unpack(item, found, name) for item in found]
-    if not examples:
-        raise TypeError(f"{name} needs an array to work on")
     try:
         options = pickle.dumps(marked)  # unlike ==, it takes lists and tells 0.0 from -0.0 and True from 1
     except (pickle.PicklingError, TypeError, AttributeError) as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from numpy import ndarray
 
@@ -114,6 +114,9 @@ class Pipeline(Executable):
             self._tuned = {tensor for node in chosen.values() for tensor in node.writes}
             self._install(self._replan())
         return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Pipeline cannot be copied or pickled; build another from its function")
 
     def __repr__(self) -> str:
         return f"<{self._name} of {len(self._configured().steps)} layer(s) on {self._backend}>"

@@ -42,6 +42,7 @@ def leaky_relu(input: Data, negative_slope: float = 0.01) -> Data:
 @op("input")
 def elu(input: Data, alpha: float = 1.0) -> Data:
     """x above 0, and alpha * (exp(x) - 1) below."""
+    require_floats(input)
     return activate(input, "ELU", alpha)
 
 

@@ -9,9 +9,9 @@ from .._generated.enums import DataLayout
 from .._info import TensorInfo
 from .._kinds import TensorOf
 from .._layer import Layer
-from .._pipeline.arrays import map_nested
+from .._pipeline.arrays import map_nested, pack
 from .._pipeline.eager import Data, op
-from .._pipeline.graph import layer_class
+from .._pipeline.graph import Trace, layer_class
 from .._pipeline.value import OUT, Result, Value, compute_all
 from .._signature import Signature
 from ._common import require
@@ -29,7 +29,8 @@ def apply(layer: type[Layer], /, *args: Any, layout: str = "NCHW", **kwargs: Any
     require(layout in DataLayout.__members__, f"layout must be a name such as 'NHWC', not {layout!r}")
     leaves: list[Any] = []
     map_nested(leaves.append, (args, kwargs))
-    trace = next(leaf._trace for leaf in leaves if isinstance(leaf, Value))
+    traces = [leaf._trace for leaf in leaves if isinstance(leaf, Value)]
+    trace = traces[0] if traces else Trace(None, eager=True)
     chosen: Any = layer
     if layer._tensor_class() is not trace.tensor_class:
         chosen = layer_class(trace.backend, _rules.family_of(layer._name))
@@ -37,10 +38,12 @@ def apply(layer: type[Layer], /, *args: Any, layout: str = "NCHW", **kwargs: Any
     for overload in chosen._overloads:
         try:
             arguments = _with_outputs(overload.configure, args, kwargs)
-            results = compute_all(trace, chosen, (), arguments, DataLayout[layout])
+            results: list[Any] = compute_all(trace, chosen, (), arguments, DataLayout[layout])
         except TypeError as reason:
             reasons.append(str(reason))
         else:
+            if not traces:  # a layer with no inputs, such as NERange, has run already
+                results = [pack(value._source, value._element) for value in results]
             return results[0] if len(results) == 1 else tuple(results)
     raise TypeError("\n".join(dict.fromkeys(reasons)))
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._call import VERSION
+from .._dimensions import as_integer
 from .._generated.enums import DataLayout, DataType, DimensionRoundingType
 from .._generated.options import PadStrideInfo, Size2D
 from .._pipeline.eager import Data, op
 from .._pipeline.value import OUT, Value, compute, permuted, reshaped, retyped
 from .._values import QuantizationInfo
 from ._common import (
+    LARGEST,
     Pair,
     along,
     as_nhwc,
-    integers,
     pair,
     require,
     require_floats,
@@ -69,11 +70,8 @@ def conv2d(
     `padding` may be "valid" or "same". A quantized input needs the scale and zero_point of the result.
     """
     x, restore = as_nhwc(input, layout)
-    strides, gaps, (groups,) = (
-        pair(stride, "stride"),
-        pair(dilation, "dilation"),
-        integers(groups, "groups", 1),
-    )
+    strides, gaps = pair(stride, "stride"), pair(dilation, "dilation")
+    groups = as_integer(groups, 1, LARGEST, "groups")
     channels = x.shape[3]
     require(
         weight.ndim == 4 and weight.shape[1] * groups == channels and weight.shape[0] % groups == 0,
@@ -131,11 +129,8 @@ def conv_transpose2d(
     """The transpose of conv2d. `weight` has the shape (inputs, outputs / groups, height, width)."""
     x, restore = as_nhwc(input, layout)
     require_floats(x, weight, bias)
-    strides, gaps, (groups,) = (
-        pair(stride, "stride"),
-        pair(dilation, "dilation"),
-        integers(groups, "groups", 1),
-    )
+    strides, gaps = pair(stride, "stride"), pair(dilation, "dilation")
+    groups = as_integer(groups, 1, LARGEST, "groups")
     crops, extras = pair(padding, "padding", 0), pair(output_padding, "output_padding", 0)
     require(
         weight.ndim == 4 and weight.shape[0] == x.shape[3] and x.shape[3] % groups == 0,

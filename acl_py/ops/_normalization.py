@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .._dimensions import as_integer
 from .._generated.enums import DataLayout, NormType
 from .._generated.options import NormalizationLayerInfo
 from .._pipeline.eager import Data, op
 from .._pipeline.value import OUT, Value, compute, inverse, permuted, reshaped
 from ._arithmetic import combine
-from ._common import axis_of, constant, integers, require, require_floats, require_shape
+from ._common import LARGEST, axis_of, constant, require, require_floats, require_shape
 from ._resampling import avg_pool2d
 from ._shape import pad_axis
 
@@ -65,7 +66,7 @@ def local_response_norm(
 ) -> Data:
     """input / (k + alpha * the mean square of `size` neighbouring channels) ** beta."""
     require_floats(input)
-    (size,) = integers(size, "size", 1)
+    size = as_integer(size, 1, LARGEST, "size")
 
     def normalize(x: Value) -> Data:
         if size % 2:

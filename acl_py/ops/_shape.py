@@ -60,6 +60,7 @@ def transpose(a: Data, axes: Sequence[int] | None = None) -> Data:
 @op(sequence="arrays")
 def concatenate(arrays: Sequence[Data], axis: int | None = 0) -> Data:
     """Joins arrays along an axis that they have. With axis=None they are flattened first."""
+    require(isinstance(arrays, list) and arrays, "concatenate needs at least one array")
     if axis is None:
         return concatenate([reshaped(x, (-1,)) for x in arrays])
     first = next((x for x in arrays if not is_constant(x)), arrays[0])
