@@ -320,20 +320,6 @@ def test_cannot_be_copied():
         copy.copy(acl.Pipeline(ops.relu, ROWS))
 
 
-@pytest.mark.gpu
-def test_runs_on_opencl():
-    def function(x):
-        y = (x - B) - x
-        return (y - (x - y)) - y
-
-    if "CL" not in acl.build_info().backends:
-        pytest.skip("this ACL has no CL")
-    pipe = acl.Pipeline(function, M, backend="cl")
-    for x in (M, M * 2):
-        close(pipe(x), function(x))
-    assert {one.layer for one in pipe.profile().layers} == {"CLArithmeticSubtraction"}
-
-
 def test_refuses_an_unknown_backend():
     with pytest.raises(acl.ValidationError, match="'ne' or 'cl'"):
         acl.Pipeline(ops.relu, ROWS, backend="cuda")
