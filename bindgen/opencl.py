@@ -16,5 +16,5 @@ def driver_variables(acl: Acl) -> dict[str, str]:
         "ACL_PY_TRANSPORT": "worker",
         "OCL_ICD_VENDORS": str(root / "etc/OpenCL/vendors"),
         "RUSTICL_ENABLE": "llvmpipe",
-        "RUSTICL_CL_VERSION": "2.0",  # ACL wants non-uniform work groups, which it looks for by version
+        "RUSTICL_FEATURES": "fp16",
     }

@@ -6,11 +6,76 @@
 
 #include "device.h"
 #include <dlfcn.h>
+#include <regex>
 
 namespace acl_py
 {
 namespace
 {
+// ACL calls the driver through the table in CLSymbols, so an entry there can be wrapped.
+
+// ACL would print the compiler's log and go on, to fail later with no more than "clCreateKernel".
+void throw_build_errors()
+{
+    auto &build = CLSymbols::get().clBuildProgram_ptr;
+    build       = [driver = build](cl_program program, auto... others)
+    {
+        const cl_int status = driver(program, others...);
+        if (status != CL_BUILD_PROGRAM_FAILURE)
+            return status;
+        const auto log   = cl::Program(program, true).getBuildInfo<CL_PROGRAM_BUILD_LOG>(CLKernelLibrary::get().get_device());
+        const auto found = log.find("error"), start = found == std::string::npos ? 0 : found;
+        throw std::runtime_error("ACL's kernel for these types and options does not compile on this device: " +
+                                 log.substr(start, log.find('\n', start) - start));
+    };
+}
+
+// Only OpenCL 3 can say so. It made the feature optional, and Mesa goes without.
+bool lacks_non_uniform_groups(cl_device_id device)
+{
+    constexpr cl_device_info question = 0x1065; // CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, which older headers lack
+    cl_bool                  answer   = CL_TRUE;
+    return clGetDeviceInfo(device, question, sizeof answer, &answer, nullptr) == CL_SUCCESS && !answer;
+}
+
+// ACL refuses a device whose work groups must divide the work. Its group sizes are only hints, so it is told that
+// the device has Arm's extension for this, and the driver picks the size wherever a hint does not divide.
+void do_without_non_uniform_groups(cl_device_id device)
+{
+    CLSymbols &symbols    = CLSymbols::get();
+    const auto extensions = cl::Device(device, true).getInfo<CL_DEVICE_EXTENSIONS>() + " cl_arm_non_uniform_work_group_size";
+
+    symbols.clGetDeviceInfo_ptr = [driver = symbols.clGetDeviceInfo_ptr, extensions](
+                                      cl_device_id asked, cl_device_info name, size_t room, void *value, size_t *size) -> cl_int
+    {
+        if (name != CL_DEVICE_EXTENSIONS)
+            return driver(asked, name, room, value, size);
+        if (size)
+            *size = extensions.size() + 1;
+        if (value && room <= extensions.size())
+            return CL_INVALID_VALUE;
+        if (value)
+            std::memcpy(value, extensions.c_str(), extensions.size() + 1);
+        return CL_SUCCESS;
+    };
+    // OpenCL C 2.0 has generic pointers. Mesa compiles them as global ones, and a kernel that passes one crashes.
+    symbols.clBuildProgram_ptr = [driver = symbols.clBuildProgram_ptr](
+                                     cl_program program, cl_uint count, const cl_device_id *devices, const char *options, auto... others)
+    {
+        static const std::regex dialect("-cl-arm-non-uniform-work-group-size|-cl-std=CL2.0");
+        return driver(program, count, devices, std::regex_replace(options ? options : "", dialect, "-cl-std=CL3.0").c_str(), others...);
+    };
+    symbols.clEnqueueNDRangeKernel_ptr = [driver = symbols.clEnqueueNDRangeKernel_ptr](
+                                             cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
+                                             const size_t *work, const size_t *group, auto... others)
+    {
+        for (cl_uint axis = 0; group && axis < rank; ++axis)
+            if (group[axis] == 0 || work[axis] % group[axis] != 0)
+                group = nullptr;
+        return driver(queue, kernel, rank, offset, work, group, others...);
+    };
+}
+
 struct OpenCL
 {
     using Tensor    = CLTensor;
@@ -29,6 +94,9 @@ struct OpenCL
         if (clGetPlatformIDs(1, &platform, &count) != CL_SUCCESS || count == 0 ||
             clGetDeviceIDs(platform, CL_DEVICE_TYPE_DEFAULT, 1, &device, &count) != CL_SUCCESS || count == 0)
             throw std::runtime_error("OpenCL has no device");
+        throw_build_errors();
+        if (lacks_non_uniform_groups(device))
+            do_without_non_uniform_groups(device);
         CLScheduler::get().default_init();
         serialise_calls(nullptr);
         return CLKernelLibrary::get().get_device().getInfo<CL_DEVICE_NAME>();
