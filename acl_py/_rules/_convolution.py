@@ -157,6 +157,10 @@ def gains(input: Operand, weights: Operand, output: Operand) -> list[float]:
     return [ratio * scale for scale in weights.quantization.scale()]
 
 
+def largest_gain(input: Operand, weights: Operand, output: Operand) -> float:
+    return max(gains(input, weights, output))
+
+
 def _check_gains(call: Call, factors: list[float], terms: int, output: Operand) -> None:
     largest = max(factors)
     call.require(
@@ -182,7 +186,7 @@ def check_gemm_gain(call: Call, input: Operand, weights: Operand, output: Operan
         and input.layout is DataLayout.NHWC
     ):
         call.require(
-            max(gains(input, weights, output)) <= 1,
+            largest_gain(input, weights, output) <= 1,
             output,
             "needs a scale of at least the input's times the weights' on this release; raise it, or use NCHW",
         )

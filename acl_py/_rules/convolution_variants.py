@@ -21,8 +21,8 @@ from ._convolution import (
     check_gemm_gain,
     crop,
     declare,
-    gains,
     kernel_of,
+    largest_gain,
 )
 from .convolution import check_patches_fit, check_weights_info
 
@@ -80,7 +80,7 @@ def _below_unit_gain(call: Call, input: Operand, weights: Operand, output: Opera
     """20.08 cannot requantize by exactly 1. A millionth less gives the same 8 bits."""
     if call.version >= (21, 0) or not input.is_quantized:
         return output
-    gain, old = max(gains(input, weights, output)), output.quantization.uniform()
+    gain, old = largest_gain(input, weights, output), output.quantization.uniform()
     if not math.isclose(gain, 1, rel_tol=1e-6):
         return output
     return output.view(quantization=QuantizationInfo(old.scale * gain * (1 + 1e-6), old.offset))
@@ -153,7 +153,7 @@ def convolution_3d(
         call, input, weights, biases, output, input.resized(C=filters, W=width, H=height, D=depth), filters
     )
     if input.is_quantized:
-        gain = max(gains(input, weights, output))
+        gain = largest_gain(input, weights, output)
         call.require(gain >= 2**-30, output, "has so large a scale that ACL cannot requantize to it")
     with activated(call, output, info.act_info) as fused:
         info = copy.copy(info)
