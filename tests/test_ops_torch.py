@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import OLD_ACL
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -233,6 +234,7 @@ def test_matches_pytorch(torch, name, data):
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=5e-5)
 
 
+@pytest.mark.skipif(OLD_ACL, reason="20.08 rounds exact ties another way")
 def test_quantize_rounds_as_pytorch_does(torch):
     x = np.arange(-41, 42, dtype=np.float32).reshape(1, -1) * np.float32([[0.25], [0.3], [9]])
     expected = torch.fake_quantize_per_tensor_affine(torch.from_numpy(x), 0.5, 3, -128, 127)
