@@ -122,7 +122,8 @@ def _read_layer(reader: TypeReader, cursor: Cursor) -> Layer | None:
         methods = [one for one in public_members(record, CursorKind.CXX_METHOD) if one.spelling not in hidden]
         hidden.update(method.spelling for method in methods)
         functions += _read_methods(reader, layer, methods, arguments)
-    configures = [_mark_optional(function, name) for function in functions if function.name == "configure"]
+    functions = [_mark_optional(function, name) for function in functions]
+    configures = [function for function in functions if function.name == "configure"]
     if not configures:
         raise Unbindable(reader.api.skipped.pop(f"{name}.configure", "has no configure"))
     validates = [function for function in functions if function.name == "validate"]
@@ -161,16 +162,16 @@ def _is_kernel_query(layer: Layer, function: Function) -> bool:
     return layer.role == "Kernel" and not function.mutates and function.result.kind != "option"
 
 
-def _mark_optional(configure: Function, layer: str) -> Function:
+def _mark_optional(function: Function, layer: str) -> Function:
     family = _PREFIX.sub("", layer, count=1)
     names = (overrides.OPTIONAL_ANYWHERE | overrides.OPTIONAL.get(family, set())) - overrides.REQUIRED.get(
         family, set()
     )
     parameters = tuple(
         replace(one, optional=True) if one.name in names and one.type.kind in ("tensor", "info") else one
-        for one in configure.parameters
+        for one in function.parameters
     )
-    return replace(configure, parameters=parameters)
+    return replace(function, parameters=parameters)
 
 
 def _alike(first: Parameter, second: Parameter) -> bool:

@@ -75,7 +75,8 @@ def spoil_option(value, source):
         )
         return items
     if hasattr(value, "_map"):  # an option struct: spoil one of the arguments that it was made from
-        names = [name for name, _ in value._arguments()]
+        # accumulate would make the poisoned output an input.
+        names = [name for name, _ in value._arguments() if name != "accumulate"]
         chosen = source.choice(names) if names else None
 
         def spoil(item, name):
