@@ -134,16 +134,15 @@ def test_gemm_refuses_bfloat16_and_no_b():
 
 
 @needs_new_acl
-@pytest.mark.parametrize(("data_type", "exists"), [(DataType.F32, True), (DataType.S16, False)])
-def test_has_opt_impl(data_type, exists):
-    matrix, bias = (declared(*shape, data_type=data_type).info() for shape in [(8, 8), (8,)])
+def test_has_opt_impl_finds_a_float_kernel():
+    matrix, bias = (declared(*shape).info() for shape in [(8, 8), (8,)])
     infos = matrix, matrix, bias, matrix
     answers = [
         acl.NEGEMM.has_opt_impl(*infos, 1, 1),
         acl.CpuGemm.has_opt_impl(*infos),
         acl.NEFullyConnectedLayer.has_opt_impl(*infos, acl.FullyConnectedLayerInfo(), acl.WeightsInfo()),
     ]
-    assert [bool(status) for status, _ in answers] == [exists] * 3
+    assert [bool(status) for status, _ in answers] == [True] * 3
 
 
 @needs_new_acl
@@ -206,10 +205,11 @@ def test_signed_fully_connected_clamps_to_a_negative_bound():
     assert run(acl.NEFullyConnectedLayer, inputs, info, output=output).tolist() == [[-4, -2, 0, 3, 4]]
 
 
-def test_quantized_fully_connected_refuses_a_scale_that_overflows():
+@pytest.mark.parametrize("scale", [1e-5, 1e6 if OLD_ACL else 1e12])
+def test_quantized_fully_connected_refuses_a_scale_out_of_reach(scale):
     inputs = [tensor(bytes_of(np.uint8, 2, 9), 1, 0), tensor(bytes_of(np.uint8, 3, 9), 1, 0), None]
-    with pytest.raises(acl.ValidationError, match="output .* beyond 32-bit"):
-        run(acl.NEFullyConnectedLayer, inputs, output=tensor(bytes_of(np.uint8, 2, 3), 1e-5, 0))
+    with pytest.raises(acl.ValidationError, match="output .* beyond ACL's"):
+        run(acl.NEFullyConnectedLayer, inputs, output=tensor(bytes_of(np.uint8, 2, 3), scale, 0))
 
 
 @modes

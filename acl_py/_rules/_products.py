@@ -94,11 +94,12 @@ def check_gain(call: Call, left: Operand, right: Operand, output: Operand, terms
     """ACL scales quantized sums of this many products in 32 bits, which wrap around."""
     if left.is_quantized:
         gain = largest_gain(left, right, output)
-        fits = 2**-30 <= gain < 1 or 1 <= gain < 2**30 / (terms * 255**2)
+        least = 1.0001e-5 if call.version < (21, 0) else 2**-30  # ACL takes less for 0
+        fits = least <= gain < 1 or 1 <= gain < 2**30 / (terms * 255**2)
         call.require(
             fits,
             output,
-            f"needs the sums times {gain:.3g}, beyond 32-bit arithmetic; fit its scale to the results",
+            f"needs the sums times {gain:.3g}, beyond ACL's arithmetic; fit its scale to the results",
         )
 
 

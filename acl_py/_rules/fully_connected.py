@@ -45,6 +45,9 @@ def fully_connected(
     *,
     weights_info: object = None,
 ) -> None:
+    if call.name == "CpuFullyConnected":  # it takes only fixed-format weights, and crashes without a bias
+        call.layer("FullyConnectedLayer", input, weights, biases, output, info, weights_info)
+        return
     call.types(input, *floats(call), *QUANTIZED_8)
     call.same_type(input, weights)
     call.types(biases, DataType.S32 if input.is_quantized else input.data_type)

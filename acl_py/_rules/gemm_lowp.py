@@ -140,6 +140,7 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, output: Operand,
         else:
             call.require(len(b.quantization.scale()) == 1, b, f"must have one scale, for {output}")
             call.require(a.data_type is DataType.QASYMM8_SIGNED, a, f"must be QASYMM8_SIGNED, for {output}")
+        call.require(c is None or output.data_type is DataType.F32, "c", "cannot be added to an F16 output")
         call.same_type(output, c)
     else:
         stage = _scaled_output(call, "info", stage, output, result.shape, a, (a.data_type,), sum_scale)

@@ -116,7 +116,7 @@ def dequantized(draw: Draw, data_type: DataType) -> Problem:
     draw.needs(draw.version >= ((24, 4) if data_type is DataType.F32 else (52, 0)), "no such output type")
     a, b, result = _factors(draw, draw.choice(["s8*s8", "s8*symmetric"], wild=list(_TYPES)))
     real = result * a.quantization.uniform().scale * b.quantization.uniform().scale
-    bias = draw.tensor(real.shape[-1:], data_type) if draw.flag() else None
+    bias = draw.tensor(real.shape[-1:], data_type) if data_type is DataType.F32 and draw.flag() else None
     activation, function = fused_activation(draw)
     # The offsets' terms are added after rounding, and may cancel most of the product.
     atol = 1e-4 if data_type is DataType.F32 else 0.25
