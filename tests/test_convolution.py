@@ -224,7 +224,7 @@ def test_has_opt_impl_answers_and_fixed_formats_are_refused():
     plain, fixed = acl.WeightsInfo(), acl.WeightsInfo(False, 3, 3, 4, False, acl.WeightFormat.OHWIo4)
     status, weight_format = acl.NEGEMMConvolutionLayer.has_opt_impl(*PLAIN.values(), PadStrideInfo(), plain)
     assert status
-    assert weight_format is acl.WeightFormat.ANY
+    assert weight_format.name in ("ANY", "UNSPECIFIED")  # no fixed format; the name depends on the kernel
     refusal = acl.NEGEMMConvolutionLayer.validate(*PLAIN.values(), PadStrideInfo(), fixed)
     assert "fixed-format" in refusal.error_description()
 
