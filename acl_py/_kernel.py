@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from . import _transport, _wire
 from ._dimensions import MAX_RANK, as_integer
 from ._generated.options import BorderSize, CPUInfo, Dimension, Hints, Window
 from ._info import expect
+from ._memory import address_of
 from ._operator import ITensorPack, Packed
-from ._plan import KEEP, Plan
+from ._plan import KEEP, Plan, Step
 from ._program import Program
 from ._signature import Signature, resolve
 from .errors import StateError, ValidationError
@@ -104,6 +107,7 @@ class Kernel(Packed):
             raise StateError(f"{self._name} runs through {right}")
 
         def run(program: Program) -> bool | None:
+            self._check_overlap(program.plan.steps[0])
             done = program.transport.call(_wire.invoke(key, program.handle, *arguments))
             if done:
                 program.end()
@@ -115,6 +119,15 @@ class Kernel(Packed):
                 self._borrow(pack)
             if has_work:
                 self._perform(run)
+
+    def _check_overlap(self, step: Step) -> None:
+        """A layer would get a copy of such an input. Here an earlier window has overwritten it already."""
+        source, target = (use.operand.tensor._required_memory().visible.squeeze() for use in step.uses[:2])
+        in_place = (
+            step.in_place and address_of(source) == address_of(target) and source.strides == target.strides
+        )
+        if not in_place and np.shares_memory(source, target):
+            raise ValidationError(f"{self._name} cannot do this in place; give the output its own memory")
 
     def _check_window(self, window: Window) -> bool:
         """Returns whether there is work in it. split_window makes empty parts when there are too many."""

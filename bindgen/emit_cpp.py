@@ -51,7 +51,7 @@ def _entries(function: Function, call: str, receiver: str = "") -> Iterator[str]
         if parameter.passing == "fixed":
             passed.append(str(parameter.default))
         elif parameter.passing == "result":
-            body += f"{parameter.type.cpp} p{index}{{}}; "
+            body += f"{parameter.type.cpp} p{index}{{{parameter.default or ''}}}; "
             passed.append(f"{'&' if parameter.type.indirection == '*' else ''}p{index}")
             results.append(f"p{index}")
         else:

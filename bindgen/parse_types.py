@@ -153,7 +153,9 @@ class TypeReader:
                 elif kind.kind == "void" or default is not None:
                     parameter = replace(parameter, passing="fixed")
                 else:
-                    parameter = replace(parameter, passing="result")
+                    # ACL may leave it untouched, and 0 is not a member of every enum.
+                    first = self.api.enums[kind.name].members[0][0] if kind.kind == "enum" else None
+                    parameter = replace(parameter, passing="result", default=first and f"{kind.cpp}::{first}")
             parameters.append(parameter)
         is_method = cursor.kind == CursorKind.CXX_METHOD and not cursor.is_static_method()
         mutates = is_method and not cursor.is_const_method()

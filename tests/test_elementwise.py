@@ -239,3 +239,22 @@ def test_a_quantized_maximum_is_one_of_its_inputs(dtype, offset):
     b = np.roll(a, 5)
     larger = run(acl.NEElementwiseMax, tensor(a, dtype, 0.037, offset), tensor(b, dtype, 0.037, offset))
     assert_array_equal(larger, np.maximum(a, b))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("NELogLayer", 0),
+        ("NELogLayer", -1),
+        ("NERsqrtLayer", np.inf),
+        ("NESinLayer", 1e9),
+        ("NEFloor", np.nan),
+    ],
+)
+def test_a_value_that_the_vector_code_gets_wrong_is_refused(name, value):
+    source, layer = acl.Tensor.from_numpy(np.ones(19, np.float32)), getattr(acl, name)()
+    layer.configure(source, acl.Tensor())
+    layer.run()
+    source.numpy()[3] = value
+    with pytest.raises(acl.ValidationError, match="clamp it first"):
+        layer.run()

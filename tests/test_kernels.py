@@ -109,3 +109,12 @@ def test_an_operator_serves_one_pack_after_another():
         pack.add_tensor(DST, target)
         gemm.run(pack)
         close(target, a @ b)
+
+
+def test_a_kernel_whose_output_overlaps_its_input_is_refused():
+    source, target = declared(2, 2, 2), declared(8, 1, 1)
+    for tensor in (source, target):
+        tensor.allocator().import_memory(X.ravel()[:8])
+    kernel = configured(acl.NEReorgLayerKernel, source, target, 2)
+    with pytest.raises(acl.ValidationError, match="in place"):
+        kernel.run(kernel.window(), acl.ThreadInfo())
