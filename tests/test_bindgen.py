@@ -90,3 +90,13 @@ def test_a_class_with_no_rule_runs_on_what_its_header_says(monkeypatch):
         layer.run()
         assert y.numpy().tolist() == [[total] * 4] * 2
         w.numpy()[...] *= 2
+
+
+@pytest.mark.host
+def test_the_gles_bindings_compile_against_debians_headers():
+    """Debian 12 has the headers of the GC classes, but none of their code."""
+    from bindgen import build, locate, machines, system
+
+    system.require([system.EGL_HEADERS])
+    manifest = build.check_compiles(locate.Choice("20.08", machines.AARCH64).fetch(), ["GC"])
+    assert "[GC layers: 24]" in manifest

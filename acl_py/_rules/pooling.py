@@ -104,6 +104,8 @@ def pooling(
     is_nchw, is_old = input.layout is DataLayout.NCHW, call.version < (21, 0)
     miscounts = padded and not info.exclude_padding and not (is_old and is_nchw and not overhangs)
     inexact = _is_inexact(input, output, info.pool_type, across.size * down.size, miscounts)
+    # A negative mean rounds upwards, by more than a step.
+    inexact |= is_old and input.data_type is DataType.QASYMM8_SIGNED and info.pool_type is PoolingType.AVG
     if is_nchw and input.is_quantized:
         inexact |= across.size == down.size in (2, 3) and across.stride > 2  # most columns are skipped
     if input.data_type is DataType.F16 and not is_nchw and info.pool_type is PoolingType.MAX:
