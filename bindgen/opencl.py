@@ -17,4 +17,7 @@ def driver_variables(acl: Acl) -> dict[str, str]:
         "OCL_ICD_VENDORS": str(root / "etc/OpenCL/vendors"),
         "RUSTICL_ENABLE": "llvmpipe",
         "RUSTICL_FEATURES": "fp16",
+        # Test kernels take far longer to compile than to run.
+        "GALLIVM_PERF": "nopt",
+        "LP_NATIVE_VECTOR_WIDTH": "128",
     }

@@ -15,12 +15,14 @@ namespace
 // ACL calls the driver through the table in CLSymbols, so an entry there can be wrapped.
 
 // ACL would print the compiler's log and go on, to fail later with no more than "clCreateKernel".
-void throw_build_errors()
+void check_builds()
 {
     auto &build = CLSymbols::get().clBuildProgram_ptr;
-    build       = [driver = build](cl_program program, auto... others)
+    build = [driver = build](cl_program program, cl_uint count, const cl_device_id *devices, const char *options, auto... others)
     {
-        const cl_int status = driver(program, others...);
+        // ACL spells a float as printf does, with an "f" after it.
+        const auto   all    = std::string(options ? options : "") + " -Dinff=INFINITY -Dnanf=NAN";
+        const cl_int status = driver(program, count, devices, all.c_str(), others...);
         if (status != CL_BUILD_PROGRAM_FAILURE)
             return status;
         const auto log   = cl::Program(program, true).getBuildInfo<CL_PROGRAM_BUILD_LOG>(CLKernelLibrary::get().get_device());
@@ -58,12 +60,15 @@ void do_without_non_uniform_groups(cl_device_id device)
             std::memcpy(value, extensions.c_str(), extensions.size() + 1);
         return CL_SUCCESS;
     };
-    // OpenCL C 2.0 has generic pointers. Mesa compiles them as global ones, and a kernel that passes one crashes.
+    // OpenCL C 2.0 has generic pointers. Mesa compiles them as global ones, so a kernel that passes a private one
+    // crashes. The scatter kernel alone needs them, and all of its own are global.
     symbols.clBuildProgram_ptr = [driver = symbols.clBuildProgram_ptr](
                                      cl_program program, cl_uint count, const cl_device_id *devices, const char *options, auto... others)
     {
         static const std::regex dialect("-cl-arm-non-uniform-work-group-size|-cl-std=CL2.0");
-        return driver(program, count, devices, std::regex_replace(options ? options : "", dialect, "-cl-std=CL3.0").c_str(), others...);
+        const std::string       given  = options ? options : "";
+        const char             *wanted = given.find("-DSCATTER_FUNCTION") == std::string::npos ? "-cl-std=CL3.0" : "-cl-std=CL2.0";
+        return driver(program, count, devices, std::regex_replace(given, dialect, wanted).c_str(), others...);
     };
     symbols.clEnqueueNDRangeKernel_ptr = [driver = symbols.clEnqueueNDRangeKernel_ptr](
                                              cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
@@ -94,7 +99,7 @@ struct OpenCL
         if (clGetPlatformIDs(1, &platform, &count) != CL_SUCCESS || count == 0 ||
             clGetDeviceIDs(platform, CL_DEVICE_TYPE_DEFAULT, 1, &device, &count) != CL_SUCCESS || count == 0)
             throw std::runtime_error("OpenCL has no device");
-        throw_build_errors();
+        check_builds();
         if (lacks_non_uniform_groups(device))
             do_without_non_uniform_groups(device);
         CLScheduler::get().default_init();

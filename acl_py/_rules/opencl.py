@@ -8,12 +8,14 @@ from .._generated.options import ActivationLayerInfo, Coordinates2D, PadStrideIn
 from .._operand import Operand
 from . import rule
 from ._common import floats
-from ._convolution import kernel_of
+from ._convolution import convolve, kernel_of
 from .arithmetic import binary
 from .convolution import direct_convolution
-from .convolution_variants import deconvolution
 from .logic import compare
+from .opencl_products import deconvolution
 from .resize import insert_zeros
+
+_INDIRECT_BLOCK = 8  # the most pixels that one work item computes
 
 rule("ArithmeticDivision")(binary)
 rule("Comparison")(compare)
@@ -32,7 +34,12 @@ def indirect_convolution(
 ) -> None:
     call.types(input, *floats(call))
     call.require(input.layout is DataLayout.NHWC, input, "must be NHWC")
-    direct_convolution(call, input, weights, bias, output, conv_info, act_info)
+    if convolve(call, input, weights, bias, output, conv_info).positions < _INDIRECT_BLOCK:
+        # The kernel would shrink its block to fit, and the table of addresses would not.
+        call.layer("DirectConvolutionLayer", input, weights, bias, output, conv_info, act_info)
+    else:
+        call.single_use()  # ACL frees that table after the first run, and goes on using it
+        direct_convolution(call, input, weights, bias, output, conv_info, act_info)
 
 
 @rule("GEMMDeconvolutionLayer")

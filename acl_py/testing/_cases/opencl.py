@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._generated.enums import DataLayout, DataType
+from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
 from ..._generated.options import Coordinates2D
 from .._draw import Draw
 from .._problem import Problem, expect
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image
-from ._convolution import TYPES, Slide, Tensors, pad_stride, shape_in, transposed
+from ._convolution import TYPES, Slide, Tensors, pad_stride, patches, shape_in, slide, transposed
 from .arithmetic import divide
 from .convolution import direct
 from .convolution_variants import deconvolution
@@ -22,7 +22,7 @@ case("Comparison", data_type=(*FLOATS, DataType.U8, DataType.S32, *QUANTIZED_8))
 case("DeconvolutionLayerUpsample", data_type=(*FLOATS, *QUANTIZED_8), layout=LAYOUTS)(insert_zeros)
 case("DirectDeconvolutionLayer", types=list(TYPES), layout=LAYOUTS)(deconvolution)
 case("IndirectConvolutionLayer", types=("F32", "F16"), layout=[DataLayout.NHWC])(direct)
-case("DirectConvolutionLayer", backend="CL", types=("QASYMM8", "QASYMM8_SIGNED"), layout=[DataLayout.NCHW])(direct)
+case("DirectConvolutionLayer", backend="CL", types=("QASYMM8", "QASYMM8_SIGNED"), layout=LAYOUTS)(direct)
 
 
 @case("GEMMDeconvolutionLayer", "DeconvolutionLayer", backend="CL", types=list(TYPES)[:4], layout=LAYOUTS)
@@ -38,6 +38,20 @@ def kernel_as_large_as_the_stride(draw: Draw, types: str, layout: DataLayout) ->
     tensors = Tensors(draw, types, source, shape_in(layout, filters, channels, y.kernel, x.kernel), 0)
     sums = transposed(as_nchw(source), as_nchw(tensors.weights), y, x)
     return Problem(*tensors.arguments(sums), pad_stride(y, x))
+
+
+@case("ConvolutionLayer", "GEMMConvolutionLayer", backend="CL", types=("F32", "F16"))
+def in_groups(draw: Draw, types: str) -> Problem:
+    y, x, groups = slide(draw, most=3), slide(draw, most=3), draw.integer(2, 3)
+    channels, filters = draw.integer(1, 3), groups * draw.integer(1, 3)
+    source = image(
+        draw, (draw.integer(1, 2), groups * channels, y.size, x.size), TYPES[types][0], DataLayout.NCHW
+    )
+    tensors = Tensors(draw, types, source, (filters, channels, y.kernel, x.kernel), 0)
+    windows = np.split(patches(source.real, (y, x), DimensionRoundingType.FLOOR), groups, 1)
+    pairs = zip(windows, np.split(tensors.weights.real, groups), strict=True)
+    sums = np.concatenate([np.einsum("ncyxkl,ockl->noyx", *pair) for pair in pairs], 1)
+    return Problem(*tensors.arguments(sums), pad_stride(y, x), num_groups=groups)
 
 
 @case("Crop", data_type=(*FLOATS, DataType.U8, DataType.S16))

@@ -1,0 +1,94 @@
+"""Where CL's element-wise layers and normalizations need more than the shared rules."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._call import Call
+from .._generated.enums import ActivationFunction, ConvertPolicy, DataType, RoundingPolicy
+from .._generated.options import ActivationLayerInfo
+from .._operand import Operand
+from . import rule
+from ._detecting import convert, scratch_like, to_f32
+from ._detours import in_f32, is_long_f16_sum
+from .activation import _is_finer, _soft_relu_without_overflow
+
+F16, F32 = DataType.F16, DataType.F32
+
+
+def _redo_in_f32(call: Call, input: Operand, output: Operand, *options: Any) -> None:
+    """The same layer in single precision, for an output that is like the input."""
+    call.output(output, input.shape, like=input)
+    with in_f32(call, input, output, True) as (source, result):
+        call.layer(call.family, source, result, *options)
+
+
+@rule("ActivationLayer", backend="CL")
+def activation(call: Call, input: Operand, output: Operand | None, info: ActivationLayerInfo) -> None:
+    output = output or call.overwrite(input, "output")
+    call.follow_shared_rule()
+    function = info.activation().name
+    if function == "SWISH" and not input.is_quantized:  # there is no kernel
+        gate = call.temporary(input)
+        call.layer(
+            "ActivationLayer", input, gate, ActivationLayerInfo(ActivationFunction.LINEAR, info.a(), 0)
+        )
+        call.layer("ActivationLayer", gate, None, ActivationLayerInfo(ActivationFunction.LOGISTIC))
+        exactly = 1.0, ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
+        call.layer("PixelWiseMultiplication", input, gate, output, *exactly)
+    elif function == "SOFT_RELU" and input.data_type is F32:
+        _soft_relu_without_overflow(call, input, output)
+    elif (function == "SOFT_RELU" and input.data_type is F16) or (
+        "BOUNDED" in function and input.data_type is not DataType.QSYMM16 and _is_finer(output, input)
+    ):  # for the logarithm; or as the bounds would be rounded to the input's steps
+        _redo_in_f32(call, input, output, info)
+
+
+@rule("LogLayer", backend="CL")
+def logarithm(call: Call, input: Operand, output: Operand) -> None:
+    if input.data_type is F16:  # Mesa's compiler aborts on an F16 logarithm
+        _redo_in_f32(call, input, output)
+    else:
+        call.follow_shared_rule()
+
+
+@rule("SoftmaxLayer", "LogSoftmaxLayer", backend="CL")
+def softmax(call: Call, input: Operand, output: Operand, beta: float, axis: int) -> None:
+    size = input.dim(call.axis("axis", axis, input.rank))
+    if is_long_f16_sum(input, size) or (input.data_type is F16 and call.family == "LogSoftmaxLayer"):
+        _redo_in_f32(call, input, output, beta, axis)
+    else:
+        call.follow_shared_rule()
+
+
+@rule("L2NormalizeLayer", backend="CL")
+def l2_normalize(call: Call, input: Operand, output: Operand, axis: int, epsilon: float) -> None:
+    if input.data_type is F16:  # ACL makes an integer of epsilon, and the kernel reads its bits as F16
+        _redo_in_f32(call, input, output, axis, epsilon)
+    else:
+        call.follow_shared_rule()
+
+
+@rule("QuantizationLayer", backend="CL")
+def quantize(call: Call, input: Operand, output: Operand) -> None:
+    if input.data_type is F16:  # ACL would round the scale and the quotient to F16
+        call.layer("QuantizationLayer", to_f32(call, input), output)
+    else:
+        call.follow_shared_rule()
+
+
+@rule("Range", backend="CL")
+def sequence(call: Call, output: Operand, start: float, end: float, step: float | None = None) -> None:
+    """ACL hands its kernel the start and the step with six decimals, and counts in the output's type."""
+    call.follow_shared_rule()
+    step = 1.0 if step is None else step
+    is_cut = any(np.float32(f"{value:f}") != np.float32(value) for value in (start, step))
+    if output.data_type is F16 or (output.data_type is F32 and is_cut):
+        values = scratch_like(call, output)
+        call.native(output=values, start=0.0, end=float(output.count), step=1.0)
+        call.layer(
+            "ActivationLayer", values, None, ActivationLayerInfo(ActivationFunction.LINEAR, step, start)
+        )
+        convert(call, values, output)

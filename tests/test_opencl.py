@@ -1,0 +1,165 @@
+"""The CL* classes. Each kernel takes seconds to compile, so most tests here wait for ACL_PY_ALL_CL=1.
+
+ACL_PY_CL_PROBLEMS is then the number of problems for each class.
+"""
+
+import itertools
+import os
+import random
+
+import numpy as np
+import pytest
+from helpers import F32, OLD_ACL, close, configured, noise
+
+import acl_py as acl
+from acl_py import _rules
+from acl_py._generated.index import LAYERS
+from acl_py.testing._cases import cases_for
+from acl_py.testing._problem import Unsupported
+
+CL_LAYERS = [name for name in LAYERS if name.startswith("CL")]
+REFUSED = {"CLCropResize": "NECropResize", "CLGenerateProposalsLayer": "NEGenerateProposalsLayer"}
+PROBLEMS = int(os.environ.get("ACL_PY_CL_PROBLEMS", "2"))
+NCHW, NHWC = acl.DataLayout.NCHW, acl.DataLayout.NHWC
+
+pytestmark = [
+    pytest.mark.skipif(not CL_LAYERS, reason="this ACL has no CL"),
+    pytest.mark.skipif(OLD_ACL, reason="20.08's CL classes are bound, but untested"),
+]
+on_request = pytest.mark.skipif(not os.environ.get("ACL_PY_ALL_CL"), reason="slow; set ACL_PY_ALL_CL=1")
+
+
+def prove(cases, wanted):
+    """Takes the cases in turn, with new draws, until `wanted` have matched."""
+    refusals = []
+    for seed, case in itertools.product(range(5 * wanted), cases):
+        try:
+            case.run(random.Random(f"{case.name}/{seed}"))
+            wanted -= 1
+        except Unsupported as reason:
+            refusals.append(str(reason))
+        if not wanted:
+            return
+    pytest.fail(f"too few problems were accepted: {refusals[:3]}")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [
+        ("CLConvolutionLayer", "pointwise-F32"),
+        ("CLGEMM", "gemm-F32-row"),
+        ("CLFullyConnectedLayer", "F32"),
+        ("CLRNNLayer", "F32"),
+        ("CLPoolingLayer", "pooling-F32"),
+        ("CLSoftmaxLayer", "F32"),
+        ("CLActivationLayer", "F32-LOGISTIC"),
+        ("CLNormalizationLayer", "F32"),
+        ("CLPixelWiseMultiplication", "F32"),
+        ("CLPermute", "F32"),  # it passes a private pointer, which crashes Mesa in the wrong dialect
+    ],
+)
+def test_a_main_layer_matches_its_reference(name, variant):
+    prove([case for case in cases_for(name) if variant in case.name], 1)
+
+
+@pytest.mark.gpu
+@on_request
+@pytest.mark.parametrize("name", [name for name in CL_LAYERS if name not in REFUSED])
+def test_every_class_matches_its_references(name):
+    cases = cases_for(name)
+    prove(random.Random(name).sample(cases, len(cases)), PROBLEMS)
+
+
+@pytest.mark.parametrize("name", CL_LAYERS)
+def test_has_a_rule_for_each_overload_and_a_case(name):
+    assert cases_for(name)
+    for overload in getattr(acl, name)._overloads:
+        assert _rules.find(_rules.family_of(name), "CL", overload.configure.names)
+
+
+def info(*shape, data_type=F32, layout=NCHW, quantization=None):
+    return acl.TensorInfo(shape[::-1], 1, data_type, layout, quantization or acl.QuantizationInfo())
+
+
+class TestRefusals:
+    """These come before the driver is needed."""
+
+    @pytest.mark.parametrize(("name", "instead"), REFUSED.items())
+    def test_a_class_that_cannot_work_names_another(self, name, instead):
+        with pytest.raises(Unsupported, match=instead):
+            cases_for(name)[0].run(random.Random(0))
+
+    def test_options_that_acl_would_ignore(self):
+        empty, image = acl.TensorInfo(), info(1, 4, 4, 2, layout=NHWC)
+        pool = acl.PoolingLayerInfo(acl.PoolingType.MAX, 2, NHWC)
+        pool.use_kernel_indices = True
+        priors = acl.PriorBoxLayerInfo([2.0], [0.1], 0.5, steps=[4, 2])
+        unsigned, signed = (
+            info(4, 4, data_type=kind, quantization=acl.QuantizationInfo(0.1, 3))
+            for kind in (acl.DataType.QASYMM8, acl.DataType.QASYMM8_SIGNED)
+        )
+        integers, adding = (
+            acl.CLGEMMLowpMatrixMultiplyCore,
+            acl.GEMMInfo(False, False, False, accumulate=True),
+        )
+        for status, reason in [
+            (acl.CLPoolingLayer.validate(image, empty, pool, empty), "use_kernel_indices"),
+            (acl.CLPriorBoxLayer.validate(image, image, empty, priors), "equal steps"),
+            (integers.validate(unsigned, unsigned, None, empty, adding), "accumulate"),
+            (integers.validate(unsigned, signed, None, empty), "no offset"),
+        ]:
+            assert reason in status.error_description()
+
+
+def result(kind, x, *options):
+    output = acl.CLTensor()
+    configured(kind, acl.CLTensor.from_numpy(x), output, *options).run()
+    return output.numpy()
+
+
+@pytest.mark.gpu
+@on_request
+class TestCorrections:
+    """ACL's faults that a random problem seldom meets."""
+
+    def test_a_constant_that_is_not_finite(self):
+        padded = result(acl.CLPadLayer, np.float32([1, 2]), [(1, 0)], acl.PixelValue(-np.inf, F32))
+        assert padded.tolist() == [-np.inf, 1, 2]
+
+    def test_a_kernel_that_does_not_compile_raises_the_compilers_error(self):
+        x, swish = info(4), acl.ActivationLayerInfo(acl.ActivationFunction.SWISH, 1)
+        status = acl.CLElementwiseMax.validate(x, x, acl.TensorInfo(), swish)
+        assert "does not compile on this device: error" in status.error_description()
+
+    def test_a_group_size_that_does_not_divide_the_work(self):
+        x = noise(3, 131)
+        close(result(acl.CLPermute, x, [1, 0]), x.T, 0)
+
+    def test_soft_relu_of_large_values(self):
+        x = np.float32([-3, 0, 20, 500])
+        soft_relu = acl.ActivationLayerInfo(acl.ActivationFunction.SOFT_RELU)
+        close(result(acl.CLActivationLayer, x, soft_relu), np.logaddexp(0, x))
+
+    def test_a_range_with_a_tiny_step(self):
+        output = acl.CLTensor()
+        output.allocator().init(info(10))
+        configured(acl.CLRange, output, 0, 0.95e-6, 1e-7).run()
+        np.testing.assert_allclose(output.numpy(), np.arange(10) * 1e-7, rtol=1e-5)
+
+    @pytest.mark.parametrize(("kind", "reduce", "fill"), [("MAX", np.max, -np.inf), ("AVG", np.mean, 0)])
+    def test_a_wide_pool_with_uneven_padding(self, kind, reduce, fill):
+        x = np.arange(12, dtype=np.float32).reshape(1, 1, 12)
+        steps = acl.PadStrideInfo(1, 1, 3, 5, 0, 0, acl.DimensionRoundingType.FLOOR)
+        pool = acl.PoolingLayerInfo(acl.PoolingType[kind], acl.Size2D(9, 1), NCHW, steps)
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(x[0, 0], (3, 5), constant_values=fill), 9)
+        close(result(acl.CLPoolingLayer, x, pool).ravel(), reduce(windows, -1))
+
+    def test_a_large_kernel_for_which_acl_picks_the_fft(self):
+        x, w, output = noise(1, 2, 7, 7), noise(1, 2, 7, 7, seed=1), acl.CLTensor()
+        tensors = map(acl.CLTensor.from_numpy, (x, w))
+        configured(acl.CLConvolutionLayer, *tensors, None, output, acl.PadStrideInfo(1, 1, 3, 3)).run()
+        windows = np.lib.stride_tricks.sliding_window_view(
+            np.pad(x[0], [(0, 0), (3, 3), (3, 3)]), w.shape[1:]
+        )
+        close(output.numpy()[0, 0], (windows[0] * w[0]).sum((2, 3, 4)))
