@@ -227,6 +227,16 @@ def test_lowp_adds_the_offsets_and_follows_b(a_type, b_type, b_shape, constant_b
         np.testing.assert_array_equal(sums.numpy(), (a.astype(int) - 100) @ (b.numpy().astype(int) + 7))
 
 
+@needs_new_acl
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_lowp_float_output_survives_large_offset_terms(dtype):
+    a, b = tensor(np.full((2, 64), 101, np.int8), 0.5, -100), tensor(np.full((64, 19), 100, np.int8), 0.5, 0)
+    output = tensor(np.zeros((2, 19), dtype))
+    if not acl.NEActivationLayer.validate(output.info(), output.info(), RELU):
+        pytest.skip("no F16 arithmetic")
+    assert (run(acl.NEGEMMLowpMatrixMultiplyCore, [a, b, None], output=output) == 1600).all()
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_lowp_stage_saturates_with_default_bounds_and_applies_the_activation(dtype):
     a, b = tensor(np.array([[0], [4], [127]], dtype), 1, -2), tensor(np.array([[10]], dtype), 1, 0)

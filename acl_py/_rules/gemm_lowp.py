@@ -11,7 +11,7 @@ import numpy as np
 
 from .._call import Call
 from .._data_types import STORAGE
-from .._generated.enums import DataType, GEMMLowpOutputStageType
+from .._generated.enums import ConvertPolicy, DataType, GEMMLowpOutputStageType
 from .._generated.options import GEMMInfo, GEMMLowpOutputStageInfo
 from .._operand import Operand
 from .._values import QuantizationInfo
@@ -165,12 +165,17 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, output: Operand,
     sums = call.temporary(output, data_type=DataType.S32) if apart else output
     if stage.type is _FIXED_POINT:  # where ACL makes A signed, it takes the offset from the output instead
         sums = output.view(quantization=QuantizationInfo(output.quantization.scale(), stage.gemmlowp_offset))
+    elif output.data_type is DataType.F16:  # ACL would add the offsets' terms in F16, where they overflow
+        call.require(not flag(info, "accumulate"), "info", "cannot accumulate in F16; use an F32 output")
+        sums = call.temporary(output, data_type=DataType.F32)
     info = plain_info(info, not dynamic, gemmlowp_output_stage=GEMMLowpOutputStageInfo() if apart else stage)
     for left, right, target in _split(result, a, b, sums):
         right = as_rows(right).view(data_type=b_type)
         call.native(a=as_rows(left), b=right, c=None if apart else c, output=as_rows(target), info=info)
     if apart:
         call.layer("GEMMLowpOutputStage", sums, c, output, stage)
+    elif output.data_type is DataType.F16:
+        call.layer("Cast", sums, output, ConvertPolicy.SATURATE)
     activate(call, output, activation)  # most kernels would ignore it, counting on the stage's bounds
 
 

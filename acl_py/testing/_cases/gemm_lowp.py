@@ -119,7 +119,7 @@ def dequantized(draw: Draw, data_type: DataType) -> Problem:
     bias = draw.tensor(real.shape[-1:], data_type) if data_type is DataType.F32 and draw.flag() else None
     activation, function = fused_activation(draw)
     # The offsets' terms are added after rounding, and may cancel most of the product.
-    atol = 1e-4 if data_type is DataType.F32 else 0.25
+    atol = 1e-4 if data_type is DataType.F32 else None
     output = expect(function(real + (bias.real if bias else 0)), a, data_type=data_type, atol=atol)
     return Problem(a, b, bias, output, GEMMInfo(False, False, draw.flag(), activation_info=activation))
 
