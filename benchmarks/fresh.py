@@ -1,0 +1,44 @@
+"""One measurement that needs a new process: python -m benchmarks.fresh SIDE NETWORK.
+
+It prints a dict. Until the clock starts, it imports only what NumPy does.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any
+
+from benchmarks import network
+
+
+def _first_result(side: str, name: str) -> Any:
+    if side == "import":
+        import acl_py  # noqa: F401
+
+        return None
+    if side == "PyArmNN":
+        from benchmarks import with_armnn
+
+        return with_armnn.Model(name)(network.load_input(name)).tolist()
+    from benchmarks import with_acl
+
+    with_acl.set_threads(1)
+    loaded = network.load(name)
+    pipe, x = with_acl.pipeline(loaded), with_acl.input_of(loaded)
+    del loaded
+    if side == "tuned":
+        pipe.tune(progress=False)
+    return with_acl.values_of(pipe(x)).tolist()
+
+
+def _peak_bytes() -> int:
+    # Not getrusage, whose figure starts at the parent's.
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
+
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    result = _first_result(*sys.argv[1:])
+    print({"seconds": time.perf_counter() - start, "peak": _peak_bytes(), "result": result})

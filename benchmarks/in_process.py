@@ -1,0 +1,119 @@
+"""The rows with targets that run ACL in this process, beside C++ and PyArmNN."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from benchmarks import network, with_acl
+from benchmarks.measure import Side, Target, alternate, check_same, report_ratio, timed
+from benchmarks.processes import in_new_process, start_up
+from benchmarks.with_cpp import Job, check_one_library
+from benchmarks.workloads import after_a_run, arrays_of, convolution, tensors_of
+
+NETWORKS = ("ResNet F32", "ResNet int8", "MobileNet F32", "MobileNet int8")
+_ENQUEUE = "enqueue(number, inputs, outputs)"
+# As shares of the output's range: between two int8 networks, and between one and the floats that it stands
+# for.
+_INT8_AGREEMENT, _INT8_ERROR = 2 / 255, 0.1
+
+
+def _compare(work: str, ours: Side, others: dict[str, tuple[Side, Target | None]]) -> None:
+    mine, *samples = alternate(ours, *(side for side, _ in others.values()), seconds=3)
+    for (name, (_, target)), theirs in zip(others.items(), samples, strict=True):
+        report_ratio(work, mine, name, theirs, target, faster=name != "C++")
+
+
+def calls() -> None:
+    """The cost of a call, on layers so small that little else counts."""
+    for name, title in (("relu", "ReLU of 16"), ("dense", "8 dense layers of 16")):
+        net = network.load(name)
+        arrays = [net.x]
+        for layer in net.layers:
+            arrays += [layer.weights, layer.bias] * (name == "dense") + [np.zeros(layer.shape, np.float32)]
+        job, pipe, small = Job(name, arrays), with_acl.pipeline(net), name == "relu"
+        check_same(title, net.expected, job.result(), pipe(net.x))
+        runs: dict[str, tuple[Side, Target | None]] = {"C++": (job.side("run"), Target(2.5))}
+        pipes = {"C++": (job.side("call"), None if small else Target(1.15))}
+        if os.environ["ACL_PY_BENCH_PEER"]:
+            from benchmarks.with_armnn import Model
+
+            model = Model(name)
+            check_one_library()
+            names = model.pinned(np.zeros_like(net.x))
+            kept = timed(f"source[...] = x; {_ENQUEUE}; result.copy()", x=net.x, **names)
+            kept(1)
+            check_same(title, net.expected, names["result"].copy(), model(net.x))
+            runs["PyArmNN"] = timed(_ENQUEUE, **names), Target(8, faster=True)
+            pipes["PyArmNN"] = timed("model(x)", model=model, x=net.x), Target(8 if small else 2, faster=True)
+            pipes["PyArmNN, tensors kept"] = kept, None
+        if small:
+            tensors = tensors_of(arrays)
+            relu = after_a_run(name, tensors)
+            check_same(title, net.expected, tensors[-1])
+            _compare(f"`layer.run()`, {title}", timed("layer.run()", layer=relu), runs)
+        _compare(f"`pipe(x)`, {title}", timed("pipe(x)", pipe=pipe, x=net.x), pipes)
+
+
+def layers() -> None:
+    """Layers that take a few milliseconds under the emulator."""
+    image = (1, 28, 28, 48)
+    for kind, arrays in {
+        "conv": convolution(10, 10, 16, 24),
+        "depthwise": arrays_of((1, 20, 20, 48), (3, 3, 48), (48,), (1, 20, 20, 48)),
+        "dense": arrays_of((4, 320), (256, 320), (256,), (4, 256)),
+        "pool": arrays_of(image, image),
+        "softmax": arrays_of((20, 1000), (20, 1000)),
+        "add": arrays_of(*[(400, 1000)] * 3),
+    }.items():
+        job, tensors, viewed = Job(kind, arrays), tensors_of(arrays), tensors_of(arrays)
+        view = viewed[0].numpy()
+        sides = [timed("layer.run()", layer=after_a_run(kind, group)) for group in (tensors, viewed)]
+        check_same(kind, job.result(), tensors[-1], viewed[-1])
+        plain, with_view, floor = alternate(*sides, job.side("run"), seconds=3)
+        report_ratio(f"{kind} on {view.shape}", plain, "C++", floor, Target(1.02))
+        report_ratio("the same, with a view of its input held", with_view, "C++", floor, Target(1.02))
+
+
+def networks() -> None:
+    from benchmarks.with_armnn import Model
+
+    for name in NETWORKS:
+        net = network.load(name)
+        x, model = with_acl.input_of(net), Model(name)
+        pipes = with_acl.pipeline(net), with_acl.pipeline(net).tune(progress=False)
+        check_one_library()
+        results = [model(net.x), *(with_acl.values_of(pipe(x)) for pipe in pipes)]
+        check_same(name, net.expected, *results, tolerance=_INT8_ERROR if net.quantization else 1e-4)
+        check_same(name, *results, tolerance=_INT8_AGREEMENT if net.quantization else 1e-4)
+        sides = [timed("pipe(x)", pipe=pipe, x=x) for pipe in pipes]
+        plain, tuned, peer = alternate(*sides, timed("model(x)", model=model, x=net.x), seconds=12)
+        report_ratio(name, plain, "PyArmNN", peer, Target(1, faster=True))
+        report_ratio(f"{name}, after `tune()`", tuned, "PyArmNN", peer, Target(2, faster=True))
+
+
+def memory() -> None:
+    """The peak resident size of a whole process that loads a network and runs it."""
+
+    def megabytes(size: float) -> str:
+        return f"{size / 1e6:.0f} MB"
+
+    for side in ("PyArmNN", "tuned"):  # compiling byte code would add to a peak
+        in_new_process(side, "dense", None)
+    for name in NETWORKS:
+        net = network.load(name)
+        plain, tuned, peer = (
+            [in_new_process(side, name, net.expected, _INT8_ERROR if net.quantization else 1e-4)["peak"]]
+            for side in ("acl_py", "tuned", "PyArmNN")
+        )
+        report_ratio(f"peak memory, {name}", plain, "PyArmNN", peer, Target(1), show=megabytes)
+        report_ratio("the same, with `tune()`", tuned, "PyArmNN", peer, Target(1), show=megabytes)
+
+
+def start() -> None:
+    expected = network.load("dense").expected
+    ours, peer = alternate(*(start_up(side, "dense", expected) for side in ("acl_py", "PyArmNN")), rounds=5)
+    report_ratio(
+        "from import to the first result, 8 dense layers", ours, "PyArmNN", peer, Target(2, faster=True)
+    )

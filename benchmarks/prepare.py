@@ -1,0 +1,57 @@
+"""Gets what the benchmarks need: a Python that loads ACL, PyArmNN, the models and the compiled floor."""
+
+import pickle
+import sys
+from pathlib import Path
+
+from bindgen import cache, guest, locate
+from bindgen.acl import Acl
+from bindgen.shell import capture, stage
+from bindgen.toolchain import Toolchain
+
+HERE = Path(__file__).resolve().parent
+PEER_PACKAGES = ("libarmnn-cpuacc-backend33", "python3-pyarmnn")
+WRITER_PACKAGES = ("flatbuffers", "tflite")
+
+
+def has_peer(acl: Acl) -> bool:
+    """PyArmNN is built against Debian 13's ACL, and can share no other."""
+    return acl.version == locate.DEFAULT_VERSION and acl.label in ("", "system") and "NE" in acl.backends
+
+
+def python_for(acl: Acl) -> Path:
+    return guest.python(locate.SUITES[locate.DEFAULT_VERSION], acl.machine, PEER_PACKAGES)
+
+
+def models() -> Path:
+    """The folder with each network in the form that each side reads."""
+
+    def install(folder: Path) -> None:
+        with stage(f"Installing {' and '.join(WRITER_PACKAGES)}"):
+            capture(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, *WRITER_PACKAGES)
+
+    def write(folder: Path) -> None:
+        sys.path.append(str(cache.entry("benchmarks/packages", install)))
+        from benchmarks.models import networks
+        from benchmarks.tflite_writer import as_tflite
+
+        for name, network in networks().items():
+            (folder / f"{name}.tflite").write_bytes(as_tflite(network))
+            (folder / f"{name}.network").write_bytes(pickle.dumps(network, 4))
+            (folder / f"{name}.input").write_bytes(pickle.dumps(network.x, 4))
+
+    sources = [HERE / name for name in ("models.py", "network.py", "tflite_writer.py")]
+    return cache.entry(f"benchmarks/models-{cache.content_digest(sources)}", write)
+
+
+def floor(acl: Acl) -> Path:
+    """floor.cpp as a release build would compile it: optimized, and with ACL's asserts off."""
+    source, toolchain = HERE / "floor.cpp", Toolchain(acl, acl.backends)
+
+    def build(folder: Path) -> None:
+        flags = ["-std=c++17", "-O3", "-DNDEBUG", "-fPIC", "-shared", *toolchain._include_flags]
+        with stage(f"Compiling {source.name} for ACL {acl.version}"):
+            toolchain.link(folder / "floor.so", [source, *acl.libraries], [], *flags)
+
+    key = cache.digest(toolchain.identity, cache.content_digest([source]))
+    return cache.entry(f"benchmarks/floor-{key}", build) / "floor.so"

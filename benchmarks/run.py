@@ -1,0 +1,86 @@
+"""Times acl_py beside plain C++ and PyArmNN, all on one libarm_compute, and prints Markdown tables."""
+
+import argparse
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+from benchmarks import prepare
+from benchmarks.measure import HEADER
+from bindgen import build, environment, locate
+from bindgen.acl import Acl
+from bindgen.shell import BuildError, core_count, say
+
+OLD_VERSION = "20.08"
+
+
+class Group(NamedTuple):
+    title: str
+    rows: tuple[str, ...]  # functions for rows.py
+    transport: str = "in-process"
+    needs_peer: bool = False
+    version: str | None = None
+
+
+GROUPS = {
+    "calls": Group("Small calls", ("in_process.calls",)),
+    "layers": Group("Large layers", ("in_process.layers",)),
+    "networks": Group("Networks", ("in_process.networks",), needs_peer=True),
+    "memory": Group("Memory", ("in_process.memory",), needs_peer=True),
+    "start": Group("Start-up", ("in_process.start",), needs_peer=True),
+    "host": Group("The host's own Python", ("on_host.host",), "worker"),
+    "rest": Group("The rest", ("rest.rest", "on_host.copying")),
+    "worker": Group("The rest", ("rest.rest",), "worker"),
+    "old": Group("The old release", ("in_process.calls", "in_process.layers"), version=OLD_VERSION),
+}
+
+
+def _run(group: Group, acl: Acl) -> bool:
+    if group.needs_peer and not prepare.has_peer(acl):
+        say(f"{group.title}: left out, as PyArmNN needs Debian's ACL {locate.DEFAULT_VERSION}")
+        return True
+    variables = {
+        **environment.variables(build.build(acl)),
+        "ACL_PY_TRANSPORT": group.transport,
+        "ACL_PY_BENCH_FILES": str(prepare.models()),
+        "ACL_PY_BENCH_PEER": "1" * prepare.has_peer(acl),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code
+    python = sys.executable
+    if group.transport == "in-process":
+        python, variables["ACL_PY_BENCH_FLOOR"] = str(prepare.python_for(acl)), str(prepare.floor(acl))
+    question = "from acl_py import _launch; print('emulated' if _launch.is_emulated() else 'native')"
+    how = subprocess.check_output([python, "-c", question], env=variables, text=True).strip()
+    print(f"\n### {group.title}: ACL {acl.version}, {group.transport}, {how}\n\n{HEADER}", flush=True)
+    return not subprocess.run([python, "-m", "benchmarks.rows", *group.rows], env=variables).returncode
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="build_acl.py bench", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)} (default: all)")
+    names = parser.parse_args().groups or list(GROUPS)
+    if unknown := [name for name in names if name not in GROUPS]:
+        parser.error(f"there is no group {unknown[0]!r}; choose from {', '.join(GROUPS)}")
+    chosen = locate.choose()
+    print(f"{os.uname().machine}, {core_count()} cores, load average {os.getloadavg()[0]:.2f}")
+    failed = []
+    for name in names:
+        version = GROUPS[name].version
+        if not _run(GROUPS[name], (locate.Choice(version, chosen.machine) if version else chosen).fetch()):
+            failed.append(name)
+    print(f"\nLoad average at the end: {os.getloadavg()[0]:.2f}")
+    if failed:
+        say(f"error: these groups did not finish: {', '.join(failed)}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BuildError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
