@@ -158,8 +158,13 @@ class Memory:
         self.block.pull()
         return self.visible
 
-    def write(self, values: Array) -> None:
-        np.copyto(self.values(), values.reshape(self.visible.shape))
+    def write(self, values: Array, *, is_first: bool = False) -> None:
+        """`is_first` is for a new block that holds this tensor alone."""
+        target, segment = self.values(), self.block._segment
+        if is_first and segment is not None and values.flags.c_contiguous and values.dtype == target.dtype:
+            segment.fill(address_of(target), values.reshape(target.size).view(np.uint8).data)
+        else:
+            np.copyto(target, values.reshape(target.shape))
         self.block.push()
         self.block.touch()
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from ._transport import Handle
     from ._worker import Worker
 
-_MAP_FIXED = 0x10
+_MAP_FIXED, _MADV_COLLAPSE = 0x10, 25
+_HUGE_PAGE = 2 << 20
 _libc: Any = ffi.dlopen(None)  # Python's mmap holds a file descriptor for each mapping
 _lock = threading.RLock()
 _segments: weakref.WeakSet[Segment] = weakref.WeakSet()
@@ -29,6 +30,12 @@ def file() -> int:
     return os.memfd_create("acl_py")
 
 
+def _write(descriptor: int, contents: memoryview, offset: int) -> None:
+    while contents:
+        count = os.pwrite(descriptor, contents, offset)
+        contents, offset = contents[count:], offset + count
+
+
 class Segment:
     """Zeroed pages. NumPy takes it as an array of bytes."""
 
@@ -38,13 +45,17 @@ class Segment:
         self._mapped: tuple[Handle, int] | None = None
         with _lock:
             self.offset = _end
-            _end += self.size
+            is_large = self.size > _HUGE_PAGE
+            _end += self.size + _HUGE_PAGE * is_large
             os.ftruncate(file(), _end)
             pointer = self._map(ffi.NULL, 0)
+            self.address = int(ffi.cast("uintptr_t", pointer))
+            if is_large:  # a huge page needs its address and its offset aligned alike
+                self.offset += (self.address - self.offset) % _HUGE_PAGE
+                self._map(pointer, _MAP_FIXED)
             # Kept here, as module globals may be gone when the finalizer runs at exit.
             self._free = (pointer, _libc.madvise, mmap.MADV_REMOVE, _libc.munmap)
             _segments.add(self)
-        self.address = int(ffi.cast("uintptr_t", pointer))
         self.__array_interface__ = {
             "data": (self.address, False),
             "shape": (size,),
@@ -61,6 +72,19 @@ class Segment:
                 "With the worker, each tensor counts towards the limit vm.max_map_count"
             )
         return pointer
+
+    def fill(self, address: int, contents: memoryview) -> None:
+        """Writes to pages that have not been used yet. A fault for each would take six times the
+        copy's time.
+        """
+        while contents:
+            size, offset = _HUGE_PAGE - address % _HUGE_PAGE, self.offset + address - self.address
+            if size == _HUGE_PAGE <= len(contents):
+                # Only a hint, which Linux 6.1 and later take for a range that holds at least one page.
+                _write(file(), contents[:1], offset)
+                _libc.madvise(ffi.cast("void *", address), size, _MADV_COLLAPSE)
+            _write(file(), contents[:size], offset)
+            contents, address = contents[size:], address + size
 
     def address_in(self, worker: Worker) -> int:
         with _lock:
@@ -85,9 +109,7 @@ def _copy_for_child() -> None:
     _forking.append((copy, segments))
     os.ftruncate(copy, _end)
     for segment in segments:
-        contents = memoryview(ffi.buffer(segment._free[0], segment.size))
-        while contents:
-            contents = contents[os.pwrite(copy, contents, segment.offset + segment.size - len(contents)) :]
+        _write(copy, memoryview(ffi.buffer(segment._free[0], segment.size)), segment.offset)
 
 
 def _finish_fork(in_child: bool) -> None:

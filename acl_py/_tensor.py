@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from . import _wire
 from ._data_types import PLAIN, QUANTIZED_FOR, STORAGE, Array
@@ -19,6 +18,8 @@ from ._values import QuantizationInfo, Status
 from .errors import StateError, ValidationError
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
     from ._memory_manager import MemoryGroup
 
 _Owner = TypeVar("_Owner", bound="OwningTensor")
@@ -139,7 +140,7 @@ class OwningTensor(BaseTensor):
         tensor._spec = spec
         if values is not None:
             tensor._memory = tensor._new_memory()
-            tensor._write(values)
+            tensor._memory.write(values, is_first=True)
         return tensor
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Iterable
 from enum import Enum
@@ -26,6 +27,7 @@ class Scope(NamedTuple):
     element: Spec  # the tensor whose type a PixelValue takes
 
 
+@functools.cache
 def call(name: str) -> bytes:
     """Replaces the function's arguments, on top of the stack, with its result."""
     return _item(b"c", len(name)) + name.encode()

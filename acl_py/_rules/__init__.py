@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import importlib
 import os
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -48,6 +47,32 @@ _FAMILIES = {
     "CpuWinogradConv2d": "WinogradConvolutionLayer",
     "NEActivationLayerKernel": "ActivationLayer",
     "NEReorgLayerKernel": "ReorgLayer",
+}
+
+# The one module that has the CPU's rules for a family. Any other family, or a GPU, loads every module.
+USUAL_MODULES = {
+    "ActivationLayer": "activation",
+    "ArithmeticAddition": "arithmetic",
+    "BatchNormalizationLayer": "normalization",
+    "ConcatenateLayer": "joining",
+    "ConvolutionLayer": "convolution",
+    "DepthwiseConvolutionLayer": "convolution_variants",
+    "DequantizationLayer": "conversion",
+    "DirectConvolutionLayer": "convolution",
+    "FullyConnectedLayer": "fully_connected",
+    "FuseBatchNormalization": "normalization",
+    "GEMM": "gemm",
+    "GEMMConv2d": "convolution",
+    "GEMMConvolutionLayer": "convolution",
+    "PadLayer": "slicing",
+    "Permute": "reshaping",
+    "PixelWiseMultiplication": "arithmetic",
+    "PoolingLayer": "pooling",
+    "QuantizationLayer": "conversion",
+    "ReductionOperation": "reduction",
+    "SoftmaxLayer": "softmax",
+    "Transpose": "reshaping",
+    "WinogradConvolutionLayer": "convolution",
 }
 
 
@@ -95,7 +120,10 @@ def _load() -> None:
 
 @functools.cache
 def find(family: str, backend: str, parameters: tuple[str, ...]) -> Rule | None:
-    _load()
+    if backend == "NE" and family in USUAL_MODULES:
+        importlib.import_module(f"{__name__}.{USUAL_MODULES[family]}")
+    else:
+        _load()
     fitting = [
         one
         for one in _rules.get(family, ())
@@ -106,9 +134,11 @@ def find(family: str, backend: str, parameters: tuple[str, ...]) -> Rule | None:
 
 @functools.cache
 def family_of(name: str) -> str:
-    return _FAMILIES.get(name) or re.sub(r"^(NE|CPP|CL|GC)", "", name)
+    prefix = next(filter(name.startswith, ("NE", "CPP", "CL", "GC")), "")
+    return _FAMILIES.get(name) or name.removeprefix(prefix)
 
 
+@functools.cache
 def layer_class(backend: str, family: str) -> type[Configurable]:
     host = backend in ("NE", "CPP")  # these two work on the same tensors
     for name in (backend + family, *[f"NE{family}", f"CPP{family}"] * host):

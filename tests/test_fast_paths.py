@@ -1,0 +1,25 @@
+"""What is there for speed gives the same results as the long way."""
+
+import numpy as np
+import pytest
+
+import acl_py as acl
+from acl_py import _rules
+
+
+def test_a_usual_module_has_all_of_its_family_s_rules_for_the_cpu():
+    _rules._load()
+    for family, module in _rules.USUAL_MODULES.items():
+        homes = {one.function.__module__ for one in _rules._rules[family] if one.backend in (None, "NE")}
+        assert homes == {f"acl_py._rules.{module}"}, family
+
+
+@pytest.mark.parametrize("size", [2**21 - 128, 2**21 - 127, 2**22 + 1, 3 * 2**21 + 4099])
+def test_tensors_around_the_size_of_huge_pages_keep_their_own_values(size):
+    arrays = [np.random.default_rng(seed).integers(0, 256, size, np.uint8) for seed in range(3)]
+    tensors = [acl.Tensor.from_numpy(array) for array in arrays]
+    copy = acl.NECopy()
+    copy.configure(tensors[0], tensors[1])
+    copy.run()
+    for tensor, source in zip(tensors, (0, 0, 2), strict=True):
+        assert np.array_equal(tensor.numpy(), arrays[source])
