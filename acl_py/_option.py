@@ -54,7 +54,8 @@ class Option:
         self._start((_Step(_wire.call(signatures[index].key), signatures[index].names, arguments),))
 
     def _call(self, signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> Any:
-        index, arguments = resolve(signatures, args, kwargs)
+        is_getter = not (args or kwargs or signatures[0].parameters)  # rules call these all the time
+        index, arguments = (0, ()) if is_getter else resolve(signatures, args, kwargs)
         signature = signatures[index]
         if not signature.mutates:
             return self._read(signature.key, signature.name.rpartition(".")[2], signature.result, arguments)
@@ -68,7 +69,8 @@ class Option:
         if kind is WRITTEN["PixelValue"]:
             return dict(self._arguments()).get(name, PixelValue())
         try:
-            return kind.evaluate(self._encode(None) + _wire.invoke(key, *arguments))
+            call = _wire.invoke(key, *arguments) if arguments else _wire.call(key)
+            return kind.evaluate((self._code or self._encode(None)) + call)
         except ValidationError as error:
             raise ValidationError(f"{type(self).__name__}.{name}: {error}") from None
 
@@ -108,7 +110,9 @@ class Option:
         return state
 
     def __copy__(self: _Self) -> _Self:
-        return self._with(self._steps)
+        twin = self._with(self._steps)
+        twin._code = self._code
+        return twin
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self._state() == other._state()
