@@ -38,6 +38,12 @@ def test_the_activation_kernel(in_place):
         assert kernel.get_split_dimension_hint() == acl.Window.DimX  # dense tensors are squashed into one row
 
 
+def test_the_available_kernels_include_the_chosen_one():
+    if not hasattr(ActivationKernel, "get_available_kernels"):
+        pytest.skip("this release does not list them")
+    assert activation()[0].name().split("/")[1] in ActivationKernel.get_available_kernels()
+
+
 def test_a_part_of_the_window_leaves_the_rest_alone():
     kernel, _ = reorg()
     source = acl.Tensor.from_numpy(np.arange(8, dtype=np.float32).reshape(2, 2, 2))
