@@ -44,17 +44,17 @@ def test_only_what_changed_is_rebuilt(checkout):
 
 
 def test_acl_root_takes_a_release_archive(checkout, tmp_path):
-    debian = locate.Choice("20.08", default_target()).fetch()
+    debian = locate.Choice("24.11", default_target()).fetch()
     archive = tmp_path / "my archive"
     (archive / "lib/armv8a-neon-cl").mkdir(parents=True)
     for library in debian.libraries:
         (archive / "lib/armv8a-neon-cl" / library.name).symlink_to(library)
     (archive / "include").mkdir()
-    for folder in debian.include_dirs[0].iterdir():
-        parent = archive if folder.name in ("arm_compute", "support", "utils") else archive / "include"
+    for folder in (path for include_dir in debian.include_dirs for path in include_dir.iterdir()):
+        parent = archive if folder.name in ("arm_compute", "src", "support", "utils") else archive / "include"
         (parent / folder.name).symlink_to(folder)
-    done = build_acl(checkout, "run", "-c", USER_SCRIPT, ACL_ROOT=archive, ACL_VERSION="24.11")
-    assert done.stdout.splitlines()[1:2] == ["20.08"], done.stderr
+    done = build_acl(checkout, "run", "-c", USER_SCRIPT, ACL_ROOT=archive, ACL_VERSION="20.08")
+    assert done.stdout.splitlines()[1:2] == ["24.11"], done.stderr
     notice = checkout / "acl_py/_native/licenses/arm_compute-MIT.txt"
     assert "Permission is hereby granted" in notice.read_text()
 
