@@ -32,6 +32,7 @@ def expect(value: object, kind: type[_T], what: str) -> _T:
     return value
 
 
+@functools.cache
 def layout_axis(layout: DataLayout, letter: str) -> int:
     """ACL's index of N, C, D, H or W."""
     if layout is DataLayout.UNKNOWN or letter not in layout.name:

@@ -1,10 +1,12 @@
 """What is there for speed gives the same results as the long way."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import acl_py as acl
-from acl_py import _rules
+from acl_py import _rules, ops
 
 
 def test_a_usual_module_has_all_of_its_family_s_rules_for_the_cpu():
@@ -23,3 +25,10 @@ def test_tensors_around_the_size_of_huge_pages_keep_their_own_values(size):
     copy.run()
     for tensor, source in zip(tensors, (0, 0, 2), strict=True):
         assert np.array_equal(tensor.numpy(), arrays[source])
+
+
+def test_an_array_from_another_process_takes_a_pipeline_s_direct_path(monkeypatch):
+    x = pickle.loads(pickle.dumps(np.float32([-1, 2])))  # its dtype is equal to float32, but another object
+    pipe = acl.Pipeline(ops.relu, x)
+    monkeypatch.setattr(pipe, "_checked", None)
+    assert pipe(x).tolist() == [0, 2]

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._data_types import Array
 from .._dimensions import MAX_RANK, as_integer
@@ -15,6 +14,9 @@ from .._info import MAX_BYTES, Spec
 from .._tensor import BaseTensor, spec_of
 from .._values import QuantizationInfo
 from ..errors import ValidationError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 Scale = float | Sequence[float] | Array
 _NARROWER = {"f8": "float32", "c16": "complex64", "b1": "uint8"}

@@ -29,10 +29,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 MAX_CACHED, MAX_CACHED_BYTES = 128, 128 << 20
 _cache: dict[Any, tuple[Executable, int]] = {}  # with the bytes of its tensors; the least recently used first
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-
-class _Slot:
-    """Where data was among the arguments."""
+_SLOT = "<an op's data>"  # marks its place among the arguments, by identity; text is quick to pickle
 
 
 def op(
@@ -53,9 +50,11 @@ def op(
 
             def take(item: Any) -> Any:
                 found.append(item)
-                return _Slot
+                return _SLOT
 
             def mark(name: str, item: Any) -> Any:
+                if type(item) is np.ndarray and name in data:
+                    return take(item)
                 if not data and not sequence:
                     return map_nested(lambda leaf: take(leaf) if _is_data(leaf) else leaf, item)
                 if item is None and name in required:
@@ -71,12 +70,10 @@ def op(
                 [mark(names[index] if index < len(names) else "", item) for index, item in enumerate(args)],
                 {name: mark(name, item) for name, item in kwargs.items()},
             )
-            trace = next((item._trace for item in found if isinstance(item, Value)), None)
-            if not found:
-                return function(*args, **kwargs)
-            if trace is None:
-                return _run(function, marked, found)
-            return _record(function, marked, found, trace)
+            for item in found:
+                if isinstance(item, Value):
+                    return _record(function, marked, found, item._trace)
+            return _run(function, marked, found) if found else function(*args, **kwargs)
 
         return cast(_Function, call)
 
@@ -129,7 +126,7 @@ def _record(function: Callable[..., Any], marked: Any, found: list[Any], trace: 
         check_trace(item, trace)
         values.append(item)
     remaining = iter(values)
-    args, kwargs = map_nested(lambda leaf: next(remaining) if leaf is _Slot else leaf, marked)
+    args, kwargs = map_nested(lambda leaf: next(remaining) if leaf is _SLOT else leaf, marked)
     trace.title = title
     try:
         return function(*args, **kwargs)

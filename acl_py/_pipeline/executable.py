@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,13 +26,16 @@ class Port:
 
     def __init__(self, tensor: BaseTensor, shape: tuple[int, ...], element: Spec) -> None:
         self.tensor, self.shape, self.element = tensor, shape, element
+        self.is_on_cpu = tensor._root._backend == "NE"
 
+    @functools.cached_property
     def host_array(self) -> Array:
-        """The tensor's own memory."""
+        """The tensor's own memory, which never moves."""
         return self.tensor._required_memory().array.reshape(self.shape)
 
     def read(self) -> Any:
-        return pack(self.tensor._read().reshape(self.shape), self.element)
+        values = self.host_array.copy() if self.is_on_cpu else self.tensor._read().reshape(self.shape)
+        return pack(values, self.element)
 
 
 class Executable(Runner):
@@ -91,10 +95,13 @@ class Executable(Runner):
 
     def _load(self, arrays: Sequence[Array]) -> None:
         for port, array in zip(self._inputs, arrays, strict=True):
-            # A write to what a layer has baked in rebuilds the program, so it is made only for new values.
-            if port.tensor not in self._baked or not same_bits(
-                port.host_array(), np.asarray(array, port.element.numpy_form()[1])
-            ):
+            if port.tensor in self._baked:
+                # A write to these rebuilds the program, so it is made only for new values.
+                if not same_bits(port.host_array, np.asarray(array, port.host_array.dtype)):
+                    port.tensor._write(array)
+            elif port.is_on_cpu:
+                port.host_array[...] = array
+            else:
                 port.tensor._write(array)
 
     def _run(self, arrays: Sequence[Array]) -> Any:
@@ -102,4 +109,5 @@ class Executable(Runner):
             self._load(arrays)
             if outcome := self._go():
                 self._recover(outcome)
-            return map_nested(Port.read, self._outputs)
+            outputs = self._outputs
+            return outputs.read() if type(outputs) is Port else map_nested(Port.read, outputs)

@@ -51,14 +51,14 @@ class Pipeline(Executable):
             and source.element.quantization.empty()
             and result.element.quantization.empty()
         ):
-            array = source.host_array()
-            self._direct = (array.shape, array.dtype, array, result.host_array().copy)
+            array = source.host_array
+            self._direct = (array.shape, array.dtype, array, result.host_array.copy)
         return plan
 
     def __call__(self, x: Any = _ABSENT, /, *others: Any) -> Any:
         """Runs the layers. The results are the caller's own arrays."""
         shape, dtype, source, copy_result = self._direct
-        if type(x) is ndarray and x.dtype is dtype and x.shape == shape and not others:
+        if type(x) is ndarray and x.shape == shape and x.dtype == dtype and not others:
             lock = self._lock
             try:  # `with` would add a tenth to a small pipeline's time
                 lock.acquire()

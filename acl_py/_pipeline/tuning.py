@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import random
 import sys
 from typing import Any
 
@@ -91,8 +93,10 @@ def _race(default: Node, runs: int) -> tuple[str, str]:
 
 
 def _random_like(tensor: BaseTensor) -> BaseTensor:
-    (shape, dtype), random = tensor._spec.numpy_form(), np.random.default_rng(0)
-    values = random.standard_normal(shape) if dtype.kind == "f" else random.integers(0, 256, shape)
+    shape, dtype = tensor._spec.numpy_form()
+    # Importing numpy.random would add megabytes to the peak of memory.
+    steps = np.frombuffer(random.Random(0).randbytes(math.prod(shape)), np.int8).reshape(shape)
+    values = steps / np.float32(74) if dtype.kind == "f" else steps  # a deviation of 1
     return tensor._root._of(tensor._spec, values.astype(dtype))
 
 

@@ -6,7 +6,6 @@ is stored in. So image ops, which ask for NHWC and give it, move nothing between
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
@@ -34,15 +33,22 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-@dataclasses.dataclass(eq=False, repr=False, slots=True)
 class Value:
     """What a function gets in place of an array while a Pipeline traces it. It has a shape, but no values."""
 
-    _trace: Trace
-    _source: OwningTensor | Array  # an array is a constant, and has `shape`
-    _element: Spec
-    shape: tuple[int, ...]
-    _order: tuple[int, ...]  # the axes as they lie in memory, outermost first
+    __slots__ = ("_element", "_order", "_source", "_trace", "shape")  # dataclasses is slow to import
+
+    def __init__(
+        self,
+        trace: Trace,
+        source: OwningTensor | Array,
+        element: Spec,
+        shape: tuple[int, ...],
+        order: tuple[int, ...],
+    ) -> None:
+        self._trace, self._element, self.shape = trace, element, shape
+        self._source = source  # an array is a constant, and has `shape`
+        self._order = order  # the axes as they lie in memory, outermost first
 
     @property
     def ndim(self) -> int:
@@ -144,7 +150,7 @@ def reshaped(x: Value, shape: Iterable[int]) -> Value:
 def retyped(x: Value, data_type: DataType, quantization: QuantizationInfo | None = None) -> Value:
     """As another type that is stored in the same way."""
     element = Spec(data_type=data_type, quantization=quantization or QuantizationInfo())
-    return dataclasses.replace(x, _element=element)
+    return Value(x._trace, x._source, element, x.shape, x._order)
 
 
 def as_real(x: Value) -> Value:

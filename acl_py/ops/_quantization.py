@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .._data_types import QUANTIZED_FOR
 from .._generated.enums import ConvertPolicy, DataType
@@ -12,6 +13,9 @@ from .._pipeline.eager import Data, op
 from .._pipeline.value import OUT, Result, Value, compute, retyped
 from .._values import QuantizationInfo
 from ._common import constant, in_memory_order, is_quantized, require, require_floats
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 def _along_axis_0(x: Value, scales: list[float]) -> Value:
