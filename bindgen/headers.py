@@ -113,7 +113,7 @@ class Headers:
 
     def has_code(self, function: Cursor) -> bool:
         """A few of ACL's declarations have no definition, and would fail the link."""
-        if self._symbols is None or function.is_default_method() or function.is_virtual_method():
+        if self._symbols is None or function.is_default_method() or function.is_pure_virtual_method():
             return True
         end = function.extent.end
         following = _contents(end.file.name)[end.offset : end.offset + 200].lstrip()

@@ -44,7 +44,7 @@ EXTRA_TYPES = (
     "ActivationLayerInfo", "BorderSize", "CPUInfo", "DataLayout", "DataLayoutDimension", "DataType",
     "ErrorCode", "Format", "IScheduler::Hints", "LSTMParams", "TensorType", "Window",
 )  # fmt: skip
-# A build without NE gets every type of these headers.
+# A build without NE or CPP gets every type of these headers.
 SHARED_TYPE_HEADERS = r"/(core/(Core)?Types|Rounding|(Kernel|Function)Descriptors|function_info/\w+)\.h$"
 # Classes with one instance, and the expression that gives it.
 SINGLETONS = {"CPUInfo": "Scheduler::get().cpu_info()"}

@@ -44,7 +44,7 @@ def parse_api(
     for name in overrides.EXTRA_TYPES:
         if (declaration := headers.find_type(name)) is not None:
             reader.named(declaration)
-    if "NE" not in backends:
+    if not {"NE", "CPP"} <= set(backends):
         _read_shared_types(reader)
     for name, cursor in sorted(headers.types.items()):
         try:
@@ -126,6 +126,9 @@ def _read_layer(reader: TypeReader, cursor: Cursor) -> Layer | None:
     configures = [function for function in functions if function.name == "configure"]
     if not configures:
         raise Unbindable(reader.api.skipped.pop(f"{name}.configure", "has no configure"))
+    runs = [method for method in public_members(own, CursorKind.CXX_METHOD) if method.spelling == "run"]
+    if not all(map(reader.headers.has_code, runs)):  # a tailored build leaves classes out
+        raise Unbindable("declared, but not in the library")
     validates = [function for function in functions if function.name == "validate"]
     layer.overloads = [_pair(configure, validates) for configure in configures]
     if any(

@@ -120,8 +120,6 @@ class TypeReader:
         return Type("option", cpp, name)
 
     def function(self, cursor: Cursor, owner: str, template: TemplateArguments) -> Function:
-        if not self.headers.has_code(cursor):
-            raise Unbindable("declared, but not in the library")
         comment = read_comment(cursor.raw_comment)
         declared = [child for child in cursor.get_children() if child.kind == CursorKind.PARM_DECL]
         parameters = []
@@ -162,6 +160,9 @@ class TypeReader:
         if mutates and cursor.result_type.kind not in (TypeKind.VOID, TypeKind.LVALUEREFERENCE):
             raise Unbindable("both changes its object and returns a value")
         result = VOID if mutates else self.type(cursor.result_type, template)
+        # Tested last, so that a tailored build gets the types that rules are written in.
+        if not self.headers.has_code(cursor):
+            raise Unbindable("declared, but not in the library")
         key = f"{owner}::{cursor.spelling}#{cursor.location.line}"
         return Function(cursor.spelling, key, tuple(parameters), result, comment.text, not is_method, mutates)
 
