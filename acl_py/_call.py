@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ._layer import Configurable
 
 VERSION = tuple(int(part) for part in build_config.VERSION.split(".")[:2] if part.isdigit())
+IS_ARMHF = build_config.MACHINE == "armhf"  # ACL has several kernels for aarch64 alone
 
 
 def map_tensors(value: Any, name: str, convert: Callable[[Any, str], Any]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .._call import Call
+from .._call import IS_ARMHF, Call
 from .._generated.enums import ActivationFunction, DataType
 from .._generated.options import ActivationLayerInfo
 from .._operand import Operand
@@ -57,6 +57,7 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
         )
     if call.backend != "NE":
         return
+    call.require(not (IS_ARMHF and function == "GELU"), "info", "is GELU, which a 32-bit ACL lacks")
     if input.data_type is DataType.QSYMM16:
         call.require(function != "HARD_SWISH", "info", "is HARD_SWISH, which has no QSYMM16 kernel")
     overflows = input.data_type is DataType.F16 or (

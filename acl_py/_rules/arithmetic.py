@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._call import Call
+from .._call import IS_ARMHF, Call
 from .._data_types import STORAGE, Array
 from .._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from .._generated.options import ActivationLayerInfo, CPUInfo
@@ -118,6 +118,7 @@ def multiply(
         input1, input2 = at_full_width(call, input1, output), at_full_width(call, input2, output)
     if _is_one_255th(scale) and S16 in (input1.data_type, input2.data_type):
         # The S16 kernel rounds negative products the wrong way. The QSYMM16 one is right, but cannot wrap.
+        call.require(not IS_ARMHF, "scale", "must be 1/2^n for S16, as a 32-bit ACL misrounds at 1/255")
         call.require(
             policy is ConvertPolicy.SATURATE, "policy", "must be SATURATE for S16 at a scale of 1/255"
         )

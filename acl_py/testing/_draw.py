@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._call import VERSION
+from .._call import IS_ARMHF, VERSION
 from .._data_types import QUANTIZED, STORAGE
 from .._generated.enums import DataType
 from .._values import QuantizationInfo
@@ -93,6 +93,14 @@ class Draw:
         limits = np.iinfo(dtype)
         bounds = int(limits.min if low is None else low), int(limits.max if high is None else high)
         return given(self.numbers.integers(*bounds, shape, dtype, endpoint=True), data_type, **fields)
+
+    @property
+    def is_32_bit(self) -> bool:
+        """Whether to leave out the kernels that are for aarch64 alone. A wild draw asks for them too."""
+        return IS_ARMHF and self.backend == "NE" and not self.wild
+
+    def needs_aarch64(self, condition: object = True) -> None:
+        self.needs(not (condition and self.is_32_bit), "a 32-bit ACL has no such kernel")
 
     def needs(self, condition: object, reason: str) -> None:
         if not condition:

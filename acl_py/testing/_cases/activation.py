@@ -25,6 +25,7 @@ def _tensors(draw: Draw, x: Data, output: Data) -> tuple[Data, Data | None]:
 @case("ActivationLayer", data_type=FLOATS, function=list(ACTIVATIONS))
 def floating(draw: Draw, data_type: DataType, function: str) -> Problem:
     info, reference = activation(draw, function)
+    draw.needs_aarch64(function == "GELU")
     reach = draw.choice([4, 4, 15, 200])
     x = draw.tensor(draw.shape(1, 6), data_type, 0 if function == "SQRT" else -reach, reach)
     return Problem(*_tensors(draw, x, expect(reference(x.real), like=x)), info)
@@ -55,6 +56,7 @@ def quantized(draw: Draw, data_type: DataType, function: str) -> Problem:
     is_new = data_type is DataType.QSYMM16 or function == "LEAKY_RELU"
     draw.needs(draw.wild or not is_new or draw.version >= (21, 0), "this release has no such kernel")
     others = [name for name in ACTIVATIONS if name not in ("SQRT", "LOGISTIC", "TANH")]
+    draw.needs_aarch64(function == "GELU")
     info, reference = activation(draw, draw.choice([function] * len(others), wild=others))
     x = draw.tensor(draw.shape(1, 6), data_type)
     quantization = draw.quantization(data_type, draw.choice([4, 1.5, 8])) if draw.flag() else x.quantization

@@ -62,6 +62,7 @@ def _product(draw: Draw, a: Data, b: Data, data_type: DataType, by_255: bool) ->
     is_integer = real.dtype.kind == "i"
     atol = None
     if by_255:
+        draw.needs_aarch64(S16 in (a.data_type, b.data_type))
         scale, rounding = 1 / 255, draw.choice([RoundingPolicy.TO_NEAREST_UP, RoundingPolicy.TO_NEAREST_EVEN])
         real = (2 * real + 255) // 510 if is_integer else real / 255
         if S16 in (a.data_type, b.data_type):
@@ -146,6 +147,7 @@ def power(draw: Draw, data_type: DataType, base: str) -> Problem:
 
 @case("AddMulAdd", data_type=(*FLOATS, *QUANTIZED_8), outputs=("both", "final"))
 def add_mul_add(draw: Draw, data_type: DataType, outputs: str) -> Problem:
+    draw.needs_aarch64()
     shape = draw.shape(1, 6)
     a, b, factor, term = (draw.tensor(one, data_type) for one in (shape, shape, shape[-1:], shape[-1:]))
     info, activate = fused_activation(draw)

@@ -39,6 +39,7 @@ def cast(draw: Draw, pair: str) -> Problem:
     source, target = pair.split(" to ")
     target = draw.choice([target], wild=[draw.choice([*_CASTS, "S8", "U32"])])
     draw.needs(draw.wild or "64" not in source + target or draw.version >= (24, 0), "no 64-bit casts")
+    draw.needs_aarch64("64" in source + target)
     kinds = DataType[source], DataType[target]
     before, after = (STORAGE[kind] for kind in kinds)
     bounds = (

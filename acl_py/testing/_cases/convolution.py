@@ -111,6 +111,7 @@ def large_kernel(draw: Draw, layout: DataLayout) -> Problem:
 
 @case("GEMMConv2d", types=list(TYPES))
 def indirect(draw: Draw, types: str) -> Problem:
+    draw.needs_aarch64(not types.startswith("F"))
     slides = slide(draw, dilates=draw.wild and draw.flag()), slide(draw)
     return _problem(
         draw,

@@ -98,6 +98,7 @@ def accumulating_gemm(draw: Draw, batched_b: bool) -> Problem:
 
 @case("MatMul", data_type=(*FLOATS, *QUANTIZED_8), adjoint=("neither", "lhs", "rhs", "both"))
 def matmul(draw: Draw, data_type: DataType, adjoint: str) -> Problem:
+    draw.needs_aarch64(data_type in QUANTIZED_8)
     (rows, inner, columns), batches = matrix_sizes(draw), batch_sizes(draw)
     adj_lhs, adj_rhs = adjoint in ("lhs", "both"), adjoint in ("rhs", "both")
     lhs = factor(draw, batches + ((inner, rows) if adj_lhs else (rows, inner)), data_type)

@@ -88,7 +88,7 @@ def _add_bias(draw: Draw, sums: Array, reach: int) -> tuple[Data | None, Array]:
 def sums(draw: Draw, types: str) -> Problem:
     a, b, result = _factors(draw, types)
     info, output = GEMMInfo(False, False, draw.flag()), expect(result, a, data_type=DataType.S32)
-    if hasattr(GEMMInfo, "accumulate") and draw.integer(0, 2) == 0:
+    if hasattr(GEMMInfo, "accumulate") and not draw.is_32_bit and draw.integer(0, 2) == 0:
         info.set_accumulate(True)
         output = draw.tensor(result.shape, DataType.S32, -9999, 9999)
         output.expected = store(output.real + result, DataType.S32)
@@ -113,6 +113,7 @@ def staged(draw: Draw, types: str, kind: str) -> Problem:
 
 @case("GEMMLowpMatrixMultiplyCore", data_type=(DataType.F32, DataType.F16))
 def dequantized(draw: Draw, data_type: DataType) -> Problem:
+    draw.needs_aarch64()
     draw.needs(draw.version >= ((24, 4) if data_type is DataType.F32 else (52, 0)), "no such output type")
     a, b, result = _factors(draw, draw.choice(["s8*s8", "s8*symmetric"], wild=list(_TYPES)))
     real = result * a.quantization.uniform().scale * b.quantization.uniform().scale

@@ -42,7 +42,10 @@ def gather(draw: Draw, data_type: DataType, index_type: DataType) -> Problem:
     rank = min(draw.choice([1, 1, 2, 3]), 7 - x.stored.ndim)
     indices = draw.tensor([draw.integer(1, 5) for _ in range(rank)], index_type, 0, x.stored.shape[axis] - 1)
     return Problem(
-        x, indices, moved(x.stored.take(indices.stored, axis), x), either_sign(draw, axis, x.stored.ndim)
+        x,
+        indices,
+        moved(x.stored.take(indices.stored.astype(np.intp), axis), x),
+        either_sign(draw, axis, x.stored.ndim),
     )
 
 

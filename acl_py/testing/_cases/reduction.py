@@ -107,7 +107,7 @@ def complex_sum(draw: Draw) -> Problem:
 def arg_min_max(draw: Draw, data_type: DataType, op: str) -> Problem:
     shape, axis, numpy_axis = shape_and_axis(draw)
     x = _terms(draw, shape, data_type, op)
-    wide = [DataType.S64, DataType.U64] if draw.version >= (23, 8) else []
+    wide = [DataType.S64, DataType.U64] if draw.version >= (23, 8) and not draw.is_32_bit else []
     y = expect(
         _REDUCTIONS[op](x.real, axis=numpy_axis),
         like=x,
