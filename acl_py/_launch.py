@@ -61,6 +61,8 @@ def _emulator(sysroot: str | None) -> list[str]:
     program = next((path for path in paths if os.access(path, os.X_OK)), None)
     if program:
         cpu = os.environ.get("ACL_PY_CPU") or build_config.EMULATED_CPU
+        if cpu == "max" and "multi_isa" in build_config.OPTIONS:
+            cpu += ",sme=off"  # ACL takes SME to mean SME2, which qemu may lack
         return [program, "-cpu", cpu, *(["-L", os.path.abspath(sysroot)] if sysroot else [])]
     if _worker_needs_emulator():
         raise UnavailableError(

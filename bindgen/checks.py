@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from bindgen import build, environment, guest, locate, system, wheel
+from bindgen import build, environment, guest, locate, opencl, system, wheel
 from bindgen.acl import Acl
 from bindgen.environment import PYTHON
 from bindgen.machines import AARCH64, default_target
@@ -20,6 +20,7 @@ from bindgen.shell import CHECKOUT, capture, core_count, say
 LINTERS = (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",))
 GUEST_PACKAGES = ("python3-hypothesis", "python3-pytest", "python3-pytest-xdist")
 NO_TESTS_SELECTED = 5
+ON_THE_CPU = "not host and not gpu"
 
 
 @dataclass
@@ -65,11 +66,6 @@ def packages() -> list[system.Package]:
     return [*for_builds, *for_wheels, *system.DOWNLOADERS, system.emulator(AARCH64), system.GIT]
 
 
-def set_up(acl: Acl) -> dict[str, str]:
-    """Fetches whatever else the tests of `acl` need, and returns the variables that lead them to it."""
-    return {} if acl.label else {"ACL_VERSION": acl.version}
-
-
 def run(pytest_arguments: Sequence[str]) -> int:
     report = Report()
     builds = []
@@ -95,14 +91,16 @@ def run(pytest_arguments: Sequence[str]) -> int:
 
 def _sessions(builds: Sequence[tuple[Acl, Path]]) -> Iterator[Session]:
     for index, (acl, output) in enumerate(builds):
-        variables = {**environment.variables(output), **set_up(acl)}
+        variables = environment.variables(output) | ({} if acl.label else {"ACL_VERSION": acl.version})
         variables.pop("ACL_PY_TRANSPORT", None)
         if index == 0:
             yield Session("host", "host", variables)
-        yield Session(f"{acl.key}, worker", "not host", {**variables, "ACL_PY_TRANSPORT": "worker"})
+        if "CL" in acl.backends and acl.machine is AARCH64 and acl.version != "20.08":
+            yield Session(f"{acl.key}, OpenCL on Mesa", "gpu", variables | opencl.driver_variables(acl))
+        yield Session(f"{acl.key}, worker", ON_THE_CPU, {**variables, "ACL_PY_TRANSPORT": "worker"})
 
         session = Session(
-            f"{acl.key}, in process", "not host", {**variables, "ACL_PY_TRANSPORT": "in-process"}
+            f"{acl.key}, in process", ON_THE_CPU, {**variables, "ACL_PY_TRANSPORT": "in-process"}
         )
         question = "from acl_py import _launch; print(_launch.loads_in_process())"
         if not capture(PYTHON, "-c", question, env=variables).endswith("True\n"):
