@@ -2,6 +2,7 @@
 each variant.
 """
 
+import contextlib
 import os
 import random
 
@@ -40,3 +41,29 @@ def test_has_a_rule_for_each_overload(name):
     layer = getattr(acl, name)
     for overload in layer._overloads:
         assert _rules.find(_rules.family_of(name), layer._backend, overload.configure.names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in CPU_LAYERS if name != "NERange"])  # it has no input
+def test_an_input_that_is_missing_or_undescribed_is_refused(name):
+    """Raw ACL's validate crashes or throws on these."""
+    layer, problem = getattr(acl, name), first_problem(name)
+    inputs = [data for data in problem.tensors() if data.expected is None] or problem.tensors()
+    for change in (
+        lambda info: acl.TensorInfo(),
+        lambda info: info.set_data_layout(acl.DataLayout.UNKNOWN),
+        lambda info: None,
+    ):
+        args, kwargs = problem.arguments(
+            lambda data, change=change: change(data.info()) if data is inputs[0] else data.info()
+        )
+        try:
+            assert not layer.validate(*args, **kwargs)
+        except TypeError as error:
+            assert "NoneType" in str(error)
+
+
+def first_problem(name):
+    for case in cases_for(name):
+        with contextlib.suppress(Unsupported):
+            return case.problem(case.draw(random.Random(0), wild=False))

@@ -156,9 +156,7 @@ def test_selftest_fails_one_row_and_goes_on(python, tmp_path, fault, message):
     result = python(
         "--timeout", timeout, "--junit-xml", report, code=SELFTEST_WITH_A_FAULT.format(fault=fault)
     )
-    assert rows(result.stdout) == {"NEFaulty": "FAIL", "NESound": "pass"}, (
-        result.stderr
-    )
+    assert rows(result.stdout) == {"NEFaulty": "FAIL", "NESound": "pass"}, result.stderr
     assert result.returncode == 1 and message in result.stdout
     [failed] = ElementTree.parse(report).findall(".//failure/..")
     assert (failed.get("classname"), failed.get("name")) == ("NEFaulty", "faulty")

@@ -248,3 +248,15 @@ def test_an_import_that_ends_at_a_guard_page(python):
         """
     )
     assert result.stdout == "[3.0, 4.0, 5.0, 6.0, 7.0]\n", result.stderr
+
+
+def test_an_input_in_read_only_pages(tmp_path):
+    """20.08 fills the border of a pooling's input."""
+    x = noise(2, 5, 7)
+    x.tofile(tmp_path / "x")
+    source = declared(*x.shape)
+    source.allocator().import_memory(np.memmap(tmp_path / "x", np.float32, "r", shape=x.shape))
+    info = acl.PoolingLayerInfo(acl.PoolingType.MAX, 3, acl.DataLayout.NCHW, acl.PadStrideInfo(1, 1, 1, 1))
+    configured(acl.NEPoolingLayer, source, target := acl.Tensor(), info).run()
+    padded = np.pad(x, [(0, 0), (1, 1), (1, 1)], constant_values=-np.inf)
+    close(target, np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((3, 4)), 0)

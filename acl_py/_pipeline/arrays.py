@@ -50,7 +50,7 @@ class QuantizedArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._values.shape
+        return tuple(self._values.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -15,7 +15,7 @@ from ..._generated.enums import (
 )
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, ScaleKernelInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect
+from .._problem import Data, Problem, expect, given
 from . import case
 from ._common import FLOATS, LAYOUTS, as_nchw, image, in_layout
 
@@ -154,7 +154,7 @@ def by_channel(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
 def backward(draw: Draw, data_type: DataType) -> Problem:
     """The forward pass is random; tests/test_gpu.py checks it against its own mask."""
     x, ratio = draw.tensor(draw.shape(1, 3), data_type), draw.choice([0.0, 0.25, 0.5])
-    mask = Data(data_type, (draw.numbers.random(x.stored.shape) > ratio).astype(x.stored.dtype))
+    mask = given(draw.numbers.uniform(0, 1, x.stored.shape) > ratio, data_type)
     return Problem(x, mask, expect(x.real * mask.real / (1 - ratio), like=x), ratio, False)
 
 
