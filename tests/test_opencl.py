@@ -141,6 +141,20 @@ class TestCorrections:
         soft_relu = acl.ActivationLayerInfo(acl.ActivationFunction.SOFT_RELU)
         close(result(acl.CLActivationLayer, x, soft_relu), np.logaddexp(0, x))
 
+    def test_in_place_where_work_items_overlap(self):
+        x = noise(2, 1001)
+        tensor = acl.CLTensor.from_numpy(x)
+        configured(acl.CLNegLayer, tensor, tensor).run()
+        close(tensor, -x, 0)
+        configured(
+            acl.CLNormalizationLayer,
+            tensor,
+            tensor,
+            acl.NormalizationLayerInfo(acl.NormType.IN_MAP_1D, 3, 3, 1),
+        ).run()
+        squares = np.lib.stride_tricks.sliding_window_view(np.pad(x * x, [(0, 0), (1, 1)]), 3, -1)
+        close(tensor, -x / (1 + squares.sum(-1)))
+
     def test_a_range_with_a_tiny_step(self):
         output = acl.CLTensor()
         output.allocator().init(info(10))

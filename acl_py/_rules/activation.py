@@ -64,8 +64,8 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
         input.data_type is DataType.F32 and call.version < (21, 0)
     )
     if function == "SOFT_RELU" and overflows:
-        _soft_relu_without_overflow(call, input, output)
-    elif call.version < (21, 0) and "BOUNDED" in function and _is_finer(output, input):
+        soft_relu_without_overflow(call, input, output)
+    elif call.version < (21, 0) and "BOUNDED" in function and is_finer(output, input):
         # The bounds would be rounded to the input's steps.
         real = dequantized(call, input)
         call.native(input=real, output=real)
@@ -76,11 +76,11 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
         call.native(input=input.view(shape=shape), output=output.view(shape=shape))
 
 
-def _is_finer(first: Operand, second: Operand) -> bool:
+def is_finer(first: Operand, second: Operand) -> bool:
     return first.is_quantized and first.quantization.uniform().scale < second.quantization.uniform().scale
 
 
-def _soft_relu_without_overflow(call: Call, input: Operand, output: Operand) -> None:
+def soft_relu_without_overflow(call: Call, input: Operand, output: Operand) -> None:
     """max(x, soft_relu(min(x, limit)))"""
     capped = call.temporary(input)
     cap = ActivationLayerInfo(ActivationFunction.LU_BOUNDED_RELU, _SOFT_RELU_LIMIT[input.data_type], -1000)

@@ -25,6 +25,10 @@ def _check_fused(call: Call, info: ActivationLayerInfo | None) -> None:
         call.require(
             not info.enabled(), "act_info", "cannot be fused on the CPU; run NEActivationLayer after"
         )
+    overflows = info is not None and info.enabled() and info.activation().name == "SOFT_RELU"
+    call.require(
+        not overflows, "act_info", "is SOFT_RELU, which would overflow; run an activation layer after"
+    )
     check_activation(call, "act_info", info)
 
 

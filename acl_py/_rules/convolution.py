@@ -41,11 +41,11 @@ def check_patches_fit(call: Call, input: Operand, window: Window) -> None:
 
 
 def _mishandles_padding(call: Call, method: str, input: Operand, window: Window) -> bool:
-    if call.backend != "NE" or not window.is_padded:
+    if not window.is_padded:
         return False
     if method == "GEMM":  # it takes a 1x1 kernel for a plain product of matrices
         return input.layout is DataLayout.NHWC and all(axis.kernel == axis.stride == 1 for axis in window)
-    if method != "WINOGRAD":
+    if method != "WINOGRAD" or call.backend != "NE":
         return False
     if call.version < (21, 0):  # it takes any padding for the one that keeps the image's size
         return any(not axis.before == axis.after == axis.kernel // 2 for axis in window)

@@ -38,9 +38,8 @@ def sequence(call: Call, output: Operand, start: float, end: float, step: float 
         low, high = max(limits.min, -_EXACT_IN_F32), min(limits.max, _EXACT_IN_F32)
         fits = low <= min(start, last) and max(start, last) <= high and abs(last - start) <= _EXACT_IN_F32
         call.require(fits, output, f"can count from {low} to {high}, not from {start:g} to {last:g}")
-        if call.backend == "NE":
-            # ACL wants the end to fit the type, though it is never stored, and fills the output regardless.
-            call.native(end=last if count > 1 else start + math.copysign(1, step))
+        # ACL wants the end to fit the type, though it is never stored, and fills the output regardless.
+        call.native(end=last if count > 1 else start + math.copysign(1, step))
     elif output.data_type is DataType.F16 and call.backend == "NE":
         # The F16 kernel holds the index and the step in F16 too.
         exact = call.temporary(shape=(count,), data_type=DataType.F32)

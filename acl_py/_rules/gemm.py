@@ -54,7 +54,7 @@ def gemm(
         call.require(alpha == 1 and c is None, "info", "can accumulate only with alpha=1 and no c")
         call.updates(d)
     if call.backend != "NE":
-        call.bakes(b)
+        call.bakes(b if call.backend == "GC" else None)
         return
 
     # The kernel for a batch of changing matrices cannot accumulate.

@@ -118,7 +118,8 @@ def _working_type(call: Call, a: Operand, b: Operand, requantizes: bool) -> Data
     """The name for B's bytes under which ACL picks a right and quick kernel."""
     if b.data_type not in (DataType.QSYMM8, DataType.QASYMM8_SIGNED):
         return b.data_type
-    if a.data_type is DataType.QASYMM8_SIGNED or (requantizes and call.version >= (24, 11)):
+    mixes = requantizes and call.backend == "NE" and call.version >= (24, 11)
+    if a.data_type is DataType.QASYMM8_SIGNED or mixes:
         return DataType.QASYMM8_SIGNED
     return DataType.QSYMM8_PER_CHANNEL  # the one type for which ACL makes A signed first
 
@@ -160,8 +161,9 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, output: Operand,
     dynamic = changing and call.version >= (24, 0) and a.data_type is b_type
     if not dynamic:
         call.bakes(b, c)
-    # The fused QUANTIZE_DOWN knows only unsigned values.
-    apart = stage.type is GEMMLowpOutputStageType.QUANTIZE_DOWN and b_type is not DataType.QASYMM8
+    # The fused QUANTIZE_DOWN knows only unsigned values, and on CL it is set up for the wrong kernel.
+    can_fuse = call.backend == "NE" and b_type is DataType.QASYMM8
+    apart = stage.type is GEMMLowpOutputStageType.QUANTIZE_DOWN and not can_fuse
     sums = call.temporary(output, data_type=DataType.S32) if apart else output
     if stage.type is _FIXED_POINT:  # where ACL makes A signed, it takes the offset from the output instead
         sums = output.view(quantization=QuantizationInfo(output.quantization.scale(), stage.gemmlowp_offset))

@@ -45,10 +45,12 @@ def concatenate(call: Call, inputs: tuple[Operand, ...], output: Operand, axis: 
     else:
         moved(call, output, shape, first)
     # Along axis 3, ACL requantizes the first 16 elements of a row over and over, and skips the others.
-    skips = axis == 3 and any(one.quantization != output.quantization for one in inputs)
+    # Along axis 1, CL requantizes signed values as unsigned.
+    is_faulty = axis == 3 or (axis == 1 and call.backend == "CL")
+    skips = is_faulty and any(one.quantization != output.quantization for one in inputs)
     if len(inputs) == 1:
         copy(call, first, output)
-    elif skips or not concatenates_along(axis, first):
+    elif skips or not concatenates_along(axis, first) or (call.backend == "CL" and output.used_rank > 4):
         call.native(
             inputs=tuple(_rows(one, axis + 1) for one in inputs), output=_rows(output, axis + 1), axis=0
         )

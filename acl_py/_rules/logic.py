@@ -42,7 +42,8 @@ def combine(call: Call, input1: Operand, input2: Operand, output: Operand) -> No
 def invert(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, DataType.U8)
     call.output(output, input.shape, like=input)
-    call.allow_in_place()
+    if call.name != "CLLogicalNot":  # there a row's last vector overlaps the one before it
+        call.allow_in_place()
 
 
 @rule("Select")

@@ -94,7 +94,8 @@ def local_response(call: Call, input: Operand, output: Operand, info: Normalizat
     )
     call.require(info.alpha() >= 0 and info.kappa() >= 0, "info", "needs an alpha and a kappa of 0 or more")
     call.output(output, input.shape, like=input, layout=input.layout)
-    call.allow_in_place()
+    if call.backend == "NE":  # it keeps the squares apart; a GPU reads the neighbours as it goes
+        call.allow_in_place()
 
 
 @rule("BatchNormalizationLayer")

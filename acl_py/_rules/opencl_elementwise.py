@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from .._operand import Operand
 from . import rule
 from ._detecting import convert, scratch_like, to_f32
 from ._detours import in_f32, is_long_f16_sum
-from .activation import _is_finer, _soft_relu_without_overflow
+from .activation import is_finer, soft_relu_without_overflow
 
-F16, F32 = DataType.F16, DataType.F32
+F16, F32, S16, S32 = DataType.F16, DataType.F32, DataType.S16, DataType.S32
 
 
 def _redo_in_f32(call: Call, input: Operand, output: Operand, *options: Any) -> None:
@@ -39,11 +40,35 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
         exactly = 1.0, ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
         call.layer("PixelWiseMultiplication", input, gate, output, *exactly)
     elif function == "SOFT_RELU" and input.data_type is F32:
-        _soft_relu_without_overflow(call, input, output)
+        soft_relu_without_overflow(call, input, output)
     elif (function == "SOFT_RELU" and input.data_type is F16) or (
-        "BOUNDED" in function and input.data_type is not DataType.QSYMM16 and _is_finer(output, input)
+        "BOUNDED" in function and input.data_type is not DataType.QSYMM16 and is_finer(output, input)
     ):  # for the logarithm; or as the bounds would be rounded to the input's steps
         _redo_in_f32(call, input, output, info)
+
+
+@rule("PixelWiseMultiplication", backend="CL")
+def multiply(
+    call: Call,
+    input1: Operand,
+    input2: Operand,
+    output: Operand,
+    scale: float,
+    policy: ConvertPolicy,
+    rounding: RoundingPolicy,
+) -> None:
+    """ACL scales integers by 1/2^n with a shift, which rounds down whatever the policy."""
+    call.follow_shared_rule()
+    is_shift = math.frexp(scale)[0] == 0.5 and 2**-15 <= scale < 1
+    if not is_shift or input1.data_type not in (DataType.U8, S16, S32):
+        return
+    call.require(rounding is RoundingPolicy.TO_ZERO, "rounding", "must be TO_ZERO at a scale of 1/2^n")
+    call.require(input1.data_type is not S32, "scale", "cannot be 1/2^n for S32; use CLArithmeticDivision")
+    if S16 in (input1.data_type, input2.data_type):
+        exact = scratch_like(call, output, S32)
+        call.native(output=exact, scale=1.0)
+        call.layer("ArithmeticDivision", exact, call.constant(np.array([1 / scale]), exact), exact)
+        call.layer("Cast", exact, output, policy)
 
 
 @rule("LogLayer", backend="CL")

@@ -18,13 +18,13 @@ from .._generated.options import (
 from .._operand import Operand
 from . import rule
 from ._detours import in_f32
-from .pooling import _is_inexact, _plane_sweeps, _pool_as_nhwc, _Sweep
+from .pooling import Sweep, is_inexact, plane_sweeps, pool_as_nhwc
 
 if TYPE_CHECKING:
     from .._generated.options import Pooling3dLayerInfo
 
 
-def _miscounts(sweep: _Sweep, length: int, layout: DataLayout) -> bool:
+def _miscounts(sweep: Sweep, length: int, layout: DataLayout) -> bool:
     """Whether the last window's divisor is wrong when padding counts. In NCHW, ACL takes the padding after
     the image to be that before it. Otherwise it counts whatever CEIL adds.
     """
@@ -40,23 +40,23 @@ def pooling(
     by_window = indices is not None and getattr(info, "use_kernel_indices", False)
     call.require(not by_window, "info", "must not set use_kernel_indices, which only NEPoolingLayer heeds")
     call.follow_shared_rule()
-    sweeps = _plane_sweeps(call, input, info)
+    sweeps = plane_sweeps(call, input, info)
     across, down = sweeps.values()
     is_max = info.pool_type is PoolingType.MAX
     counts_padding = not (is_max or info.exclude_padding)
     padded = any(sweep.before or sweep.after for sweep in sweeps.values())
-    inexact = _is_inexact(input, output, info.pool_type, across.size * down.size, counts_padding and padded)
+    inexact = is_inexact(input, output, info.pool_type, across.size * down.size, counts_padding and padded)
     with in_f32(call, input, output, inexact) as (source, result):
         if counts_padding and any(_miscounts(one, input.dim(at), input.layout) for at, one in sweeps.items()):
             _pool_padded_copy(call, source, result, info, across, down)
         elif is_max and input.layout is DataLayout.NCHW and across.before and across.size >= 8:
-            _pool_as_nhwc(call, source, result, info)  # a vector that starts in the padding is moved right
+            pool_as_nhwc(call, source, result, info)  # a vector that starts in the padding is moved right
         else:
             call.native(input=source, output=result)
 
 
 def _pool_padded_copy(
-    call: Call, input: Operand, output: Operand, info: PoolingLayerInfo, across: _Sweep, down: _Sweep
+    call: Call, input: Operand, output: Operand, info: PoolingLayerInfo, across: Sweep, down: Sweep
 ) -> None:
     padding = [(sweep.before, sweep.after) for sweep in (across, down)]
     if any(map(any, padding)):

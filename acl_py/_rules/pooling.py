@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LARGEST = 2**24  # ACL counts windows in a float
 
 
-class _Sweep(NamedTuple):
+class Sweep(NamedTuple):
     """How the window moves along one dimension."""
 
     size: int
@@ -41,7 +41,7 @@ class _Sweep(NamedTuple):
         return max(self.reach(self.count(length)) - length - self.after, 0)
 
 
-def _check_sweeps(call: Call, sweeps: dict[str, _Sweep]) -> None:
+def _check_sweeps(call: Call, sweeps: dict[str, Sweep]) -> None:
     for letter, sweep in sweeps.items():
         call.require(
             min(sweep.size, sweep.stride) >= 1 and max(sweep[:4]) < _LARGEST,
@@ -51,7 +51,7 @@ def _check_sweeps(call: Call, sweeps: dict[str, _Sweep]) -> None:
         )
 
 
-def _pooled_shape(call: Call, input: Operand, sweeps: dict[str, _Sweep]) -> tuple[int, ...]:
+def _pooled_shape(call: Call, input: Operand, sweeps: dict[str, Sweep]) -> tuple[int, ...]:
     _check_sweeps(call, sweeps)
     counts = {letter: sweep.count(input.dim(letter)) for letter, sweep in sweeps.items()}
     for letter, sweep in sweeps.items():
@@ -64,7 +64,7 @@ def _pooled_shape(call: Call, input: Operand, sweeps: dict[str, _Sweep]) -> tupl
     return input.resized(**counts)
 
 
-def _plane_sweeps(call: Call, input: Operand, info: PoolingLayerInfo) -> dict[str, _Sweep]:
+def plane_sweeps(call: Call, input: Operand, info: PoolingLayerInfo) -> dict[str, Sweep]:
     check_image(call, input)
     call.require(
         info.data_layout in (input.layout, DataLayout.UNKNOWN),
@@ -74,8 +74,8 @@ def _plane_sweeps(call: Call, input: Operand, info: PoolingLayerInfo) -> dict[st
     steps, size = info.pad_stride_info, info.pool_size
     width, height = (input.dim("W"), input.dim("H")) if info.is_global_pooling else (size.width, size.height)
     return {
-        "W": _Sweep(width, steps.stride()[0], steps.pad_left(), steps.pad_right(), steps.round()),
-        "H": _Sweep(height, steps.stride()[1], steps.pad_top(), steps.pad_bottom(), steps.round()),
+        "W": Sweep(width, steps.stride()[0], steps.pad_left(), steps.pad_right(), steps.round()),
+        "H": Sweep(height, steps.stride()[1], steps.pad_top(), steps.pad_bottom(), steps.round()),
     }
 
 
@@ -84,7 +84,7 @@ def pooling(
     call: Call, input: Operand, output: Operand, info: PoolingLayerInfo, indices: Operand | None = None
 ) -> None:
     call.types(input, *floats(call), *QUANTIZED_8)
-    sweeps = _plane_sweeps(call, input, info)
+    sweeps = plane_sweeps(call, input, info)
     shape = _pooled_shape(call, input, sweeps)
     call.output(output, shape, like=input, layout=input.layout)
     call.output(indices, shape, like=input, types=[DataType.U32], layout=input.layout)
@@ -103,7 +103,7 @@ def pooling(
     across, down = sweeps.values()
     is_nchw, is_old = input.layout is DataLayout.NCHW, call.version < (21, 0)
     miscounts = padded and not info.exclude_padding and not (is_old and is_nchw and not overhangs)
-    inexact = _is_inexact(input, output, info.pool_type, across.size * down.size, miscounts)
+    inexact = is_inexact(input, output, info.pool_type, across.size * down.size, miscounts)
     # A negative mean rounds upwards, by more than a step.
     inexact |= is_old and input.data_type is DataType.QASYMM8_SIGNED and info.pool_type is PoolingType.AVG
     if is_nchw and input.is_quantized:
@@ -113,12 +113,12 @@ def pooling(
         inexact |= padded and across[:2] == down[:2] == (2, 1)  # this kernel pads with 0
     with in_f32(call, input, output, inexact) as (source, result):
         if is_old and is_nchw and overhangs:  # the last window would run into the next row
-            _pool_as_nhwc(call, source, result, info)
+            pool_as_nhwc(call, source, result, info)
         else:  # 20.08 would not find the padding above and below an image of one row
             call.native(input=source.view(keep_rank=2), output=result)
 
 
-def _pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLayerInfo) -> None:
+def pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLayerInfo) -> None:
     source, result = (
         call.temporary(one, shape=tuple(map(one.dim, "CWHN")), layout=DataLayout.NHWC)
         for one in (input, output)
@@ -130,7 +130,7 @@ def _pool_as_nhwc(call: Call, input: Operand, output: Operand, info: PoolingLaye
     call.layer("Permute", result, output, (1, 2, 0))
 
 
-def _is_inexact(input: Operand, output: Operand, kind: PoolingType, terms: int, counts_padding: bool) -> bool:
+def is_inexact(input: Operand, output: Operand, kind: PoolingType, terms: int, counts_padding: bool) -> bool:
     if requantizes(input, output):
         return True  # ACL can be two steps off
     if kind is PoolingType.L2:
@@ -149,13 +149,13 @@ def pooling_3d(call: Call, input: Operand, output: Operand, info: Pooling3dLayer
     size, stride, pad, rounding = info.pool_size, info.stride, info.padding, info.round_type
     width, height, depth = map(input.dim, "WHD") if info.is_global_pooling else (size.x(), size.y(), size.z())
     sweeps = {
-        "W": _Sweep(width, stride.width, pad.left, pad.right, rounding),
-        "H": _Sweep(height, stride.height, pad.top, pad.bottom, rounding),
-        "D": _Sweep(depth, stride.depth, pad.front, pad.back, rounding),
+        "W": Sweep(width, stride.width, pad.left, pad.right, rounding),
+        "H": Sweep(height, stride.height, pad.top, pad.bottom, rounding),
+        "D": Sweep(depth, stride.depth, pad.front, pad.back, rounding),
     }
     call.output(output, _pooled_shape(call, input, sweeps), like=input, layout=input.layout)
-    inexact = _is_inexact(input, output, info.pool_type, width * height * depth, not info.exclude_padding)
-    with in_f32(call, input, output, call.backend == "NE" and inexact) as (source, result):
+    inexact = is_inexact(input, output, info.pool_type, width * height * depth, not info.exclude_padding)
+    with in_f32(call, input, output, inexact) as (source, result):
         if call.backend == "NE" and info.pool_type is PoolingType.L2:  # ACL's gives NaN for a window of zeros
             squares, info = call.temporary(source), copy.copy(info)
             info.pool_type = PoolingType.AVG
@@ -173,7 +173,7 @@ def max_unpooling(
     call.types(input, *floats(call), *QUANTIZED_8)
     call.types(indices, DataType.U32)
     call.shape(indices, input.shape)
-    sweeps = _plane_sweeps(call, input, info)
+    sweeps = plane_sweeps(call, input, info)
     _check_sweeps(call, sweeps)
     sizes = {}
     for letter, sweep in sweeps.items():

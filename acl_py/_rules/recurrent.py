@@ -13,7 +13,7 @@ from ._common import check_activation, floats
 def check_cell_activation(call: Call, input: Operand, info: ActivationLayerInfo) -> None:
     call.require(info.enabled(), "info", "is disabled; pass a function such as TANH with a=1, b=1")
     check_activation(call, "info", info)
-    if call.backend == "NE" and (call.version < (21, 0) or input.data_type is DataType.F16):
+    if call.backend == "CL" or call.version < (21, 0) or input.data_type is DataType.F16:
         call.require(
             info.activation().name != "SOFT_RELU", "info", "is SOFT_RELU, which would overflow; use RELU"
         )

@@ -36,11 +36,11 @@ def _merged(call: Call, input: Operand, axis: int) -> tuple[Operand, int]:
 
 
 def _is_inexact(call: Call, input: Operand, output: Operand, op: ReductionOperation, terms: int) -> bool:
-    if call.backend != "NE" or op in _SEARCHES:
+    if op in _SEARCHES:
         return False
     if not input.is_quantized:
         return op in _SUMS and is_long_f16_sum(input, terms)
-    heeds_output = op is ReductionOperation.MEAN_SUM and call.version >= (24, 0)
+    heeds_output = op is ReductionOperation.MEAN_SUM and call.backend == "NE" and call.version >= (24, 0)
     return op in _PRODUCTS or (requantizes(input, output) and not heeds_output)
 
 
@@ -93,12 +93,13 @@ def arg_min_max(call: Call, input: Operand, axis: int, output: Operand, op: Redu
     # ACL's validate takes S32 alone, though its configure takes the others.
     input, axis = _merged(call, input, axis)
     shape = _reduced(input.shape, [axis], False)
-    if output.data_type in wide:
+    kind = DataType.S64 if output.data_type in wide else DataType.S32
+    if kind is DataType.S64 and call.backend == "NE":
         narrow = call.temporary(output, shape=shape, data_type=DataType.S32, format=Format.UNKNOWN)
         call.native(input=input, axis=axis, output=narrow)
-        call.layer("Cast", narrow, output.view(shape=shape, data_type=DataType.S64), ConvertPolicy.SATURATE)
+        call.layer("Cast", narrow, output.view(shape=shape, data_type=kind), ConvertPolicy.SATURATE)
     else:
-        call.native(input=input, axis=axis, output=output.view(shape=shape, data_type=DataType.S32))
+        call.native(input=input, axis=axis, output=output.view(shape=shape, data_type=kind))
 
 
 @rule("ReduceMean")

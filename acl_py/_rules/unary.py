@@ -25,7 +25,8 @@ def unary(call: Call, input: Operand, output: Operand) -> None:
     quantized = QUANTIZED_8 if call.family != "Floor" and call.version >= (23, 5) else ()
     call.types(input, *floats(call), *integers, *quantized)
     call.output(output, input.shape, like=input)
-    call.allow_in_place()
+    if call.backend != "CL":  # there a row's last vector overlaps the one before it
+        call.allow_in_place()
     if call.backend == "NE" and call.family in _DOMAINS and not input.is_quantized:
         low, high = _DOMAINS[call.family]
 

@@ -100,7 +100,7 @@ def priors(draw: Draw, layout: DataLayout, options: str) -> Problem:
     clip, steps, info = False, size / (width, height), PriorBoxLayerInfo(small, variances, 0.5)
     if options == "all":
         large, ratios, flip, clip = [2 * one for one in small] * draw.flag(), [2, 3], draw.flag(), draw.flag()
-        size, steps, given_size = np.array([30, 20]), np.array([4, 2.5]), Coordinates2D()
+        size, steps, given_size = np.array([30, 20]), np.array([4, draw.choice([2.5, 4])]), Coordinates2D()
         given_size.x, given_size.y = size
         info = PriorBoxLayerInfo(small, variances, 0.5, flip, clip, large, ratios, given_size, list(steps))
         ratios = [2, 1 / 2, 3, 1 / 3] if flip else ratios

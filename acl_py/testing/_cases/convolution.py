@@ -126,7 +126,9 @@ def indirect(draw: Draw, types: str) -> Problem:
 
 @case("DirectConvolutionLayer", types=_FLOAT_TYPES, layout=LAYOUTS)
 def direct(draw: Draw, types: str, layout: DataLayout) -> Problem:
-    has_kernel = types == "F32" or layout is DataLayout.NCHW or draw.version >= (52, 0)
+    has_kernel = (
+        types == "F32" or layout is DataLayout.NCHW or draw.version >= (52, 0) or draw.backend == "CL"
+    )
     draw.needs(draw.wild or has_kernel, "this release has no F16 kernel for NHWC")
     kernel = draw.choice([1, 3, 5], wild=[2, 4, 7, 9])
     slides = slide(draw, kernel), slide(draw, draw.choice([kernel] * 5, wild=[2]), most=20)

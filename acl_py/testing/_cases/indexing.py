@@ -32,7 +32,9 @@ def reverse(draw: Draw, data_type: DataType, index_type: DataType) -> Problem:
     axes = draw.tensor((draw.integer(1, min(rank, 4)),), index_type, low, rank - 1)
     inverted = modern and draw.flag()
     chosen = {int(axis) % rank if inverted else rank - 1 - int(axis) % rank for axis in axes.stored}
-    return Problem(x, moved(np.flip(x.stored, tuple(chosen)), x), axes, *[True] * inverted)
+    return Problem(
+        x, moved(np.flip(x.stored, tuple(chosen)), x), axes, *[inverted] * (inverted or draw.backend == "CL")
+    )
 
 
 @case("Gather", data_type=WIDE_TYPES, index_type=_INDEX_TYPES)
