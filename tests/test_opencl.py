@@ -15,7 +15,7 @@ import acl_py as acl
 from acl_py import _rules
 from acl_py._generated.index import LAYERS
 from acl_py.testing._cases import cases_for
-from acl_py.testing._problem import Unsupported
+from acl_py.testing._problem import Data, Unsupported
 
 CL_LAYERS = [name for name in LAYERS if name.startswith("CL")]
 REFUSED = {"CLCropResize": "NECropResize", "CLGenerateProposalsLayer": "NEGenerateProposalsLayer"}
@@ -87,8 +87,9 @@ class TestRefusals:
 
     @pytest.mark.parametrize(("name", "instead"), REFUSED.items())
     def test_a_class_that_cannot_work_names_another(self, name, instead):
-        with pytest.raises(Unsupported, match=instead):
-            cases_for(name)[0].run(random.Random(0))
+        case = cases_for(name)[0]
+        args, kwargs = case.problem(case.draw(random.Random(0), wild=False)).arguments(Data.info)
+        assert instead in case.layer.validate(*args, **kwargs).error_description()
 
     def test_options_that_acl_would_ignore(self):
         empty, image = acl.TensorInfo(), info(1, 4, 4, 2, layout=NHWC)
