@@ -105,7 +105,7 @@ def test_operators():
 @pytest.mark.parametrize("x", [ROWS, np.float32(3)])
 def test_a_function_with_no_layers(x):
     pipe = acl.Pipeline(lambda x: x, x)
-    close(pipe(np.asarray(x * 2)), x * 2)
+    close(pipe(np.asarray(x + x)), x + x)
     assert pipe.profile().layers == []
 
 

@@ -1,11 +1,11 @@
 """The wheels for boards, installed by pip in Debian roots that have only Python, numpy and cffi."""
 
 import functools
+import importlib.util
 import sys
 import zipfile
 from pathlib import Path
 
-import pip
 import pytest
 from installing import USER_SCRIPT, attempt, succeed
 
@@ -40,7 +40,7 @@ def wheel_of(tmp_path_factory):
 
 def pip_install(python, path, target):
     """The board's Python runs this one's pip, and so it judges the tag."""
-    runner = Path(pip.__file__).with_name("__pip-runner__.py")
+    runner = Path(importlib.util.find_spec("pip").origin).with_name("__pip-runner__.py")
     options = ["--isolated", "--no-index", "--no-deps", "--no-compile", "--target", target]
     return attempt(python, runner, "install", *options, path, cwd=path.parent)
 
