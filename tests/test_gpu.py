@@ -1,4 +1,4 @@
-"""The CL and GC back ends. `build_acl.py test` runs the `gpu` tests in a session that has Mesa's OpenCL
+"""The CL and GC back ends. `build_acl.py test` runs the `gpu` tests with Mesa's OpenCL
 driver.
 """
 

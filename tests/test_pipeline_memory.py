@@ -15,7 +15,7 @@ def peak_bytes():
         return next(int(line.split()[1]) for line in file if line.startswith("VmHWM")) * 1024
 
 
-def measure(depth, channels=16, size=64):
+def measure(depth, channels=16, size=96):
     """How far building and running `depth` convolutions with residual sums raises the peak."""
     x = np.ones((1, channels, size, size), np.float32)
     weights = np.random.default_rng(0).normal(0, 0.01, (depth, channels, channels, 3, 3)).astype(np.float32)
@@ -40,8 +40,11 @@ def test_ten_times_the_depth_needs_little_more_memory(python):
     runs = [python(__file__, depth) for depth in (10, 100)]
     assert [run.stderr for run in runs if run.returncode] == []
     shallow, deep = (float(run.stdout.split()[0]) for run in runs)
-    # Unshared, each further layer would add two results of 0.25 MiB, and more in scratch buffers.
-    assert shallow >= 0.75 and deep - shallow < 90 * 0.25 / 2
+    # Unshared, each further layer would add two results, and more in scratch buffers. The image is large
+    # enough
+    # for a result to outweigh ACL's copy of the weights, which wide SVE vectors pad.
+    result = 16 * 96 * 96 * 4 / 2**20
+    assert shallow >= 3 * result and deep - shallow < 90 * result / 2
 
 
 if __name__ == "__main__":
