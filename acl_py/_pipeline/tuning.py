@@ -96,7 +96,9 @@ def _random_like(tensor: BaseTensor) -> BaseTensor:
     shape, dtype = tensor._spec.numpy_form()
     # Importing numpy.random would add megabytes to the peak of memory.
     steps = np.frombuffer(random.Random(0).randbytes(math.prod(shape)), np.int8).reshape(shape)
-    values = steps / np.float32(74) if dtype.kind == "f" else steps  # a deviation of 1
+    # Half are zeros, as after a ReLU: an emulator's time for floats depends on them, and differently by
+    # method.
+    values = np.maximum(steps, 0) / np.float32(64) if dtype.kind == "f" else steps
     return tensor._root._of(tensor._spec, values.astype(dtype))
 
 
