@@ -258,3 +258,27 @@ def test_a_value_that_the_vector_code_gets_wrong_is_refused(name, value):
     source.numpy()[3] = value
     with pytest.raises(acl.ValidationError, match="clamp it first"):
         layer.run()
+
+
+def activated(values, function, *bounds):
+    layer, target = acl.NEActivationLayer(), acl.Tensor()
+    info = acl.ActivationLayerInfo(acl.ActivationFunction[function], *bounds)
+    layer.configure(acl.Tensor.from_numpy(np.float32(values)), target, info)
+    layer.run()
+    return target.numpy()
+
+
+def test_soft_relu_of_nan_and_the_root_of_inf():
+    with pytest.raises(acl.ValidationError, match="holds NaN"):
+        activated([np.nan, *range(18)], "SOFT_RELU")
+    try:
+        assert activated([np.inf] * 19, "SQRT").tolist() == [np.inf] * 19
+    except acl.ValidationError as error:
+        assert "holds inf" in str(error)
+
+
+@pytest.mark.parametrize("form", [("RELU",), ("BOUNDED_RELU", 6), ("LU_BOUNDED_RELU", 6, -1)])
+def test_nan_into_a_relu_spoils_no_other_element(form):
+    """What the NaN itself becomes is documented as undefined."""
+    result = activated([np.nan, 2] * 9 + [np.nan], *form)
+    assert result[1::2].tolist() == [2] * 9

@@ -60,6 +60,10 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
     call.require(not (IS_ARMHF and function == "GELU"), "info", "is GELU, which a 32-bit ACL lacks")
     if input.data_type is DataType.QSYMM16:
         call.require(function != "HARD_SWISH", "info", "is HARD_SWISH, which has no QSYMM16 kernel")
+    if function == "SOFT_RELU" and not input.is_quantized:  # the vector code turns NaN into 89.13
+        call.check_values(input, lambda x: "holds NaN; replace it first" if math.isnan(x.max()) else None)
+    if function == "SQRT" and call.version < (21, 0):  # the vector code turns inf into NaN
+        call.check_values(input, lambda x: "holds inf; clamp it first" if (x == math.inf).any() else None)
     overflows = input.data_type is DataType.F16 or (
         input.data_type is DataType.F32 and call.version < (21, 0)
     )
