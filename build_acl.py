@@ -15,9 +15,13 @@ if sys.version_info < (3, 10):  # noqa: UP036
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))  # hatchling loads this file by its path
 
-from bindgen import build, checks, environment, locate, system, wheel
-from bindgen.machines import BOARDS
-from bindgen.shell import CHECKOUT, BuildError, say
+from tools import environment, system
+from tools.compile import build
+from tools.machines import BOARDS
+from tools.packaging import wheel
+from tools.shell import CHECKOUT, BuildError, say
+from tools.sources import locate
+from tools.testing import checks
 
 PASS_THROUGH = {
     "run": "build, then run .venv's Python: run SCRIPT [ARGS], or run -m MODULE [ARGS]",
@@ -28,7 +32,7 @@ PASS_THROUGH = {
 
 def get_build_hook() -> type:
     """hatchling's way in."""
-    from bindgen.hook import BuildHook
+    from tools.packaging.hook import BuildHook
 
     return BuildHook
 

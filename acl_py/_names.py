@@ -17,23 +17,23 @@ except ModuleNotFoundError:
 
 # acl_py/_public.py repeats these for type checkers.
 _WRITTEN = {
-    "_build_info": "BuildInfo build_info process_id",
-    "_dimensions": "Coordinates Strides TensorShape",
-    "_gpu": " ".join(
+    "_values.build": "BuildInfo build_info process_id",
+    "_values.dimensions": "Coordinates Strides TensorShape",
+    "_mirror.gpu": " ".join(
         backend + name
         for backend in {"CL", "GC"}.intersection(build_config.BACKENDS)
         for name in ("BufferAllocator", "Scheduler", "Tensor")
     ),
-    "_info": "TensorInfo",
-    "_kernel": "Kernel ThreadInfo",
-    "_layer": "Layer",
-    "_memory_manager": "Allocator BlobLifetimeManager MemoryGroup MemoryGroupResourceScope "
+    "_values.info": "TensorInfo",
+    "_mirror.kernel": "Kernel ThreadInfo",
+    "_mirror.layer": "Layer",
+    "_mirror.memory_manager": "Allocator BlobLifetimeManager MemoryGroup MemoryGroupResourceScope "
     "MemoryManagerOnDemand OffsetLifetimeManager PoolManager",
-    "_operator": "ITensorPack Operator",
+    "_mirror.operator": "ITensorPack Operator",
     "_pipeline": "Pipeline",
-    "_scheduler": "IScheduler Scheduler",
-    "_tensor": "ITensor SubTensor Tensor TensorAllocator",
-    "_values": "PixelValue QuantizationInfo Status UniformQuantizationInfo",
+    "_mirror.scheduler": "IScheduler Scheduler",
+    "_mirror.tensor": "ITensor SubTensor Tensor TensorAllocator",
+    "_values.scalars": "PixelValue QuantizationInfo Status UniformQuantizationInfo",
 }
 ALIASES = {
     "BiStrides": "Coordinates",
@@ -80,7 +80,7 @@ def _reason(name: str) -> str:
     if name in index.SKIPPED:
         return f": {index.SKIPPED[name]}"
     if name[:2] in ("CL", "GC") and name[:2] not in build_config.BACKENDS:
-        from ._gpu import why_absent
+        from ._mirror.gpu import why_absent
 
         successor = _SUCCESSORS.get(name, f"CL{name[2:]}")
         replaced = name.startswith("GC") and (successor in _HOMES or "CL" not in build_config.BACKENDS)

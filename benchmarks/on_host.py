@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import acl_py as acl
-from acl_py import _transport, _worker
+from acl_py import _transport
 from benchmarks import network, with_acl
 from benchmarks.measure import Side, Target, alternate, check_same, report_ratio, report_time, timed
 from benchmarks.processes import start_up
@@ -42,7 +42,7 @@ def _round_trip() -> None:
     names = {
         "send": worker._socket.send,
         "receive": worker._socket.recv,
-        "empty": _worker._REQUEST.pack(0, 0, 0),
+        "empty": worker._REQUEST.pack(0, 0, 0),
     }
     ours, bare = alternate(timed("layer.run()", layer=layer), timed("send(empty); receive(8)", **names))
     report_ratio("`layer.run()`, ReLU of 16", ours, "a bare round trip", bare, Target(2.5))

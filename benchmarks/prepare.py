@@ -4,10 +4,12 @@ import pickle
 import sys
 from pathlib import Path
 
-from bindgen import cache, guest, locate
-from bindgen.acl import Acl
-from bindgen.shell import capture, stage
-from bindgen.toolchain import Toolchain
+from tools import cache
+from tools.compile.toolchain import Toolchain
+from tools.shell import capture, stage
+from tools.sources import locate
+from tools.sources.acl import Acl
+from tools.testing import guest
 
 HERE = Path(__file__).resolve().parent
 PEER_PACKAGES = ("libarmnn-cpuacc-backend33", "python3-pyarmnn")

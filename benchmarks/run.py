@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from benchmarks import prepare
 from benchmarks.measure import HEADER
-from bindgen import build, environment, locate
-from bindgen.acl import Acl
-from bindgen.shell import BuildError, core_count, say
+from tools import environment
+from tools.compile import build
+from tools.shell import BuildError, core_count, say
+from tools.sources import locate
+from tools.sources.acl import Acl
 
 OLD_VERSION = "20.08"
 
@@ -51,7 +53,7 @@ def _run(group: Group, acl: Acl) -> bool:
     python = sys.executable
     if group.transport == "in-process":
         python, variables["ACL_PY_BENCH_FLOOR"] = str(prepare.python_for(acl)), str(prepare.floor(acl))
-    question = "from acl_py import _launch; print('emulated' if _launch.is_emulated() else 'native')"
+    question = "from acl_py._transport import launch; print('emulated' if launch.is_emulated() else 'native')"
     how = subprocess.check_output([python, "-c", question], env=variables, text=True).strip()
     print(f"\n### {group.title}: ACL {acl.version}, {group.transport}, {how}\n\n{HEADER}", flush=True)
     return not subprocess.run([python, "-m", "benchmarks.rows", *group.rows], env=variables).returncode

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 
-from bindgen.shell import CHECKOUT
+from tools.shell import CHECKOUT
 
 # Prints the transport, ACL's version and where acl_py came from, once a layer has given the right values.
 USER_SCRIPT = """

@@ -16,16 +16,17 @@ from typing import Any
 
 import acl_py
 
-from .. import _machine, _names
-from .._call import map_tensors
-from .._data_types import QUANTIZED, STORAGE
+from .. import _names
 from .._generated import build_config
 from .._generated.enums import DataType
 from .._generated.index import LAYERS
-from .._info import TensorInfo
-from .._layer import Configurable
-from .._signature import resolve
-from .._values import QuantizationInfo
+from .._mirror import machine
+from .._mirror.layer import Configurable
+from .._rules.call import map_tensors
+from .._values.data_types import QUANTIZED, STORAGE
+from .._values.info import TensorInfo
+from .._values.scalars import QuantizationInfo
+from .._values.signature import resolve
 from ..errors import UnavailableError, ValidationError
 from ..testing._cases import cases_for
 from ..testing._problem import Data, Problem, Unsupported
@@ -106,7 +107,7 @@ def _signatures(function: Any) -> list[str]:
 
 
 def _types_section(name: str, layer: type[Configurable]) -> list[str]:
-    if reason := _machine.why_unavailable(layer._backend):
+    if reason := machine.why_unavailable(layer._backend):
         return [f"Types: unknown, as {layer._backend} is unavailable: {reason}"]
     accepted = _accepted_types(name, layer)
     uniform = {types[0][1] for types in accepted if len({kind for _, kind in types}) == 1}

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar, cast
 
-from .. import _machine
+from .._mirror import machine
 from ..errors import AclError, WorkerError
 
 _T = TypeVar("_T")
@@ -59,7 +59,7 @@ class Child:
 
     def why_unavailable(self, backend: str) -> str | None:
         try:
-            return self.call(_machine.why_unavailable, backend)
+            return self.call(machine.why_unavailable, backend)
         except WorkerError as error:
             return f"loading its driver failed ({error})"
 

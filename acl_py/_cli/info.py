@@ -6,7 +6,7 @@ import contextlib
 import json
 from typing import Any
 
-from .. import _machine
+from .._mirror import machine
 from .child import Child
 
 _TIMEOUT = 120
@@ -14,8 +14,8 @@ _TIMEOUT = 120
 
 def _facts() -> dict[str, Any]:
     with contextlib.closing(Child(_TIMEOUT)) as child:
-        facts = child.call(_machine.describe)
-        reasons = {backend: child.why_unavailable(backend) for backend in _machine.BACKENDS}
+        facts = child.call(machine.describe)
+        reasons = {backend: child.why_unavailable(backend) for backend in machine.BACKENDS}
     backends = {name: {"available": reason is None, "reason": reason} for name, reason in reasons.items()}
     return {**facts, "backends": backends}
 
@@ -31,4 +31,4 @@ def as_text() -> str:
         f"  {name:4}{'available' if state['available'] else 'unavailable: ' + state['reason']}"
         for name, state in facts["backends"].items()
     ]
-    return "\n".join([*_machine.summary(facts), f"Built with: {options}", "Back ends:", *backends])
+    return "\n".join([*machine.summary(facts), f"Built with: {options}", "Back ends:", *backends])

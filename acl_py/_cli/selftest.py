@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from .. import _machine
+from .._mirror import machine
 from ..errors import AclError, WorkerError
 from ..testing._cases import cases_for
 from ..testing._problem import Unsupported
@@ -65,7 +65,7 @@ def _verdict(outcomes: Sequence[Outcome]) -> str:
 
 
 def _usable(child: Child, names: Sequence[str]) -> list[str]:
-    for backend in _machine.GPU_BACKENDS:
+    for backend in machine.GPU_BACKENDS:
         others = [name for name in names if not name.startswith(backend)]
         if len(others) < len(names) and (reason := child.why_unavailable(backend)):
             print(f"Leaving out {len(names) - len(others)} {backend} class(es): {reason}")
@@ -120,7 +120,7 @@ def run(names: Sequence[str], seed: int, timeout: float, junit_xml: Path | None)
     start = time.monotonic()
     cases_for(names[0])  # imports the cases once, for every child
     with contextlib.closing(Child(timeout)) as child:
-        header = _machine.summary(child.call(_machine.describe))
+        header = machine.summary(child.call(machine.describe))
         print(*header, sep="\n")
         results = _table(child, _usable(child, names), seed)
     if junit_xml is not None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import bisect
 from collections.abc import Collection, Iterable
 
-from .._memory import SPARE_BYTES, Block, Memory
-from .._plan import KEEP, READ, WRITE, Plan, Step
-from .._tensor import OwningTensor
+from .._engine.memory import SPARE_BYTES, Block, Memory
+from .._engine.plan import KEEP, READ, WRITE, Plan, Step
+from .._mirror.tensor import OwningTensor
 
 
 class _Offsets:

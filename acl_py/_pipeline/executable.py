@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .._data_types import Array
-from .._info import Spec
-from .._memory_manager import MemoryManagerOnDemand
-from .._plan import Plan
-from .._runner import Runner
-from .._tensor import BaseTensor
+from .._engine.plan import Plan
+from .._engine.runner import Runner
+from .._graph.arrays import map_nested, pack, same_bits, unpack
+from .._graph.fusion import fuse
+from .._graph.graph import Trace, needed
+from .._graph.value import Value, check_trace, stored, tensor_of
+from .._mirror.memory_manager import MemoryManagerOnDemand
+from .._mirror.tensor import BaseTensor
+from .._values.data_types import Array
+from .._values.info import Spec
 from . import arena
-from .arrays import map_nested, pack, same_bits, unpack
-from .fusion import fuse
-from .graph import Trace, needed
-from .value import Value, check_trace, stored, tensor_of
 
 
 class Port:

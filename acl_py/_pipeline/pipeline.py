@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from numpy import ndarray
 
-from .._data_types import Array
-from .._dimensions import as_integer
-from .._plan import Plan
-from .._program import Program
+from .._engine.plan import Plan
+from .._engine.program import Program
+from .._graph.arrays import describe, unpack
+from .._graph.graph import Trace
+from .._values.data_types import Array
+from .._values.dimensions import as_integer
 from ..errors import ValidationError
-from .arrays import describe, unpack
 from .executable import Executable, Port
-from .graph import Trace
 
 if TYPE_CHECKING:
     from .profile import Profile

@@ -9,9 +9,10 @@ import statistics
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, cast
 
-from .. import _launch, _rules
-from .._call import map_tensors
-from .._plan import WRITE, Plan, Step
+from .. import _rules
+from .._engine.plan import WRITE, Plan, Step
+from .._rules.call import map_tensors
+from .._transport import launch
 
 COLUMNS = ("layer", "method", "inputs", "outputs", "op")
 METHODS = {
@@ -76,7 +77,7 @@ class Profile:
     def __init__(self, name: str, plan: Plan, timings: list[list[float]], tuned: Collection[Any]) -> None:
         medians = [statistics.median(column) for column in zip(*timings, strict=True)]
         self.seconds = sum(medians)
-        self.emulated = _launch.is_emulated()
+        self.emulated = launch.is_emulated()
         self.layers = [
             LayerTime(*columns_of(step, tuned), seconds, seconds / (self.seconds or 1))
             for step, seconds in zip(plan.steps, medians, strict=True)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import _launch
-from .._data_types import Array
+from .._engine.program import Program
 from .._generated import options
-from .._program import Program
-from .._tensor import BaseTensor
+from .._graph.graph import Node
+from .._mirror.tensor import BaseTensor
+from .._transport import launch
+from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
-from .graph import Node
 from .profile import METHODS, method_of
 
 _DEFAULT = "ConvolutionLayer"
@@ -89,7 +89,7 @@ def _race(default: Node, runs: int) -> tuple[str, str]:
             if seconds < best:
                 winner, best = family, seconds
     report = ", ".join(f"{method} {seconds * 1e3:.3f} ms" for method, seconds in times.values())
-    return winner, f"{report}{' (emulated)' * _launch.is_emulated()} -> {times[winner][0]}"
+    return winner, f"{report}{' (emulated)' * launch.is_emulated()} -> {times[winner][0]}"
 
 
 def _random_like(tensor: BaseTensor) -> BaseTensor:

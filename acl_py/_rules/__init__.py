@@ -17,7 +17,7 @@ from .._generated.index import HOMES
 from ..errors import ValidationError
 
 if TYPE_CHECKING:
-    from .._layer import Configurable
+    from .._mirror.layer import Configurable
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
@@ -114,7 +114,7 @@ def rule(
 @functools.cache
 def _load() -> None:
     for name in sorted(os.listdir(os.path.dirname(__file__))):
-        if name.endswith(".py") and not name.startswith("_"):
+        if name.endswith(".py") and not name.startswith("_") and name != "call.py":
             importlib.import_module(f"{__name__}.{name[:-3]}")
 
 

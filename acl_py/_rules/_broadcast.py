@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.scalars import QuantizationInfo
+from .call import Call
 
 
 def broadcast_output(

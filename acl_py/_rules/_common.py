@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated import build_config
 from .._generated.enums import ActivationFunction, DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, CPUInfo
-from .._operand import Operand
+from .call import Call
 
 QUANTIZED_8 = (DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 # What a layer that only moves elements can take.

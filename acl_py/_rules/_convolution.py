@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._call import Call
-from .._data_types import STORAGE
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, DataLayout, DataType, DimensionRoundingType
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D
-from .._operand import Operand
-from .._values import PixelValue
+from .._values.data_types import STORAGE
+from .._values.scalars import PixelValue
 from ._common import QUANTIZED_8, check_activation, check_image, floats
+from .call import Call
 
 _MAX_STEP = 2**15 - 1  # ACL multiplies strides and dilations in 32 bits
 

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, ComparisonOperation, ConvertPolicy, DataType
 from .._generated.options import ActivationLayerInfo
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.scalars import QuantizationInfo
+from .call import Call
 
 # The one quantization that ACL has for the coordinates of boxes.
 EIGHTHS = QuantizationInfo(0.125, 0)

@@ -6,10 +6,10 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataType, Format
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.scalars import QuantizationInfo
+from .call import Call
 
 _LONGEST_F16_SUM = 128
 

@@ -10,10 +10,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._operand import Operand
 from ._common import MOVABLE
+from .call import Call
 
 KERNEL_RANK = 4  # most kernels ignore the dimensions beyond these
 KERNEL_ELEMENT_SIZES = (1, 2, 4)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from .._call import Call
-from .._dimensions import without_trailing_ones
+from .._engine.operand import Operand
 from .._generated.options import ActivationLayerInfo, GEMMInfo
-from .._operand import Operand
+from .._values.dimensions import without_trailing_ones
 from ._convolution import largest_gain
+from .call import Call
 
 _CLAMPS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
 _KEPT_FLAGS = ("fp_mixed_precision", "fast_math", "pretranspose_B", "accumulate", "use_fp32_acc")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from .._call import IS_ARMHF, Call
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, DataType
 from .._generated.options import ActivationLayerInfo
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import QUANTIZED_8, check_activation, check_image, floats
+from .call import IS_ARMHF, Call
 from .conversion import dequantized
 
 # These functions have a fixed range, and ACL demands the quantization that spans it.

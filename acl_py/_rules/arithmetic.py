@@ -6,15 +6,15 @@ import math
 
 import numpy as np
 
-from .._call import IS_ARMHF, Call
-from .._data_types import STORAGE, Array
+from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from .._generated.options import ActivationLayerInfo, CPUInfo
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.data_types import STORAGE, Array
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._broadcast import at_full_width, broadcast_output
 from ._common import QUANTIZED_8, check_activation, floats
+from .call import IS_ARMHF, Call
 from .conversion import dequantized
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16

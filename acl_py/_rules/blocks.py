@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._call import Call
-from .._data_types import Array
+from .._engine.operand import Operand
 from .._generated.enums import DataType
 from .._generated.options import Size2D
-from .._info import layout_axis
-from .._operand import Operand
-from .._values import PixelValue
+from .._values.data_types import Array
+from .._values.info import layout_axis
+from .._values.scalars import PixelValue
 from . import rule
 from ._common import MOVABLE, check_image
 from ._moving import around, copy
+from .call import Call
 
 if TYPE_CHECKING:
     from .._generated.options import Padding2D

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from .._call import Call
-from .._data_types import STORAGE, Array
+from .._engine.operand import Operand
 from .._generated.enums import (
     ActivationFunction,
     ComparisonOperation,
@@ -16,12 +15,9 @@ from .._generated.enums import (
     NMSType,
     ReductionOperation,
 )
-from .._generated.options import (
-    ActivationLayerInfo,
-    BoxNMSLimitInfo,
-)
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._generated.options import ActivationLayerInfo, BoxNMSLimitInfo
+from .._values.data_types import STORAGE, Array
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import QUANTIZED_8, floats
 from ._detecting import (
@@ -35,6 +31,7 @@ from ._detecting import (
     select,
     to_f32,
 )
+from .call import Call
 
 
 @rule("BoxWithNonMaximaSuppressionLimit")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataLayout, DataType
 from .._generated.options import (
     BoundingBoxTransformInfo,
@@ -15,7 +15,6 @@ from .._generated.options import (
     GenerateProposalsInfo,
     PriorBoxLayerInfo,
 )
-from .._operand import Operand
 from . import rule
 from ._common import QUANTIZED_8, check_image, floats
 from ._detecting import (
@@ -27,6 +26,7 @@ from ._detecting import (
     scratch_like,
     to_f32,
 )
+from .call import Call
 
 _MAX_IMAGE_SIZE = 2**24  # ACL rounds it to an int
 _SUPPRESS = "BoxWithNonMaximaSuppressionLimit"

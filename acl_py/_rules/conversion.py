@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataLayout, DataType
-from .._operand import Operand
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, floats
+from .call import Call
 
 _FLOATS = (DataType.F32, DataType.F16, DataType.BFLOAT16)
 

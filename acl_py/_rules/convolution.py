@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING, Any
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D, WeightsInfo
-from .._info import MAX_BYTES
-from .._operand import Operand
+from .._values.info import MAX_BYTES
 from . import layer_class, rule
 from ._common import floats
 from ._convolution import Window, activated, convolve
+from .call import Call
 
 if TYPE_CHECKING:
     from .._generated.options import Conv2dInfo

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import PadStrideInfo, Size2D
-from .._operand import Operand
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_image, floats
 from ._convolution import Window, check_zero_point
+from .call import Call
 
 if TYPE_CHECKING:
     from .._generated.enums import WeightFormat

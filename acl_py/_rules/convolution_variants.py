@@ -6,11 +6,10 @@ import copy
 import math
 from typing import TYPE_CHECKING
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D, WeightsInfo
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import check_image, floats
 from ._convolution import (
@@ -24,6 +23,7 @@ from ._convolution import (
     kernel_of,
     largest_gain,
 )
+from .call import Call
 from .convolution import check_patches_fit, check_weights_info
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataLayout, DataType, FFTDirection
 from .._generated.options import ActivationLayerInfo, FFT1DInfo, FFT2DInfo, PadStrideInfo
-from .._operand import Operand
 from . import rule
 from ._common import floats
 from ._convolution import activated, convolve, crop
+from .call import Call
 
 
 @rule("FFT1D", channels=True)

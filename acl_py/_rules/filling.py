@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from .._call import Call
-from .._data_types import STORAGE
+from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataType
-from .._operand import Operand
+from .._values.data_types import STORAGE
 from . import rule
 from ._common import floats
+from .call import Call
 
 _INTEGERS = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, DataType.U32, DataType.S32)
 _EXACT_IN_F32 = 2**24

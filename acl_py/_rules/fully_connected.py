@@ -5,11 +5,10 @@ from __future__ import annotations
 import copy
 import math
 
-from .._call import Call
-from .._dimensions import TensorShape, without_trailing_ones
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, FullyConnectedLayerInfo
-from .._operand import Operand
+from .._values.dimensions import TensorShape, without_trailing_ones
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_activation, floats
 from ._products import (
@@ -20,6 +19,7 @@ from ._products import (
     check_quantized_activation,
     is_clamp,
 )
+from .call import Call
 
 _LAYOUTS = (DataLayout.NCHW, DataLayout.NHWC)
 

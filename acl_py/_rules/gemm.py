@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, ConvertPolicy, GEMMLowpOutputStageType
 from .._generated.options import ActivationLayerInfo, GEMMInfo
-from .._operand import Operand
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_activation, floats
 from ._products import (
@@ -22,6 +21,7 @@ from ._products import (
     plain_info,
     product,
 )
+from .call import Call
 
 if TYPE_CHECKING:
     from .._generated.options import MatMulInfo

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._call import Call
-from .._data_types import STORAGE
+from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataType, GEMMLowpOutputStageType
 from .._generated.options import GEMMInfo, GEMMLowpOutputStageInfo
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.data_types import STORAGE
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import QUANTIZED_8, check_activation, floats
 from ._products import Product, activate, as_rows, flag, plain_info, product
+from .call import Call
 
 _FIXED_POINT = GEMMLowpOutputStageType.QUANTIZE_DOWN_FIXEDPOINT
 _NARROW = (*QUANTIZED_8, DataType.QSYMM16)

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import math
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import (
     ActivationFunction,
     ConvertPolicy,
@@ -26,9 +26,9 @@ from .._generated.options import (
     Size2D,
     WeightsInfo,
 )
-from .._operand import Operand
 from . import rule
 from ._common import check_image
+from .call import Call
 from .convolution_variants import depthwise_convolution
 
 F16, F32 = DataType.F16, DataType.F32

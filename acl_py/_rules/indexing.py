@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .._call import Call
-from .._data_types import Array
+from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._operand import Operand
+from .._values.data_types import Array
 from . import rule
 from ._common import floats
 from ._moving import KERNEL_RANK, around, check_indices, check_narrow, folded, moved, replaced
+from .call import Call
 
 if TYPE_CHECKING:
     from .._generated.options import ScatterInfo

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from .._call import Call
-from .._dimensions import MAX_RANK
+from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._operand import Operand
+from .._values.dimensions import MAX_RANK
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8
 from ._moving import KERNEL_RANK, copy, folded, moved, padded, replaced
+from .call import Call
 
 
 def concatenates_along(axis: int, operand: Operand) -> bool:

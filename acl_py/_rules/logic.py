@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from .._call import Call
-from .._dimensions import without_trailing_ones
+from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.dimensions import without_trailing_ones
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._broadcast import broadcast_output
 from ._common import MOVABLE, QUANTIZED_8, floats
+from .call import Call
 
 _UNSIGNED = {1: DataType.U8, 2: DataType.U16, 4: DataType.U32}  # by size
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._call import Call, map_tensors
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, ConvertPolicy, DataType
 from .._generated.options import ActivationLayerInfo, LSTMParams
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import floats
+from .call import Call, map_tensors
 from .conversion import dequantized
 from .gemm_lowp import stage_info
 from .recurrent import check_cell_activation

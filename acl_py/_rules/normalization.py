@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import (
     ConvertPolicy,
     DataLayout,
@@ -13,10 +13,10 @@ from .._generated.enums import (
     ReductionOperation,
 )
 from .._generated.options import ActivationLayerInfo, NormalizationLayerInfo
-from .._operand import Operand
 from . import rule
 from ._common import QUANTIZED_8, check_activation, check_image, floats
 from ._detours import around, in_f32, is_long_f16_sum
+from .call import Call
 
 _FUSED_ACTIVATIONS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
 _WIDEST_WINDOW = 2**16 - 1  # ACL squares the size in 32 bits

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, Coordinates2D, PadStrideInfo
-from .._operand import Operand
 from . import rule
 from ._common import floats
 from ._convolution import convolve, kernel_of
 from .arithmetic import binary
+from .call import Call
 from .convolution import direct_convolution
 from .logic import compare
 from .opencl_products import deconvolution

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, ConvertPolicy, DataType, RoundingPolicy
 from .._generated.options import ActivationLayerInfo
-from .._operand import Operand
 from . import rule
 from ._detecting import convert, scratch_like, to_f32
 from ._detours import in_f32, is_long_f16_sum
 from .activation import is_finer, soft_relu_without_overflow
+from .call import Call
 
 F16, F32, S16, S32 = DataType.F16, DataType.F32, DataType.S16, DataType.S32
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING
 
-from .._call import Call
-from .._dimensions import MAX_RANK
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, DataLayout, PoolingType
 from .._generated.options import (
     ActivationLayerInfo,
@@ -15,9 +14,10 @@ from .._generated.options import (
     PriorBoxLayerInfo,
     Size2D,
 )
-from .._operand import Operand
+from .._values.dimensions import MAX_RANK
 from . import rule
 from ._detours import in_f32
+from .call import Call
 from .pooling import Sweep, is_inexact, plane_sweeps, pool_as_nhwc
 
 if TYPE_CHECKING:

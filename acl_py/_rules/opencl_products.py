@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, GEMMInfo, PadStrideInfo, Size2D, WeightsInfo
-from .._operand import Operand
 from . import convolution_variants, rule
 from ._convolution import activated
 from ._products import activate, as_rows, flag, is_clamp, product
+from .call import Call
 
 if TYPE_CHECKING:
     from .._generated.options import Conv3dInfo

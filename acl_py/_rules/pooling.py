@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, DataLayout, DataType, DimensionRoundingType, PoolingType
 from .._generated.options import ActivationLayerInfo, PoolingLayerInfo
-from .._operand import Operand
 from . import rule
 from ._common import QUANTIZED_8, check_image, floats
 from ._detours import in_f32, is_long_f16_sum, requantizes
+from .call import Call
 
 if TYPE_CHECKING:
     from .._generated.options import Pooling3dLayerInfo

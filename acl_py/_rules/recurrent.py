@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo
-from .._operand import Operand
 from . import rule
 from ._common import check_activation, floats
+from .call import Call
 
 
 def check_cell_activation(call: Call, input: Operand, info: ActivationLayerInfo) -> None:

@@ -6,14 +6,14 @@ import itertools
 import math
 from collections.abc import Collection
 
-from .._call import Call
-from .._dimensions import Coordinates
+from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, ConvertPolicy, DataType, Format, ReductionOperation
 from .._generated.options import ActivationLayerInfo
-from .._operand import Operand
+from .._values.dimensions import Coordinates
 from . import rule
 from ._common import QUANTIZED_8, floats
 from ._detours import around, in_f32, is_long_f16_sum, requantizes, swapped
+from .call import Call
 
 _SEARCHES = (ReductionOperation.ARG_IDX_MAX, ReductionOperation.ARG_IDX_MIN)
 _SUMS = (ReductionOperation.SUM, ReductionOperation.MEAN_SUM, ReductionOperation.SUM_SQUARE)

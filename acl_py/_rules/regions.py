@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._call import Call
-from .._data_types import Array
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType, InterpolationPolicy, PaddingMode
 from .._generated.options import Coordinates2D, ROIPoolingLayerInfo
-from .._info import MAX_BYTES, layout_axis
-from .._operand import Operand
+from .._values.data_types import Array
+from .._values.info import MAX_BYTES, layout_axis
 from . import rule
 from ._common import QUANTIZED_8, check_image, floats
 from ._detecting import check_coordinates, check_positive, convert, scratch_like, to_f32
 from ._moving import padded
+from .call import Call
 from .indexing import within
 
 _MAX_SAMPLING_RATIO = 64

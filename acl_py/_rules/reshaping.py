@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from .._call import Call
-from .._dimensions import Strides
-from .._operand import Operand
+from .._engine.operand import Operand
+from .._values.dimensions import Strides
 from . import rule
 from ._moving import KERNEL_ELEMENT_SIZES, KERNEL_RANK, Stage, as_words, carried, in_stages, padded
+from .call import Call
 
 _RESHAPED = ("U8", "S8", "QASYMM8", "QASYMM8_SIGNED", "U16", "S16", "F16", "U32", "S32", "F32")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import (
     BorderMode,
     DataLayout,
@@ -14,11 +14,11 @@ from .._generated.enums import (
     SamplingPolicy,
 )
 from .._generated.options import PadStrideInfo, PoolingLayerInfo, ScaleKernelInfo, Size2D
-from .._operand import Operand
-from .._values import PixelValue, QuantizationInfo
+from .._values.scalars import PixelValue, QuantizationInfo
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_image, floats
 from ._detours import in_f32, requantizes
+from .call import Call
 
 
 @rule("Scale", having="policy")

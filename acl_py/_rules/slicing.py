@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._call import Call
-from .._data_types import PLAIN, STORAGE
-from .._dimensions import MAX_RANK, Coordinates
+from .._engine.operand import Operand
 from .._generated.enums import PaddingMode
-from .._operand import Operand
-from .._values import PixelValue, QuantizationInfo
+from .._values.data_types import PLAIN, STORAGE
+from .._values.dimensions import MAX_RANK, Coordinates
+from .._values.scalars import PixelValue, QuantizationInfo
 from . import rule
 from ._moving import KERNEL_RANK, axis_by_axis, check_narrow, moved, padded
+from .call import Call
 from .joining import concatenates_along
 
 

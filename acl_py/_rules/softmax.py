@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._operand import Operand
-from .._values import QuantizationInfo
+from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import QUANTIZED_8, floats
 from ._detours import around, in_f32, is_long_f16_sum, swapped
+from .call import Call
 
 _LOG_RANGE = 16  # a quantized logarithm covers -16 to 0
 

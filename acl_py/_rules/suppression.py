@@ -2,25 +2,13 @@
 
 from __future__ import annotations
 
-from .._call import Call
-from .._generated.enums import (
-    ComparisonOperation,
-    DataType,
-    DetectionOutputLayerCodeType,
-)
-from .._generated.options import (
-    DetectionOutputLayerInfo,
-    DetectionPostProcessLayerInfo,
-)
-from .._operand import Operand
+from .._engine.operand import Operand
+from .._generated.enums import ComparisonOperation, DataType, DetectionOutputLayerCodeType
+from .._generated.options import DetectionOutputLayerInfo, DetectionPostProcessLayerInfo
 from . import rule
 from ._common import QUANTIZED_8, floats
-from ._detecting import (
-    check_positive,
-    scratch_like,
-    select,
-    to_f32,
-)
+from ._detecting import check_positive, scratch_like, select, to_f32
+from .call import Call
 from .indexing import within
 
 _MAX_PER_CLASS = 2**24  # ACL allocates this many indices

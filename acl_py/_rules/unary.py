@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._call import Call
-from .._data_types import Array
+from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._operand import Operand
+from .._values.data_types import Array
 from . import rule
 from ._common import QUANTIZED_8, floats
+from .call import Call
 
 _POSITIVE_NORMAL = (2.0**-126, 3.4028235e38)
 # Outside these ACL's vector code gives plausible wrong numbers, such as -88 for log(0).

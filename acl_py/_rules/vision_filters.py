@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from enum import Enum
 
-from .._call import Call
+from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
-from .._operand import Operand
 from . import rule
+from .call import Call
 
 U8, S16 = DataType.U8, DataType.S16
 

@@ -6,13 +6,13 @@ from enum import Enum
 
 import numpy as np
 
-from .._call import Call
-from .._data_types import FORMAT_CHANNELS, Array
+from .._engine.operand import Operand
 from .._generated import enums
 from .._generated.enums import ActivationFunction, DataType, Format
 from .._generated.options import ActivationLayerInfo
-from .._operand import Operand
+from .._values.data_types import FORMAT_CHANNELS, Array
 from . import rule
+from .call import Call
 from .vision_filters import S16, U8, as_plane, check_planes
 
 _CHANNELS = {"RGB888": "RGB", "RGBA8888": "RGBA", "YUYV422": "YUV", "UYVY422": "YUV"}

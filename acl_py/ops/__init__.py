@@ -3,7 +3,7 @@
 Names, arguments and meaning are those of torch.nn.functional, or of NumPy for reductions and shapes.
 """
 
-from .._pipeline.arrays import QuantizedArray
+from .._graph.arrays import QuantizedArray
 from ._activation import elu, gelu, hardswish, leaky_relu, relu, relu6, sigmoid, silu, tanh
 from ._apply import apply
 from ._arithmetic import add, divide, maximum, minimum, multiply, subtract

@@ -6,9 +6,9 @@ import math
 
 from .._generated.enums import ActivationFunction
 from .._generated.options import ActivationLayerInfo
-from .._pipeline.eager import Data, op
-from .._pipeline.value import OUT, Value, compute
+from .._graph.value import OUT, Value, compute
 from ._common import in_memory_order, require, require_floats
+from ._eager import Data, op
 
 # erfc(z) = exp(-z*z) * (a1*t + ... + a5*t**5), t = 1 / (1 + p*z), within 1.5e-7: Abramowitz and Stegun
 # 7.1.26.

@@ -6,15 +6,15 @@ from typing import Any
 
 from .. import _rules
 from .._generated.enums import DataLayout
-from .._info import TensorInfo
-from .._kinds import TensorOf
-from .._layer import Layer
-from .._pipeline.arrays import map_nested, pack
-from .._pipeline.eager import Data, op
-from .._pipeline.graph import Trace, layer_class
-from .._pipeline.value import OUT, Result, Value, compute_all
-from .._signature import Signature
+from .._graph.arrays import map_nested, pack
+from .._graph.graph import Trace, layer_class
+from .._graph.value import OUT, Result, Value, compute_all
+from .._mirror.layer import Layer
+from .._values.info import TensorInfo
+from .._values.kinds import TensorOf
+from .._values.signature import Signature
 from ._common import require
+from ._eager import Data, op
 
 
 @op()

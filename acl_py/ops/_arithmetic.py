@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._generated.enums import ConvertPolicy, RoundingPolicy
-from .._pipeline.eager import Data, op
-from .._pipeline.value import (
+from .._graph.value import (
     OUT,
     Result,
     Value,
@@ -22,6 +21,7 @@ from .._pipeline.value import (
 )
 from ..errors import ValidationError
 from ._common import is_quantized, require, require_floats, result_for
+from ._eager import Data, op
 from ._shape import pad
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._dimensions import as_integer
-from .._pipeline.arrays import Scale, quantization_of
-from .._pipeline.value import OUT, Result, Value, compute, inverse, permuted, reshaped, stored
+from .._graph.arrays import Scale, quantization_of
+from .._graph.value import OUT, Result, Value, compute, inverse, permuted, reshaped, stored
+from .._values.dimensions import as_integer
 from ..errors import ValidationError
 
 Pair = int | Sequence[int]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._call import VERSION
-from .._dimensions import as_integer
 from .._generated.enums import DataLayout, DataType, DimensionRoundingType
 from .._generated.options import PadStrideInfo, Size2D
-from .._pipeline.eager import Data, op
-from .._pipeline.value import OUT, Value, compute, permuted, reshaped, retyped
-from .._values import QuantizationInfo
+from .._graph.value import OUT, Value, compute, permuted, reshaped, retyped
+from .._rules.call import VERSION
+from .._values.dimensions import as_integer
+from .._values.scalars import QuantizationInfo
 from ._common import (
     LARGEST,
     Pair,
@@ -23,6 +22,7 @@ from ._common import (
     result_for,
     sliced,
 )
+from ._eager import Data, op
 from ._quantization import weight_and_bias
 from ._shape import concatenate, pad_axis
 

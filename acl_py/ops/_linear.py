@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from .._generated.enums import DataType
 from .._generated.options import GEMMInfo
-from .._pipeline.eager import Data, op
-from .._pipeline.value import OUT, Value, compute, is_constant, permuted, reshaped
+from .._graph.value import OUT, Value, compute, is_constant, permuted, reshaped
 from ._activation import relu, sigmoid, tanh
 from ._arithmetic import broadcast
 from ._common import repeated, require, require_floats, require_shape, result_for, sliced
 from ._convolution import conv2d
+from ._eager import Data, op
 from ._quantization import weight_and_bias
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._dimensions import as_integer
 from .._generated.enums import DataLayout, NormType
 from .._generated.options import NormalizationLayerInfo
-from .._pipeline.eager import Data, op
-from .._pipeline.value import OUT, Value, compute, inverse, permuted, reshaped
+from .._graph.value import OUT, Value, compute, inverse, permuted, reshaped
+from .._values.dimensions import as_integer
 from ._arithmetic import combine
 from ._common import LARGEST, axis_of, constant, require, require_floats, require_shape
+from ._eager import Data, op
 from ._resampling import avg_pool2d
 from ._shape import pad_axis
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._data_types import QUANTIZED_FOR
 from .._generated.enums import ConvertPolicy, DataType
-from .._pipeline.arrays import Scale, quantization_of
-from .._pipeline.eager import Data, op
-from .._pipeline.value import OUT, Result, Value, compute, retyped
-from .._values import QuantizationInfo
+from .._graph.arrays import Scale, quantization_of
+from .._graph.value import OUT, Result, Value, compute, retyped
+from .._values.data_types import QUANTIZED_FOR
+from .._values.scalars import QuantizationInfo
 from ._common import constant, in_memory_order, is_quantized, require, require_floats
+from ._eager import Data, op
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from .._generated.enums import DataType, ReductionOperation
-from .._pipeline.eager import Data, op
-from .._pipeline.value import OUT, Result, Value, compute, inverse, permuted, reshaped
+from .._graph.value import OUT, Result, Value, compute, inverse, permuted, reshaped
 from ._common import along, axis_of, integers, is_quantized, require, require_floats, stored_shape
+from ._eager import Data, op
 
 Axes = int | Sequence[int] | None
 

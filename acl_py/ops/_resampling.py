@@ -10,12 +10,12 @@ import numpy as np
 
 from .._generated.enums import BorderMode, InterpolationPolicy, PoolingType, SamplingPolicy
 from .._generated.options import PoolingLayerInfo, ScaleKernelInfo, Size2D
-from .._pipeline.eager import Data, op
-from .._pipeline.value import OUT, Result, Value, compute
-from .._values import as_real
+from .._graph.value import OUT, Result, Value, compute
+from .._values.scalars import as_real
 from ._arithmetic import maximum
 from ._common import Pair, as_nhwc, is_quantized, pair, require, require_floats, sliced
 from ._convolution import NHWC, Sides, pad_stride
+from ._eager import Data, op
 from ._shape import pad_axis
 
 _MODES = {

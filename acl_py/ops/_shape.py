@@ -8,20 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._generated.enums import PaddingMode
-from .._pipeline.eager import Data, op
-from .._pipeline.value import (
-    OUT,
-    Value,
-    as_complex,
-    as_real,
-    compute,
-    inverse,
-    is_constant,
-    permuted,
-    reshaped,
-)
-from .._values import PixelValue
+from .._graph.value import OUT, Value, as_complex, as_real, compute, inverse, is_constant, permuted, reshaped
+from .._values.scalars import PixelValue
 from ._common import along, axis_of, constant, integers, is_quantized, repeated, require, sliced
+from ._eager import Data, op
 
 _PAD_MODES = ("constant", "reflect", "replicate", "circular")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data_types import QUANTIZED, Array
 from .._generated.enums import DataType
-from .._tensor import BaseTensor
+from .._mirror.tensor import BaseTensor
+from .._values.data_types import QUANTIZED, Array
 from ..errors import ValidationError
 from ._compare import compare
 from ._problem import Data, store

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data_types import Array
+from .._values.data_types import Array
 
 _FLOAT_TOLERANCES = {2: (1e-2, 1e-2), 4: (1e-4, 1e-5), 8: (1e-9, 1e-12)}  # bytes -> rtol, atol
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._call import IS_ARMHF, VERSION
-from .._data_types import QUANTIZED, STORAGE
 from .._generated.enums import DataType
-from .._values import QuantizationInfo
+from .._rules.call import IS_ARMHF, VERSION
+from .._values.data_types import QUANTIZED, STORAGE
+from .._values.scalars import QuantizationInfo
 from ._problem import Data, Unsupported, given
 
 _T = TypeVar("_T")

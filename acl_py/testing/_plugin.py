@@ -7,12 +7,13 @@ from typing import Any
 
 import pytest
 
-from .. import _machine, _names
+from .. import _names
 from .._generated import build_config, index
 from .._generated.enums import ActivationFunction, DataType
 from .._generated.options import ActivationLayerInfo
-from .._info import TensorInfo
+from .._mirror import machine
 from .._rules import family_of
+from .._values.info import TensorInfo
 from ..errors import AclError, UnavailableError
 from ._backend import TENSOR_CLASSES, Backend
 from ._random import RandomTensors
@@ -45,7 +46,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _description() -> list[str]:
     try:
-        return _machine.summary(_machine.describe())
+        return machine.summary(machine.describe())
     except AclError as error:  # the machine that drives a rack of boards need not run ACL
         return [f"ACL does not run here: {error}"]
 
@@ -90,7 +91,7 @@ class _SkippingBackend(Backend):
 @pytest.fixture
 def backend(_acl_backend_name: str, pytestconfig: pytest.Config) -> Backend:
     """Each back end of this build in turn. One with no driver, or without a class that others have, skips."""
-    if reason := _machine.why_unavailable(_acl_backend_name):
+    if reason := machine.why_unavailable(_acl_backend_name):
         message = f"{_acl_backend_name} is unavailable: {reason}"
         if pytestconfig.getoption("acl_backend"):
             pytest.fail(message, pytrace=False)
@@ -114,19 +115,19 @@ def _computes_in_f16(backend: str) -> bool:
 
 def _unmet(backend: str, /, *classes: str, cpu: str | Sequence[str] = (), f16: bool = False) -> str | None:
     features = [feature.lower() for feature in ([cpu] if isinstance(cpu, str) else cpu)]
-    if unknown := [feature for feature in features if feature not in _machine.CPU_FEATURES]:
-        raise ValueError(f"acl_requires: cpu takes {', '.join(_machine.CPU_FEATURES)}, not {unknown[0]!r}")
+    if unknown := [feature for feature in features if feature not in machine.CPU_FEATURES]:
+        raise ValueError(f"acl_requires: cpu takes {', '.join(machine.CPU_FEATURES)}, not {unknown[0]!r}")
     for name in classes:
         try:
             home = getattr(_names.load(name), "_backend", None)
         except UnavailableError as error:
             return str(error)
-        if home and (reason := _machine.why_unavailable(home)):
+        if home and (reason := machine.why_unavailable(home)):
             return f"{name} is unavailable: {reason}"
-    if missing := [feature for feature in features if feature not in _machine.cpu_features()]:
+    if missing := [feature for feature in features if feature not in machine.cpu_features()]:
         return f"the CPU lacks {', '.join(missing)}"
     # A back end that is unavailable is the fixture's to report.
-    if f16 and not _machine.why_unavailable(backend) and not _computes_in_f16(backend):
+    if f16 and not machine.why_unavailable(backend) and not _computes_in_f16(backend):
         return f"F16 arithmetic on {backend} needs a processor with FP16, and an ACL built for it"
     return None
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data_types import QUANTIZED, STORAGE, Array
 from .._generated.enums import DataLayout, DataType, Format
-from .._info import TensorInfo
-from .._values import QuantizationInfo
+from .._values.data_types import QUANTIZED, STORAGE, Array
+from .._values.info import TensorInfo
+from .._values.scalars import QuantizationInfo
 
 
 class Unsupported(Exception):

@@ -6,10 +6,10 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from .._data_types import QUANTIZED, STORAGE
 from .._generated.enums import DataLayout, DataType
-from .._info import expect
-from .._values import QuantizationInfo
+from .._values.data_types import QUANTIZED, STORAGE
+from .._values.info import expect
+from .._values.scalars import QuantizationInfo
 from ..errors import ValidationError
 from ._backend import Backend
 from ._draw import Draw

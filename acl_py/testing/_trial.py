@@ -8,16 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from .._data_types import QUANTIZED, Array
+from .._engine.memory import SPARE_BYTES, Block, Memory
 from .._generated.options import Hints
-from .._info import TensorInfo
-from .._kernel import Kernel, ThreadInfo
-from .._layer import Configurable
-from .._memory import SPARE_BYTES, Block, Memory
-from .._memory_manager import BlobLifetimeManager, MemoryManagerOnDemand, OffsetLifetimeManager, PoolManager
-from .._operator import ITensorPack, Packed, pack_id
-from .._scheduler import Scheduler
-from .._tensor import SubTensor, Tensor
+from .._mirror.kernel import Kernel, ThreadInfo
+from .._mirror.layer import Configurable
+from .._mirror.memory_manager import (
+    BlobLifetimeManager,
+    MemoryManagerOnDemand,
+    OffsetLifetimeManager,
+    PoolManager,
+)
+from .._mirror.operator import ITensorPack, Packed, pack_id
+from .._mirror.scheduler import Scheduler
+from .._mirror.tensor import SubTensor, Tensor
+from .._values.data_types import QUANTIZED, Array
+from .._values.info import TensorInfo
 from ..errors import ValidationError
 from ._compare import compare
 from ._problem import Data, Problem

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, TypeVar
 import acl_py
 
 from ..._generated.enums import DataType
-from ..._layer import Configurable
+from ..._mirror.layer import Configurable
 from ..._rules import family_of
 from ..._rules._common import computes_in_f16
-from ..._signature import resolve
+from ..._values.signature import resolve
 from ...errors import ValidationError
 from .._draw import Draw
 from .._problem import Data, Problem, Unsupported

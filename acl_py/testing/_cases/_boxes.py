@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._data_types import QUANTIZED, Array
 from ..._generated.enums import DataType
-from ..._values import QuantizationInfo
+from ..._values.data_types import QUANTIZED, Array
+from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from .._problem import Data, expect, store
 

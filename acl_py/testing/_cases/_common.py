@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._data_types import Array
 from ..._generated.enums import ActivationFunction, DataLayout, DataType
 from ..._generated.options import ActivationLayerInfo
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._data_types import QUANTIZED, STORAGE, Array
 from ..._generated.enums import ConvertPolicy, DataType
+from ..._values.data_types import QUANTIZED, STORAGE, Array
 from .._draw import Draw
 from .._problem import Data, expect
 from ._common import LAYOUTS

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._data_types import STORAGE, Array
 from ..._generated.enums import DataLayout, DataType
+from ..._values.data_types import STORAGE, Array
 from .._draw import Draw
 from .._problem import Data
 from ._common import LAYOUTS

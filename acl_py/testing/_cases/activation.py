@@ -6,9 +6,9 @@ import dataclasses
 
 import numpy as np
 
-from ..._data_types import STORAGE
 from ..._generated.enums import DataLayout, DataType
-from ..._values import QuantizationInfo
+from ..._values.data_types import STORAGE
+from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from .._problem import Data, Problem, expect
 from . import case

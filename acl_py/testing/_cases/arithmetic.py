@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._data_types import QUANTIZED, Array
 from ..._generated.enums import ConvertPolicy, DataType, RoundingPolicy
+from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given
 from . import case

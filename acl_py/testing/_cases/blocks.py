@@ -6,9 +6,9 @@ import numpy as np
 
 import acl_py
 
-from ..._data_types import Array
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import Size2D
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data, Problem, given
 from . import case

@@ -8,7 +8,6 @@ import numpy as np
 
 import acl_py
 
-from ..._data_types import QUANTIZED, Array
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import (
     BoundingBoxTransformInfo,
@@ -16,6 +15,7 @@ from ..._generated.options import (
     GenerateProposalsInfo,
     PriorBoxLayerInfo,
 )
+from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect
 from . import case

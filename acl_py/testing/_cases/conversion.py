@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._data_types import STORAGE
 from ..._generated.enums import ConvertPolicy, DataLayout, DataType
-from ..._values import QuantizationInfo
+from ..._values.data_types import STORAGE
+from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from .._problem import Data, Problem, expect, store
 from . import case

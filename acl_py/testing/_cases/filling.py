@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._data_types import STORAGE
 from ..._generated.enums import DataType
-from ..._values import PixelValue
+from ..._values.data_types import STORAGE
+from ..._values.scalars import PixelValue
 from .._draw import Draw
 from .._problem import Data, Problem, store
 from . import case

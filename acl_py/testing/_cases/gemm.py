@@ -9,9 +9,9 @@ import numpy as np
 
 import acl_py
 
-from ..._data_types import QUANTIZED, Array
 from ..._generated.enums import DataType
 from ..._generated.options import GEMMInfo
+from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect
 from . import case

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from ..._data_types import STORAGE, Array
 from ..._generated.enums import DataType, GEMMLowpOutputStageType
 from ..._generated.options import GEMMInfo, GEMMLowpOutputStageInfo
-from ..._values import QuantizationInfo
+from ..._values.data_types import STORAGE, Array
+from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from .._problem import Data, Problem, expect, store
 from . import case

@@ -9,9 +9,9 @@ import numpy as np
 
 import acl_py
 
-from ..._data_types import Array
 from ..._generated.enums import DataType
-from ..._values import QuantizationInfo
+from ..._values.data_types import Array
+from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given, store
 from . import case

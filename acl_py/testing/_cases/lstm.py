@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._data_types import Array
 from ..._generated.enums import DataType
 from ..._generated.options import LSTMParams
-from ..._values import QuantizationInfo
+from ..._values.data_types import Array
+from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from .._problem import Data, Problem, expect
 from . import case

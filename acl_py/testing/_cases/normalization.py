@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..._data_types import Array
 from ..._generated.enums import DataLayout, DataType, FuseBatchNormalizationType, NormType
 from ..._generated.options import NormalizationLayerInfo
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect
 from . import case

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data_types import Array
 from ..._generated import options
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType, PoolingType
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given
 from . import case

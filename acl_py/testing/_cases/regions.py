@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from ..._data_types import Array
 from ..._generated.enums import DataLayout, DataType, InterpolationPolicy
 from ..._generated.options import Coordinates2D, ROIPoolingLayerInfo
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given
 from . import case

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._data_types import Array
 from ..._generated.enums import (
     BorderMode,
     DataLayout,
@@ -18,6 +17,7 @@ from ..._generated.enums import (
     SamplingPolicy,
 )
 from ..._generated.options import PadStrideInfo, ScaleKernelInfo, Size2D
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given
 from . import case

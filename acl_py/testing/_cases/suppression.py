@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from ..._data_types import QUANTIZED, Array
 from ..._generated.enums import DataType, DetectionOutputLayerCodeType, NMSType
 from ..._generated.options import BoxNMSLimitInfo, DetectionOutputLayerInfo, DetectionPostProcessLayerInfo
-from ..._values import QuantizationInfo
+from ..._values.data_types import QUANTIZED, Array
+from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given
 from . import case

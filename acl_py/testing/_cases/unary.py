@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._data_types import Array
 from ..._generated.enums import ConvertPolicy, DataType
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Problem, expect, given
 from . import case

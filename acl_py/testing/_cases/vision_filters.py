@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..._data_types import Array
 from ..._generated.enums import DataType
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given
 from . import case

@@ -8,8 +8,8 @@ import numpy as np
 
 import acl_py
 
-from ..._data_types import Array
 from ..._generated.enums import DataType, Format
+from ..._values.data_types import Array
 from .._draw import Draw
 from .._problem import Data, Problem, expect, given, store
 from . import case

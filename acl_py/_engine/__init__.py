@@ -1,0 +1,1 @@
+"""Plans, and running them: native programs, stand-ins, memory, rebuilding and lifetimes."""

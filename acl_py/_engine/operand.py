@@ -1,0 +1,125 @@
+"""A tensor as one layer sees it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .._generated.enums import DataLayout, DataType, Format
+from .._mirror.tensor import BaseTensor, region_of
+from .._transport import wire
+from .._values.data_types import QUANTIZED
+from .._values.dimensions import TensorShape, without_trailing_ones
+from .._values.info import Spec, TensorInfo, encode_info, layout_axis
+from .._values.scalars import QuantizationInfo
+from .memory import Memory
+
+
+class Operand:
+    """What rules work with. Shapes are in ACL's order, and keep the user's trailing 1s."""
+
+    __slots__ = ("dynamic", "keep_rank", "name", "region", "spec", "tensor")
+
+    def __init__(self, name: str, tensor: BaseTensor) -> None:
+        self.name = name
+        self.tensor = tensor
+        self.spec = tensor._spec
+        self.region: tuple[slice, ...] | None = None
+        self.keep_rank = 0
+        self.dynamic = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.spec.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.spec.shape)
+
+    @property
+    def used_rank(self) -> int:
+        """The rank that ACL sees."""
+        return len(without_trailing_ones(self.spec.shape))
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.spec.shape)
+
+    @property
+    def data_type(self) -> DataType:
+        return self.spec.data_type
+
+    @property
+    def layout(self) -> DataLayout:
+        return self.spec.layout
+
+    @property
+    def quantization(self) -> QuantizationInfo:
+        return self.spec.quantization
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.spec.data_type in QUANTIZED
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.spec.shape
+
+    @property
+    def info(self) -> TensorInfo:
+        """For ACL's shape_calculator."""
+        return TensorInfo._of(self.spec)
+
+    def dim(self, axis: int | str) -> int:
+        """The size along an axis, or along "N", "C", "D", "H" or "W" of the layout; 1 beyond the rank."""
+        index = layout_axis(self.layout, axis) if isinstance(axis, str) else axis
+        return self.shape[index] if index < self.rank else 1
+
+    def resized(self, **sizes: int) -> tuple[int, ...]:
+        """The shape with some of N, C, D, H and W replaced, as in x.resized(H=3, W=5)."""
+        by_axis = {layout_axis(self.layout, letter): size for letter, size in sizes.items()}
+        rank = max([self.rank, *(axis + 1 for axis, size in by_axis.items() if size != 1)])
+        return tuple(by_axis.get(axis, self.dim(axis)) for axis in range(rank))
+
+    def view(self, *, keep_rank: int | None = None, dynamic: bool | None = None, **fields: Any) -> Operand:
+        """The same bytes, described to ACL in another way; `fields` are those of Spec.
+
+        ACL sees `keep_rank` dimensions even if the last are 1s. `dynamic` tells it that the values change.
+        """
+        other = Operand.__new__(Operand)
+        other.name, other.tensor, other.region, other.spec = self.name, self.tensor, self.region, self.spec
+        other.keep_rank = self.keep_rank if keep_rank is None else keep_rank
+        other.dynamic = self.dynamic if dynamic is None else dynamic
+        if fields:
+            if "data_type" in fields or "channels" in fields:
+                fields.setdefault("format", Format.UNKNOWN)
+            fields["shape"] = tuple(TensorShape(fields.get("shape", self.shape)))
+            other.spec = self.spec._replace(**fields)
+            if self.spec.size not in (0, other.spec.size):
+                raise AssertionError(f"a view of {self} cannot be {other.spec.describe()}")
+        return other
+
+    def part(self, shape: Sequence[int], start: Sequence[int]) -> Operand:
+        """A box inside the tensor. Take it before any view that changes the shape."""
+        inner = region_of(self.shape, shape, start)
+        other = self.view()
+        outer = self.region or (slice(0, None),) * len(inner)
+        other.region = tuple(
+            slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True)
+        )
+        other.spec = self.spec._replace(shape=tuple(shape))
+        return other
+
+    def memory(self) -> Memory | None:
+        memory = self.tensor._memory
+        return memory.part(self.region) if memory is not None and self.region is not None else memory
+
+    def native_info(self) -> bytes:
+        return encode_info(self.spec, self.keep_rank, not self.dynamic)
+
+    def _encode(self, scope: wire.Scope | None) -> bytes:
+        return self.info._encode(None) if scope is None else wire.pick(scope.slots[self])
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.spec.describe() if self.spec != Spec() else 'empty'})"

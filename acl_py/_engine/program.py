@@ -1,0 +1,221 @@
+"""A plan made native: configured on stand-ins, and bound to the tensors' present memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _transport
+from .._transport import wire
+from ..errors import StateError, ValidationError
+from .memory import Listener, Memory, address_of
+from .plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step, ValueCheck
+
+if TYPE_CHECKING:
+    from .._mirror.memory_manager import MemoryManagerOnDemand
+
+
+def _configure(transport: _transport.Transport, step: Step, program: Any = None, manager: Any = None) -> None:
+    """Validates and configures in one call. Without a program, the native object is dropped again."""
+    slots = {use.operand: slot for slot, use in enumerate(step.uses)}
+    overload, device = step.overload, step.layer._tensor_class()._backend
+    step.layer._tensor_class()._start_backend()
+    try:
+        scope = wire.Scope(slots, step.uses[0].operand.spec)
+        arguments = [wire.encode([argument], scope) for argument in step.arguments]
+        code = [operand.native_info() + wire.call(f"{device}.stand_in") for operand in slots]
+        if overload.native_validate is not None:
+            code += [*(arguments[index] for index in overload.order), wire.call(overload.native_validate)]
+            code.append(wire.call("require"))
+        code += [wire.encode([program]), wire.invoke(step.layer._name, manager), *arguments]
+        code.append(wire.apply(overload.configure.key))
+        stand_ins = [wire.pick(slot) for slot in slots.values()]
+        code.append(
+            wire.invoke("program.add", stand_ins, step.layer._pack_ids(step)) if program else wire.NONE
+        )
+        transport.call(b"".join(code), exclusive=manager is not None)
+    except ValidationError as error:
+        inner = "" if step.title == step.layer._name else f" (in {step.layer._name})"
+        tensors = ", ".join(str(operand) for operand in slots)
+        raise ValidationError(f"{step.title}{inner}: {str(error).strip()} [{tensors}]") from None
+
+
+def try_out(plan: Plan) -> None:
+    """Raises what configure would. ACL's validate alone accepts some things that its configure throws on."""
+    for step in plan.steps:
+        _configure(_transport.current(), step)
+
+
+class _Watch:
+    """Tells whether values that ACL has baked in have changed."""
+
+    def __init__(self, memory: Memory, suspect: bool) -> None:
+        self.memory = memory
+        self._version = memory.block.version
+        self._copy = bytearray(self._bytes()) if suspect or memory.block.exposed else None
+
+    def _bytes(self) -> memoryview:
+        return np.ascontiguousarray(self.memory.values()).data
+
+    def changed(self) -> bool:
+        if self._copy is None:
+            return self._version != self.memory.block.version
+        return self._copy != self._bytes()  # bytearray compares with memcmp
+
+
+def _is_same(first: Memory, second: Memory) -> bool:
+    a, b = first.array, second.array
+    return address_of(a) == address_of(b) and a.nbytes == b.nbytes and a.itemsize == b.itemsize and (
+        (a.flags.c_contiguous and b.flags.c_contiguous) or (a.shape, a.strides) == (b.shape, b.strides)
+    )  # fmt: skip
+
+
+def _overlap_flags(step: Step, memories: list[Memory]) -> list[int]:
+    """Stages each input that an output would overwrite while ACL still reads it."""
+    flags = [use.flags for use in step.uses]
+    for out, target in enumerate(memories):
+        if not flags[out] & WRITE:
+            continue
+        if not target.visible.flags.writeable:
+            raise StateError(f"{step.title}: {step.uses[out].operand} is written, but its array is read-only")
+        for other, source in enumerate(memories):
+            if other == out or not (
+                source.block is target.block or (source.block.imported and target.block.imported)
+            ):
+                continue
+            if flags[other] & WRITE and np.shares_memory(source.visible, target.visible):
+                operands = f"{step.uses[out].operand} and {step.uses[other].operand}"
+                raise ValidationError(
+                    f"{step.title}: {operands} are both written, and overlap; give each its own memory"
+                )
+            if np.may_share_memory(source.array, target.array) and not (
+                step.in_place and _is_same(source, target)
+            ):
+                flags[other] |= STAGE
+    return flags
+
+
+class Program:
+    def __init__(self, plan: Plan, manager: MemoryManagerOnDemand | None) -> None:
+        self.plan = plan
+        self.transport = _transport.current()
+        self._manager = manager
+        native_manager = manager and manager._native(self.transport)
+        self.handle = self.transport.call(wire.invoke("program", native_manager))
+        for step in plan.steps:
+            if manager is None or not step.managed:
+                _configure(self.transport, step, self.handle)
+            else:
+                with manager._growing(self.transport):
+                    _configure(self.transport, step, self.handle, native_manager)
+        self.single_use = any(step.single_use for step in plan.steps)
+        self._watched, self.preparable = plan.watched()
+        self._watches: list[_Watch] | None = None  # set once ACL may have read the values
+        self._bindings: list[tuple[Any, int]] = []
+        self._memories: list[Memory] = []
+        self._copied: list[tuple[Memory, int]] = []
+
+    def runner(self) -> Callable[[], int]:
+        run: Any = self.transport.runner(self.handle)
+        run.owner = self  # another thread may replace the program while this one is in it
+        return run  # type: ignore[no-any-return]
+
+    def weights_changed(self) -> bool:
+        return self._watches is not None and any(
+            not _is_same(watch.memory, memory) or watch.memory.block is not memory.block or watch.changed()
+            for watch, memory in zip(self._watches, self._watched_memory(), strict=True)
+        )
+
+    def _watched_memory(self) -> Iterator[Memory]:
+        return (memory for operand in self._watched if (memory := operand.memory()) is not None)
+
+    def bind(self, owner: Listener, moving: set[int]) -> bool:
+        """Points the stand-ins at the tensors' memory. False means that only a new program can follow them.
+
+        A function that prepares may keep the address of any of its tensors. One that has moved is added to
+        `moving`, to be staged from then on, so a new array for each frame costs a copy and not a rebuild.
+        """
+        bindings: list[tuple[Any, int]] = []
+        everything: list[Memory] = []
+        copied, usable = [], True
+        for step in self.plan.steps:
+            memories = [_required(step, use.operand) for use in step.uses]
+            prepares = self._watches is not None and any(use.flags & BAKED for use in step.uses)
+            for memory, flags in zip(memories, _overlap_flags(step, memories), strict=True):
+                index = len(bindings)
+                bindings.append((memory.place(self.transport), flags | STAGE * (index in moving)))
+                if (
+                    prepares
+                    and bindings[index] != self._bindings[index]
+                    and not self._bindings[index][1] & STAGE
+                ):
+                    moving.add(index)
+                    usable = False
+                if memory.visible is not memory.array:
+                    copied.append((memory, flags))
+                if flags & WRITE:
+                    memory.block.add_writer(owner)
+            everything += memories
+        if usable:
+            if bindings != self._bindings:
+                self.transport.call(wire.invoke("program.bind", self.handle, bindings))
+            self._bindings, self._memories, self._copied = bindings, everything, copied
+        return usable
+
+    def begin(self, owner: Listener, suspect: bool) -> None:
+        """Comes before each run or prepare that is not on the hot path."""
+        if self._manager is not None:
+            self._manager._provide_pools(self.transport)
+        if self._watches is None:
+            memories = list(self._watched_memory())
+            for memory in memories:
+                memory.block.watchers.add(owner)
+            self._watches = [_Watch(memory, suspect) for memory in memories]
+        for memory, flags in self._copied:
+            if flags & (READ | KEEP):
+                np.copyto(memory.array, memory.visible)
+
+    def end(self) -> None:
+        for memory, flags in self._copied:
+            if flags & WRITE:
+                np.copyto(memory.visible, memory.array)
+
+    def needs_no_help(self) -> bool:
+        """Whether the next run can go straight to the shim."""
+        return not (
+            self._copied or self.plan.checks or any(one.memory.block.exposed for one in self._watches or ())
+        )
+
+    def run_timed(self) -> list[float] | None:
+        """Runs the steps with the value checks between them. None means that the program is outdated."""
+        seconds: list[float] = []
+        for check in (*self.plan.checks, None):
+            end = len(self.plan.steps) if check is None else check.before_step
+            if end > len(seconds):
+                seconds += self.transport.call(wire.invoke("program.time", self.handle, len(seconds), end))
+                if len(seconds) < end:
+                    return None
+            if check is not None:
+                _check_values(check, after_steps=bool(seconds))
+        return seconds
+
+
+def _check_values(check: ValueCheck, after_steps: bool) -> None:
+    memory = check.operand.memory()
+    if memory is None:
+        raise StateError(f"{check.title}: {check.operand} has no memory; allocate it")
+    memory.block.pull()
+    shape, dtype = check.operand.spec.numpy_form()
+    # An earlier step's output has not been copied out to an imported array yet.
+    values = np.ascontiguousarray(memory.array if after_steps else memory.visible, memory.array.dtype)
+    if problem := check.problem(values.reshape(-1).view(dtype).reshape(shape)):
+        raise ValidationError(f"{check.title}: {check.operand} {problem}")
+
+
+def _required(step: Step, operand: Any) -> Memory:
+    memory: Memory | None = operand.memory()
+    if memory is None:
+        raise StateError(f"{step.title}: {operand} lost its memory to another thread")
+    return memory

@@ -1,0 +1,1 @@
+"""A function of ops as a graph of layers."""

@@ -1,0 +1,130 @@
+"""The transport to a child process, include_shim/worker.cpp, over an inherited socket pair."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import signal
+import socket
+import struct
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+
+from ..errors import UnavailableError, WorkerError
+from . import FAILED, STALE, Handle, Transport, launch, shared_memory, wire
+
+_REQUEST = struct.Struct("<IIQ")  # size of the packed call, exclusive, program to run
+_ANSWER = struct.Struct("<II")  # outcome, size of the reply
+
+
+class Worker(Transport):
+    def __init__(self) -> None:
+        command = launch.worker_command()
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(None)
+        self._lock = threading.Lock()
+        self._released: deque[int] = (
+            deque()
+        )  # finalizers can fire in mid-request, so releases ride on the next one
+        self._errors = threading.local()
+        with theirs:
+            ours = (theirs.fileno(), shared_memory.file())
+            inherited = (max(ours) + 1, max(ours) + 2)
+            self.memory_file = inherited[1]
+            try:
+                # A session of its own keeps the terminal's Ctrl-C for Python.
+                self.pid = os.posix_spawnp(
+                    command[0],
+                    [*command, *map(str, inherited)],
+                    os.environ,
+                    file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(ours, inherited, strict=True)],
+                    setsid=True,
+                )
+            except OSError as error:
+                self._socket.close()
+                raise UnavailableError(f"the worker does not start: {error}") from None
+        _workers.add(self)
+
+    def runner(self, program: Handle) -> Callable[[], int]:
+        return functools.partial(self._run, program.address, _REQUEST.pack(0, False, program.address))
+
+    def release(self, address: int) -> None:
+        if self.alive:
+            self._released.append(address)
+
+    def _run(self, program: int, request: bytes) -> int:
+        if not self.alive:
+            return STALE
+        outcome, reply = self._request(self._frame(b"", False, program) if self._released else request)
+        if outcome == FAILED:
+            self._errors.last = reply
+        return outcome
+
+    def _exchange(self, code: bytes, exclusive: bool) -> bytes:
+        return self._request(self._frame(code, exclusive, 0))[1]
+
+    def _last_error(self) -> bytes:
+        return bytes(self._errors.last)
+
+    def _frame(self, code: bytes, exclusive: bool, program: int) -> bytes:
+        releases = []
+        with contextlib.suppress(IndexError):
+            while self._released:
+                releases.append(wire.release(self._released.popleft()))
+        code = b"".join(releases) + code
+        return _REQUEST.pack(len(code), exclusive, program) + code
+
+    def _request(self, request: bytes) -> tuple[int, bytes]:
+        with self._lock:
+            if not self.alive:
+                raise WorkerError("the ACL worker has ended; the next call starts another")
+            try:
+                self._socket.sendall(request, socket.MSG_NOSIGNAL)
+                outcome, size = _ANSWER.unpack(self._receive(_ANSWER.size))
+                return outcome, self._receive(size) if size else b""
+            except (ConnectionError, EOFError):
+                raise WorkerError(f"the ACL worker {self._end()}; the next call starts another") from None
+            except BaseException:
+                # Ctrl-C. A run cannot be stopped any other way, and layers rebuild themselves in the next
+                # worker.
+                os.kill(self.pid, signal.SIGKILL)
+                self._end()
+                raise
+
+    def _receive(self, size: int) -> bytes:
+        data = self._socket.recv(size, socket.MSG_WAITALL)
+        if not data:
+            raise EOFError
+        return data if len(data) == size else data + self._receive(size - len(data))
+
+    def _end(self) -> str:
+        self._disown()
+        try:
+            status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        except ChildProcessError:
+            return "died"
+        return (
+            f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        )
+
+    def _disown(self) -> None:
+        self.alive = False
+        self._socket.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "pid"):
+            self._socket.close()
+
+
+_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
+
+
+def _leave_workers_to_parent() -> None:
+    for worker in _workers:
+        worker._disown()
+
+
+os.register_at_fork(after_in_child=_leave_workers_to_parent)

@@ -1,0 +1,84 @@
+"""Matches Python arguments to C++ overloads. Every generated function goes through here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._transport import wire
+from .kinds import Kind
+
+_REQUIRED: Any = object()
+
+
+class _NativeDefault(str):
+    """The table key of a default argument that stays a C++ expression."""
+
+    def __repr__(self) -> str:
+        return self.partition(" = ")[2]
+
+
+def native_default(key: str) -> Any:
+    return _NativeDefault(key)
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Kind
+    default: Any = _REQUIRED
+    optional: bool = False
+    writes: bool = False  # an output, as far as the header tells; the layer's rule has the last word
+
+
+class Signature:
+    __slots__ = ("key", "mutates", "name", "names", "parameters", "result")
+
+    def __init__(self, key: str, result: Kind, mutates: bool, *parameters: Parameter) -> None:
+        self.key = key
+        self.result = result
+        self.mutates = mutates
+        self.parameters = parameters
+        self.names = tuple([parameter.name for parameter in parameters])
+        owner, _, name = key.partition("#")[0].partition("::")
+        self.name = name if name == owner else f"{owner}.{name}"
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """Every argument, checked and in order."""
+        if len(args) > len(self.names):
+            raise TypeError(f"{self.name} takes at most {len(self.names)} arguments, not {len(args)}")
+        for name in kwargs:
+            if name not in self.names[len(args) :]:
+                raise TypeError(f"{self.name} got an unexpected or repeated argument {name!r}")
+        bound = []
+        for index, (name, kind, default, optional, _) in enumerate(self.parameters):
+            value = args[index] if index < len(args) else kwargs.get(name, default)
+            if value is _REQUIRED:
+                raise TypeError(f"{self.name} lacks the argument {name!r}")
+            if type(value) is _NativeDefault:
+                value = kind.evaluate(wire.call(value))
+            bound.append(None if value is None and optional else kind.accept(value, f"{self.name}: {name}"))
+        return tuple(bound)
+
+
+class Overload(NamedTuple):
+    """One way to configure a layer."""
+
+    configure: Signature
+    validate: Signature  # Python's, with the same parameters in the same order
+    native_validate: str | None
+    order: tuple[int, ...]  # the arguments that the native one takes
+
+
+def resolve(
+    signatures: Sequence[Signature], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[int, tuple[Any, ...]]:
+    """The first overload that takes the arguments, and those arguments."""
+    reasons = []
+    for index, signature in enumerate(signatures):
+        try:
+            return index, signature.bind(args, kwargs)
+        except TypeError as reason:
+            if len(signatures) == 1:
+                raise
+            reasons.append(f"\n  ({', '.join(signature.names)}): {reason}")
+    raise TypeError(f"no overload of {signatures[0].name} takes these arguments:{''.join(reasons)}")

@@ -1,0 +1,89 @@
+"""The wheels for boards, installed by pip in Debian roots that have only Python, numpy and cffi."""
+
+import functools
+import importlib.util
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from installing import USER_SCRIPT, attempt, succeed
+
+from tools.machines import AARCH64
+from tools.packaging import wheel
+from tools.shell import CHECKOUT
+from tools.sources import locate
+from tools.sources.elf import Need
+from tools.testing import guest
+
+pytestmark = pytest.mark.host
+
+
+@pytest.fixture(scope="module")
+def wheel_of(tmp_path_factory):
+    @functools.cache
+    def make(version):
+        folder = tmp_path_factory.mktemp("wheel")
+        command = [
+            sys.executable,
+            CHECKOUT / "build_acl.py",
+            "wheel",
+            "--target",
+            "aarch64",
+            "--output",
+            "my dist",
+        ]
+        path = Path(succeed(*command, cwd=folder, ACL_VERSION=version).strip())
+        assert path.parent == folder / "my dist"
+        return path
+
+    return make
+
+
+def pip_install(python, path, target):
+    """The board's Python runs this one's pip, and so it judges the tag."""
+    runner = Path(importlib.util.find_spec("pip").origin).with_name("__pip-runner__.py")
+    options = ["--isolated", "--no-index", "--no-deps", "--no-compile", "--target", target]
+    return attempt(python, runner, "install", *options, path, cwd=path.parent)
+
+
+@pytest.mark.parametrize(("version", "suite"), locate.SUITES.items())
+def test_the_selftest_passes_in_process_on_a_bare_system(wheel_of, version, suite, tmp_path):
+    python = guest.python(suite, AARCH64)
+    installed = pip_install(python, wheel_of(version), tmp_path)
+    assert installed.returncode == 0, installed.stderr
+    location = str(tmp_path / "acl_py/__init__.py")
+    assert succeed(python, "-c", USER_SCRIPT, cwd=tmp_path).splitlines() == ["in-process", version, location]
+    succeed(python, "-m", "acl_py", "selftest", cwd=tmp_path, ACL_PY_TRANSPORT="in-process")
+
+    notices = [path.read_text(encoding="utf-8") for path in tmp_path.glob("acl_py/_native/licenses/*")]
+    for name in ("ARM Software", "GNU C Library", "libstdc++"):
+        assert any(name in notice for notice in notices)
+
+
+def test_a_system_that_is_too_old(wheel_of, tmp_path):
+    python = guest.python("bookworm", AARCH64)
+    path = wheel_of("24.11")
+    assert "not a supported wheel" in pip_install(python, path, tmp_path).stderr
+
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            Path(archive.extract(member, tmp_path)).chmod(member.external_attr >> 16)
+    refusal = attempt(python, "-c", USER_SCRIPT, cwd=tmp_path, ACL_PY_TRANSPORT="in-process").stderr
+    assert "too old" in refusal
+    assert "GLIBC_2.38" in refusal
+    assert succeed(python, "-c", USER_SCRIPT, cwd=tmp_path).splitlines()[:2] == ["worker", "24.11"]
+
+
+@pytest.mark.parametrize(
+    ("versions", "glibc"),
+    [
+        (["GLIBC_2.2.5", "GLIBCXX_3.4.21", "GCC_3.0"], (2, 28)),
+        (["GLIBC_2.34", "GLIBCXX_3.4.29"], (2, 34)),
+        (["GLIBC_2.34", "GLIBCXX_3.4.30"], (2, 35)),
+        (["GLIBC_2.38", "CXXABI_1.3.15"], (2, 39)),
+        (["GLIBC_2.41", "GLIBCXX_3.4.32"], (2, 41)),
+    ],
+)
+def test_the_tag_allows_for_libstdcxx(versions, glibc):
+    assert wheel.glibc_floor([Need("library", version, "symbol") for version in versions]) == glibc

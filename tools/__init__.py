@@ -1,0 +1,1 @@
+"""Build time only. Nothing in acl_py imports this."""

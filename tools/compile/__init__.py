@@ -1,0 +1,1 @@
+"""Compiling and linking the shim and the worker."""

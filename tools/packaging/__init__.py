@@ -1,0 +1,1 @@
+"""Wheels, and the hook behind pip."""

@@ -1,0 +1,1 @@
+"""The test command, and the Pythons and drivers that it runs on."""
