@@ -42,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
     partial.mkdir()
     try:
         yield partial
-        _remove(path)
+        remove(path)
         partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -67,11 +67,11 @@ def prune(*kinds: str) -> None:
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
                     with locked(path):
-                        _remove(path)
+                        remove(path)
                         lock.unlink()
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     # Renamed first, so that an interruption leaves no half-deleted folder in use.
     doomed = Path(f"{path}.old")
     shutil.rmtree(doomed, ignore_errors=True)

@@ -44,18 +44,35 @@ def has_root(suite: str, arch: str, packages: Iterable[str]) -> bool:
     return (cache.folder() / _root_name(suite, arch, packages)).is_dir()
 
 
+def source_archive(suite: str, unpacked_root: Path) -> Path:
+    """ACL's source, as Debian has it before its own patches."""
+
+    def download(folder: Path) -> None:
+        system.require(system.DOWNLOADERS)
+        scratch = folder / "apt"
+        with stage(f"Downloading ACL's source (Debian {suite})"):
+            shutil.move(_download_source(suite, _mirror(unpacked_root), scratch), folder)
+        shutil.rmtree(scratch)
+
+    return next(cache.entry(f"sources/{suite}", download).iterdir())
+
+
 def internal_headers(suite: str, unpacked_root: Path) -> Path:
     """A folder with ACL's src/**/*.h, which declare the kernel classes and are only in the source package."""
 
     def unpack(folder: Path) -> None:
-        system.require(system.DOWNLOADERS)
-        scratch = folder / "apt"
-        with stage(f"Downloading ACL's internal headers (Debian {suite})"):
-            archive = _download_source(suite, _mirror(unpacked_root), scratch)
-            patterns = [f"*/src/*.{suffix}" for suffix in ("h", "hpp", "inl")]
-            options = ["--strip-components=1", "--no-same-owner", "--exclude=compute_kernel_writer"]
-            capture("tar", "-xf", archive, "-C", folder, *options, "--wildcards", *patterns)
-        shutil.rmtree(scratch)
+        patterns = [f"*/src/*.{suffix}" for suffix in ("h", "hpp", "inl")]
+        options = ["--strip-components=1", "--no-same-owner", "--exclude=compute_kernel_writer"]
+        capture(
+            "tar",
+            "-xf",
+            source_archive(suite, unpacked_root),
+            "-C",
+            folder,
+            *options,
+            "--wildcards",
+            *patterns,
+        )
 
     return cache.entry(f"headers/{suite}", unpack)
 

@@ -1,4 +1,4 @@
-"""Choosing an ACL: ACL_ROOT, then ACL_VERSION, then the system's on Arm, then Debian's default."""
+"""Choosing an ACL: ACL_ROOT, then ACL_BUILD or ACL_VERSION, then the system's on Arm, then Debian's default."""
 
 import os
 import re
@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tools import cache, system
-from tools.machines import X86_64, Machine, default_target
+from tools.machines import AARCH64, X86_64, Machine, default_target
 from tools.shell import BuildError
-from tools.sources import debian
+from tools.sources import debian, multi_isa
 from tools.sources.acl import Acl
 
 SUITES = {"24.11": "trixie", "20.08": "bookworm"}
@@ -30,6 +30,7 @@ class Choice:
     machine: Machine
     on_disk: Acl | None = None
     from_debian: bool = True
+    from_source: bool = False
 
     def packages(self, *, for_board: bool = False) -> list[system.Package]:
         """The system packages for building it, and running it here or else on a board."""
@@ -51,6 +52,9 @@ class Choice:
             return self.on_disk
         suite = SUITES[self.version]
         root = debian.root(suite, self.machine.debian, PACKAGES)
+        if self.from_source:
+            built = multi_isa.build(debian.source_archive(suite, root))
+            return replace(in_folder(built, self.machine), label=multi_isa.LABEL)
         unpacked = _installed(root / "usr", self.machine)
         acl = self.on_disk or replace(unpacked, debian_root=root, compiler_suffix=self._compiler_suffix)
         if self.version != DEFAULT_VERSION:  # 20.08's kernel headers are public
@@ -68,7 +72,7 @@ class Choice:
 
 
 def is_chosen_by_environment() -> bool:
-    return bool(os.environ.get("ACL_ROOT") or os.environ.get("ACL_VERSION"))
+    return any(map(os.environ.get, ("ACL_ROOT", "ACL_BUILD", "ACL_VERSION")))
 
 
 def choose(target: Machine | None = None) -> Choice:
@@ -81,6 +85,8 @@ def choose(target: Machine | None = None) -> Choice:
                 f"ACL_ROOT holds a library for {acl.machine.name}, not {target.name}: {acl.library}"
             )
         return Choice(acl.version, acl.machine, acl, from_debian=False)
+    if kind := os.environ.get("ACL_BUILD"):
+        return _from_source(kind, machine)
     if version := os.environ.get("ACL_VERSION"):
         if version.removeprefix("v") not in SUITES:
             raise BuildError(
@@ -92,6 +98,19 @@ def choose(target: Machine | None = None) -> Choice:
     if machine.is_host and acl.library.exists():
         return Choice(acl.version, machine, acl)
     return Choice(DEFAULT_VERSION, machine)
+
+
+def _from_source(kind: str, machine: Machine) -> Choice:
+    if kind != multi_isa.LABEL:
+        raise BuildError(
+            f"ACL_BUILD is {kind!r}; set it to {multi_isa.LABEL}, or unset it for Debian's binary"
+        )
+    version = os.environ.get("ACL_VERSION", "").removeprefix("v") or DEFAULT_VERSION
+    if (version, machine) != (DEFAULT_VERSION, AARCH64):
+        raise BuildError(
+            f"ACL_BUILD={kind} builds {DEFAULT_VERSION} for aarch64, not {version} for {machine.name}"
+        )
+    return Choice(version, machine, from_source=True)
 
 
 def in_folder(root: Path, preferred: Machine) -> Acl:
