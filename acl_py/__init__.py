@@ -6,6 +6,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
+from . import _stored
 from .errors import AclError as AclError
 from .errors import StateError as StateError
 from .errors import UnavailableError as UnavailableError
@@ -15,9 +16,10 @@ from .errors import WorkerError as WorkerError
 if _build := os.environ.get("ACL_PY_BUILD"):  # a checkout holds several builds side by side
     __path__.insert(0, _build)
 
+_stored.register()
+
 if TYPE_CHECKING:
     from ._generated.public import *  # noqa: F403
-    from ._public import *  # noqa: F403
 else:
 
     def __getattr__(name):

@@ -51,7 +51,7 @@ def floor(acl: Acl) -> Path:
     source, toolchain = HERE / "floor.cpp", Toolchain(acl, acl.backends)
 
     def build(folder: Path) -> None:
-        flags = ["-std=c++17", "-O3", "-DNDEBUG", "-fPIC", "-shared", *toolchain._include_flags]
+        flags = ["-std=c++17", "-O3", "-DNDEBUG", "-fPIC", "-shared", *toolchain.include_flags]
         with stage(f"Compiling {source.name} for ACL {acl.version}"):
             toolchain.link(folder / "floor.so", [source, *acl.libraries], [], *flags)
 

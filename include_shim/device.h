@@ -39,6 +39,7 @@ public:
     explicit DeviceStandIn(const TensorInfo &info) { _tensor.allocator()->init(info); }
     ITensor &tensor() override { return _tensor; }
     void     wait() override { Device::finish(); }
+    void inspect(const std::function<void(const uint8_t *)> &look) override { look(Mapped<Device>(_tensor).start); }
 
 private:
     bool alias(List &place) override

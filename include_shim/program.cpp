@@ -2,7 +2,7 @@
 #include "arm_compute/core/ITensorPack.h"
 #include "arm_compute/runtime/Scheduler.h"
 
-#include "convert.h"
+#include "check.h"
 #include <chrono>
 #include <deque>
 #include <mutex>
@@ -11,6 +11,7 @@ namespace acl_py
 {
 namespace
 {
+// The native side of a Step of acl_py/_engine/plan.py.
 struct Step
 {
     List                   tensors;
@@ -19,6 +20,8 @@ struct Step
     ITensorPack            pack;
     Value                  target;
     std::function<void()>  prepare, run;
+    std::vector<std::pair<size_t, bool>> conditions;
+    bool                   passed = false; // of a check
 
     void around(const std::function<void()> &action)
     {
@@ -46,6 +49,26 @@ struct Program
         action();
         return true;
     }
+
+    // An exception's text gets the number of the step in front.
+    void perform(Step &step, size_t index, const std::function<void()> &action)
+    {
+        for (const auto &[distance, passed] : step.conditions)
+            if (steps.at(index - distance).passed != passed)
+                return;
+        try
+        {
+            step.around(action);
+        }
+        catch (const std::bad_alloc &)
+        {
+            throw;
+        }
+        catch (const std::exception &error)
+        {
+            throw std::runtime_error(std::to_string(index) + " " + error.what());
+        }
+    }
 };
 
 void make_operator_step([[maybe_unused]] Step &step)
@@ -72,11 +95,12 @@ void make_operator_step([[maybe_unused]] Step &step)
 }
 
 // `slots` are the ids of the stand-ins in the tensor pack of an operator or kernel.
-void add_step(Program &program, Value &target, Value &tensors, std::vector<int> slots)
+void add_step(Program &program, Value &target, Value &tensors, std::vector<int> slots, decltype(Step::conditions) conditions)
 {
     Step &step   = program.steps.emplace_back();
     step.target  = target;
     step.tensors = tensors.list();
+    step.conditions = conditions;
     for (size_t index = 0; index < slots.size(); ++index)
         step.pack.add_tensor(slots[index], &unbox<StandIn>(step.tensors.at(index)).tensor());
     if (target.holds(typeid(IFunction)))
@@ -87,6 +111,11 @@ void add_step(Program &program, Value &target, Value &tensors, std::vector<int> 
     }
     else if (target.holds(typeid(experimental::IOperator)))
         make_operator_step(step);
+    else if (target.holds(typeid(Check)))
+    {
+        step.prepare = [] {};
+        step.run     = [&step, &check = unbox<Check>(target)] { step.passed = check.passes(); };
+    }
 }
 
 // `bindings` has, for each stand-in of each step, its place and its use.
@@ -128,7 +157,7 @@ std::vector<double> time_steps(Program &program, size_t first, size_t end)
         {
             Step      &step  = program.steps.at(index);
             const auto start = std::chrono::steady_clock::now();
-            step.around(step.run);
+            program.perform(step, index, step.run);
             unbox<StandIn>(step.tensors.at(0)).wait();
             seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
         }
@@ -138,8 +167,13 @@ std::vector<double> time_steps(Program &program, size_t first, size_t end)
 
 template <class Action> bool with_kernel(Program &program, Action action)
 {
-    Step &step = program.steps.at(0);
-    return program.if_current([&] { step.around([&] { action(unbox<ICPPKernel>(step.target), step.pack); }); });
+    return program.if_current([&] {
+        const size_t last = program.steps.size() - 1;
+        for (size_t index = 0; index < last; ++index) // the checks
+            program.perform(program.steps[index], index, program.steps[index].run);
+        Step &step = program.steps[last];
+        program.perform(step, last, [&] { action(unbox<ICPPKernel>(step.target), step.pack); });
+    });
 }
 
 bool run_kernel(Program &program, const Window &window, int thread_id, int num_threads)
@@ -180,7 +214,7 @@ const Table table{
     bind("program.bind", bind_memory),
     bind("program.prepare", prepare_steps),
     bind("program.time", time_steps),
-    bind("program.target", +[](Program &program) { return program.steps.at(0).target; }),
+    bind("program.target", +[](Program &program) { return program.steps.back().target; }),
     bind("kernel.window", +[](ICPPKernel &kernel) {
         std::vector<std::array<int, 3>> extents;
         for (size_t axis = 0; axis < MAX_DIMS; ++axis)
@@ -200,8 +234,9 @@ bool run_program(Value &value)
 {
     Program &program = unbox<Program>(value);
     return program.if_current([&] {
+        size_t index = 0;
         for (Step &step : program.steps)
-            step.around(step.run);
+            program.perform(step, index++, step.run);
     });
 }
 } // namespace acl_py

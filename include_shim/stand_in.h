@@ -4,6 +4,7 @@
 #include "arm_compute/runtime/Tensor.h"
 
 #include "value.h"
+#include <functional>
 
 namespace acl_py
 {
@@ -23,7 +24,7 @@ Span elements_of(const arm_compute::ITensorInfo &info, uint8_t *buffer);
 // Copies in element order, whatever the two shapes, until either side ends.
 void copy(const Span &from, const Span &to);
 
-// How one step uses a tensor. The same bits as in acl_py/_plan.py.
+// How one step uses a tensor. The same bits as in acl_py/_engine/plan.py.
 enum Use : unsigned { READ = 1, WRITE = 2, BAKED = 4, STAGE = 8, KEEP = 16 };
 
 class StandIn
@@ -33,6 +34,8 @@ public:
     virtual arm_compute::ITensor &tensor() = 0;
     // Waits for queued work, so that a step can be timed.
     virtual void wait() {}
+    // Shows `look` the tensor's bytes.
+    virtual void inspect(const std::function<void(const uint8_t *)> &look) { look(tensor().buffer()); }
     // Points the tensor at the user's memory; `place` starts with its Span. Returns whether it has to be staged.
     bool bind(Value &place, unsigned use);
     // Called around each run, when staged.

@@ -1,6 +1,5 @@
 import os
 import shlex
-import signal
 import subprocess
 import sys
 import textwrap
@@ -12,19 +11,6 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-HANG_SECONDS = int(os.environ.get("ACL_PY_HANG_SECONDS", "900"))
-
-
-@pytest.fixture(autouse=True)
-def fail_on_hang():
-    def give_up(*_):
-        raise TimeoutError(f"no end after {HANG_SECONDS} s")
-
-    signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(HANG_SECONDS)
-    yield
-    signal.alarm(0)
 
 
 @pytest.fixture

@@ -28,7 +28,6 @@ DOWNLOADERS = (
     Package("debian-archive-keyring", "verifies Debian's packages", (DEBIAN_KEYRING,)),
     Package("xz-utils", "unpacks ACL's internal headers", ("xz",)),
 )
-BINUTILS = Package("binutils", "reads ACL's symbols", ("readelf",))
 EGL_HEADERS = Package("libegl-dev", "has headers for the GLES back end", (Path("/usr/include/EGL/egl.h"),))
 GIT = Package("git", "is used by the tests of the install routes", ("git",))
 VENV = Package("python3-venv", "makes .venv", (Path(os.__file__).with_name("ensurepip") / "__main__.py",))

@@ -29,6 +29,15 @@ def _parser() -> argparse.ArgumentParser:
     show = add("show", help="a class's signatures and the types that it takes")
     show.add_argument("name", metavar="NAME", help="such as NERNNLayer")
     selftest = add("selftest", help="run each class against NumPy references")
+    selftest.add_argument(
+        "--raw", action="store_true", help="test ACL itself, with none of acl_py's remedies"
+    )
+    faults = add("faults", help="ACL's known faults, and whether this build has each")
+    faults.add_argument("pattern", metavar="PATTERN", nargs="?", default="*", help="an id, or as for list")
+    faults.add_argument("--json", action="store_true", help="print a list of objects")
+    faults.add_argument(
+        "--timeout", type=_seconds, default=20.0, metavar="SECONDS", help="for each (default: 20)"
+    )
     for command in (listing, selftest):
         command.add_argument("pattern", metavar="PATTERN", nargs="?", default="*", help=_PATTERN_HELP)
     selftest.add_argument("--junit-xml", type=Path, metavar="FILE", help="write a report here")
@@ -42,12 +51,14 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> int:
     # Imported late, so that --help is quick and works where ACL does not.
     from .. import _names  # noqa: F401  (says so if acl_py is not built)
-    from . import catalogue, info, selftest
+    from . import catalogue, faults, info, selftest
 
     if arguments.command == "selftest":
         names = catalogue.matching(arguments.pattern)
-        return selftest.run(names, arguments.seed, arguments.timeout, arguments.junit_xml)
-    if arguments.command == "info":
+        return selftest.run(names, arguments.seed, arguments.timeout, arguments.junit_xml, arguments.raw)
+    if arguments.command == "faults":
+        faults.run(arguments.pattern, arguments.json, arguments.timeout)
+    elif arguments.command == "info":
         print(info.as_json() if arguments.json else info.as_text())
     elif arguments.command == "list":
         print(catalogue.listing(arguments.pattern))

@@ -17,27 +17,30 @@ from typing import Any
 import acl_py
 
 from .. import _names
+from .._faults.problem import Data, Problem, Unsupported
 from .._generated import build_config
 from .._generated.enums import DataType
 from .._generated.index import LAYERS
 from .._mirror import machine
-from .._mirror.layer import Configurable
-from .._rules.call import map_tensors
+from .._mirror.catalogue import native_of
 from .._values.data_types import QUANTIZED, STORAGE
 from .._values.info import TensorInfo
+from .._values.option import map_tensors
 from .._values.scalars import QuantizationInfo
-from .._values.signature import resolve
 from ..errors import UnavailableError, ValidationError
 from ..testing._cases import cases_for
-from ..testing._problem import Data, Problem, Unsupported
 
 _DRAWS = 4  # for each case, as some draw their types
 _Types = tuple[tuple[str, DataType], ...]  # each tensor argument's name and type
 
 
-def matching(pattern: str) -> list[str]:
+def matches(pattern: str, name: str) -> bool:
     glob = pattern.lower() if re.search(r"[*?\[]", pattern) else f"*{pattern.lower()}*"
-    names = [name for name in LAYERS if fnmatch.fnmatchcase(name.lower(), glob)]
+    return fnmatch.fnmatchcase(name.lower(), glob)
+
+
+def matching(pattern: str) -> list[str]:
+    names = [name for name in LAYERS if matches(pattern, name)]
     if not names:
         raise UnavailableError(
             f"no class of this build of ACL {build_config.VERSION} matches {pattern!r}; "
@@ -51,7 +54,7 @@ def listing(pattern: str) -> str:
     return "\n".join(
         f"{name}({', '.join(overload.configure.names)})"
         for name in matching(pattern)
-        for overload in _names.load(name)._overloads
+        for overload in native_of(_names.load(name)).overloads
     )
 
 
@@ -106,9 +109,9 @@ def _signatures(function: Any) -> list[str]:
     ]
 
 
-def _types_section(name: str, layer: type[Configurable]) -> list[str]:
-    if reason := machine.why_unavailable(layer._backend):
-        return [f"Types: unknown, as {layer._backend} is unavailable: {reason}"]
+def _types_section(name: str, layer: Any) -> list[str]:
+    if reason := machine.why_unavailable(native_of(layer).backend):
+        return [f"Types: unknown, as {native_of(layer).backend} is unavailable: {reason}"]
     accepted = _accepted_types(name, layer)
     uniform = {types[0][1] for types in accepted if len({kind for _, kind in types}) == 1}
     mixed = [types for types in accepted if len({kind for _, kind in types}) > 1]
@@ -118,7 +121,7 @@ def _types_section(name: str, layer: type[Configurable]) -> list[str]:
     return [heading, *(f"    {line}" for line in lines or ["none"])]
 
 
-def _accepted_types(name: str, layer: type[Configurable]) -> set[_Types]:
+def _accepted_types(name: str, layer: Any) -> set[_Types]:
     """Asks validate about each case's problem, as it is and with every other type for its main one."""
     accepted: set[_Types] = set()
     for case in cases_for(name):
@@ -130,7 +133,7 @@ def _accepted_types(name: str, layer: type[Configurable]) -> set[_Types]:
     return accepted - {()}
 
 
-def _types_if_valid(layer: type[Configurable], problem: Problem, kind: DataType) -> _Types:
+def _types_if_valid(layer: Any, problem: Problem, kind: DataType) -> _Types:
     """With `kind` in place of the first tensor's type, wherever that occurs. Empty if that is refused."""
     main = problem.tensors()[0].data_type
 
@@ -142,13 +145,13 @@ def _types_if_valid(layer: type[Configurable], problem: Problem, kind: DataType)
 
     try:
         args, kwargs = problem.arguments(retype)
-        if not layer._validate(*args, **kwargs):
+        if not layer.validate(*args, **kwargs):
             return ()
     except ValidationError:
         return ()
-    index, arguments = resolve([overload.validate for overload in layer._overloads], tuple(args), kwargs)
+    overload, arguments = native_of(layer).match(tuple(args), kwargs, to_validate=True)
     types: dict[tuple[str, DataType], None] = {}
-    for value, name in zip(arguments, layer._overloads[index].configure.names, strict=True):
+    for value, name in zip(arguments, overload.configure.names, strict=True):
         map_tensors(
             value, name, lambda info, inner: types.setdefault((inner.split("[")[0], info.data_type()))
         )

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from .._faults.problem import Unsupported
 from .._mirror import machine
+from .._mirror.request import raw
 from ..errors import AclError, WorkerError
 from ..testing._cases import cases_for
-from ..testing._problem import Unsupported
 from ..testing._trial import Mismatch
 from .child import Child
 
@@ -29,33 +30,35 @@ class Outcome(NamedTuple):
     verdict: str
     detail: str = ""
     error: float | None = None  # the largest absolute one, in steps for integers
+    faults: Sequence[str] = ()  # those whose remedies a pass needed
     seconds: float = 0.0
 
 
-def _run_case(name: str, index: int, seed: int) -> tuple[str, str, float | None]:
+def _run_case(name: str, index: int, seed: int, is_raw: bool) -> Outcome:
     case = cases_for(name)[index]
     try:
-        return _PASS, "", case.run(random.Random(f"{case.name}/{seed}"))
+        with raw() if is_raw else contextlib.nullcontext():
+            return Outcome(case.name, _PASS, "", *case.run(random.Random(f"{case.name}/{seed}")))
     except Unsupported as reason:
-        return _UNSUPPORTED, str(reason), None
+        return Outcome(case.name, _UNSUPPORTED, str(reason))
     except WorkerError:
         raise
     except (Mismatch, AclError) as error:
-        return _FAIL, str(error), None
+        return Outcome(case.name, _FAIL, str(error))
     except Exception:
-        return _FAIL, traceback.format_exc(), None
+        return Outcome(case.name, _FAIL, traceback.format_exc())
 
 
-def _run_class(child: Child, name: str, seed: int) -> Iterator[Outcome]:
+def _run_class(child: Child, name: str, seed: int, is_raw: bool) -> Iterator[Outcome]:
     cases = cases_for(name)
     if not cases:
         yield Outcome("all", _UNSUPPORTED, "acl_py has no case for this class")
     for index, case in enumerate(cases):
         start = time.monotonic()
         try:
-            yield Outcome(case.name, *child.call(_run_case, name, index, seed), time.monotonic() - start)
+            yield child.call(_run_case, name, index, seed, is_raw)._replace(seconds=time.monotonic() - start)
         except WorkerError as error:
-            yield Outcome(case.name, _FAIL, str(error), None, time.monotonic() - start)
+            yield Outcome(case.name, _FAIL, str(error), seconds=time.monotonic() - start)
             return  # its other cases could each take as long to hang
 
 
@@ -73,19 +76,24 @@ def _usable(child: Child, names: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _table(child: Child, names: Sequence[str], seed: int) -> dict[str, list[Outcome]]:
+def _table(child: Child, names: Sequence[str], seed: int, is_raw: bool) -> dict[str, list[Outcome]]:
     """Prints each row as it goes. The name comes first, so that a board which locks up shows where."""
     width, digits = max(map(len, [*names, "class"])), len(str(len(names)))
-    columns = "{:11} {:>5} {:>11} {:>5} {:>11}".format
-    print(f"\n{'':{2 * digits + 1}} {'class':{width}} {columns('result', *_VERDICTS, 'worst error')}")
+    columns = "{:11} {:>5} {:>11} {:>5} {:>11} {:>8}".format
+    heading = columns("result", *_VERDICTS, "worst error", "remedied")
+    print(f"\n{'':{2 * digits + 1}} {'class':{width}} {heading}")
     results = {}
     for number, name in enumerate(names, 1):
         print(f"{number:{digits}}/{len(names)} {name:{width}} ", end="", flush=True)
-        outcomes = results[name] = list(_run_class(child, name, seed))
+        outcomes = results[name] = list(_run_class(child, name, seed, is_raw))
         counts, verdict = Counter(outcome.verdict for outcome in outcomes), _verdict(outcomes)
         errors = [outcome.error for outcome in outcomes if outcome.error is not None]
         worst = "see below" if verdict == _FAIL else f"{max(errors):.2g}" if errors else "-"
-        print(columns(verdict.replace(_FAIL, "FAIL"), *(counts[one] for one in _VERDICTS), worst), flush=True)
+        remedied = sum(bool(outcome.faults) for outcome in outcomes)
+        print(
+            columns(verdict.replace(_FAIL, "FAIL"), *(counts[one] for one in _VERDICTS), worst, remedied),
+            flush=True,
+        )
         if verdict == _FAIL:
             child.close()  # it may have spoilt memory, for which the next class would get the blame
     return results
@@ -105,6 +113,9 @@ def _junit(results: dict[str, list[Outcome]], header: Sequence[str]) -> bytes:
         case = ElementTree.SubElement(
             suite, "testcase", classname=name, name=text(outcome.case), time=f"{outcome.seconds:.3f}"
         )
+        if outcome.faults:
+            properties = ElementTree.SubElement(case, "properties")
+            ElementTree.SubElement(properties, "property", name="remedied", value=" ".join(outcome.faults))
         if outcome.verdict != _PASS:
             tag = "failure" if outcome.verdict == _FAIL else "skipped"
             ElementTree.SubElement(case, tag, message=text(outcome.detail))
@@ -113,7 +124,7 @@ def _junit(results: dict[str, list[Outcome]], header: Sequence[str]) -> bytes:
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
-def run(names: Sequence[str], seed: int, timeout: float, junit_xml: Path | None) -> int:
+def run(names: Sequence[str], seed: int, timeout: float, junit_xml: Path | None, is_raw: bool = False) -> int:
     if junit_xml is not None:  # a bad path shows now, and no older report outlives an interrupted run
         junit_xml.parent.mkdir(parents=True, exist_ok=True)
         junit_xml.write_bytes(b"")
@@ -121,11 +132,16 @@ def run(names: Sequence[str], seed: int, timeout: float, junit_xml: Path | None)
     cases_for(names[0])  # imports the cases once, for every child
     with contextlib.closing(Child(timeout)) as child:
         header = machine.summary(child.call(machine.describe))
+        header += ["Raw: ACL itself, with none of acl_py's remedies"] * is_raw
         print(*header, sep="\n")
-        results = _table(child, _usable(child, names), seed)
+        results = _table(child, _usable(child, names), seed, is_raw)
     if junit_xml is not None:
         junit_xml.write_bytes(_junit(results, header))
 
+    remedied = {name: sorted({id for one in row for id in one.faults}) for name, row in results.items()}
+    if any(remedied.values()):
+        print("\nThese passes needed a remedy. `acl-py faults` explains each, and --raw tests ACL without:")
+        print(*(f"  {name}: {', '.join(ids)}" for name, ids in remedied.items() if ids), sep="\n")
     for name, outcomes in results.items():
         verdict = _verdict(outcomes)
         if verdict != _PASS:

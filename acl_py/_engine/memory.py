@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import mmap
 import weakref
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 
 from .. import _transport
+from .._transport.base import Transport
 from .._values.data_types import Array
 from .._values.info import Spec
 from ..errors import ValidationError
@@ -17,11 +18,11 @@ SPARE_BYTES = 64  # some kernels read a vector past either end of a tensor; also
 
 
 class Listener(Protocol):
-    def _invalidate(self) -> None: ...
+    def invalidate(self) -> None: ...
 
 
 class Listeners:
-    """A weak set of layers. Unlike WeakSet, one thread may add to it while another walks it."""
+    """A weak set of runners. Unlike WeakSet, one thread may add to it while another walks it."""
 
     __slots__ = ("_members",)
 
@@ -38,7 +39,7 @@ class Listeners:
     def invalidate(self) -> None:
         for member in self._members.copy():
             if (listener := member()) is not None:
-                listener._invalidate()
+                listener.invalidate()
 
     def __bool__(self) -> bool:
         return bool(self._members)
@@ -92,18 +93,18 @@ class Block:
     def push(self) -> None:
         """For a block on a device: sends `bytes` there."""
 
-    def locate(self, transport: _transport.Transport, array: Array) -> tuple[int, tuple[Any, ...]]:
+    def locate(self, transport: Transport, array: Array) -> tuple[int, tuple[Any, ...]]:
         """The start of an array for a stand-in, and whatever else this kind of block has to tell it."""
         return self.address_in(transport, array), ()
 
-    def address_in(self, transport: _transport.Transport, array: Array) -> int:
+    def address_in(self, transport: Transport, array: Array) -> int:
         """Where the shim sees an array that lies in this block."""
         if self._segment is None:
             return address_of(array)
-        return address_of(array) - self._segment.address + self._segment.address_in(cast(Any, transport))
+        return address_of(array) - self._segment.address + self._segment.address_in(transport)
 
 
-class _View:
+class _Lease:
     """The base of every array that users get, so that the block knows when the last one is gone."""
 
     __slots__ = ("__array_interface__", "_memory", "_open")
@@ -169,9 +170,9 @@ class Memory:
         self.block.touch()
 
     def view(self) -> Array:
-        return np.asarray(_View(self))
+        return np.asarray(_Lease(self))
 
-    def place(self, transport: _transport.Transport) -> tuple[Any, ...]:
+    def place(self, transport: Transport) -> tuple[Any, ...]:
         """A Span of include_shim/stand_in.h."""
         array = self.array
         run, outer = array.itemsize, list[tuple[int, int]]()
@@ -185,6 +186,13 @@ class Memory:
                     outer.append((count, stride))
         start, rest = self.block.locate(transport, array)
         return start, run, outer, *rest
+
+
+def is_same(a: Array, b: Array) -> bool:
+    """Whether these are exactly the same bytes, element by element."""
+    return address_of(a) == address_of(b) and a.nbytes == b.nbytes and a.itemsize == b.itemsize and (
+        (a.flags.c_contiguous and b.flags.c_contiguous) or (a.shape, a.strides) == (b.shape, b.strides)
+    )  # fmt: skip
 
 
 def _as_elements(spec: Spec, source: Any) -> Array:

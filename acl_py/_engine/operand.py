@@ -7,27 +7,29 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._generated.enums import DataLayout, DataType, Format
-from .._mirror.tensor import BaseTensor, region_of
 from .._transport import wire
 from .._values.data_types import QUANTIZED
 from .._values.dimensions import TensorShape, without_trailing_ones
-from .._values.info import Spec, TensorInfo, encode_info, layout_axis
+from .._values.info import Spec, TensorInfo, encode_info, info_of, layout_axis
+from .._values.kinds import TensorLike
+from .._values.option import map_tensors
 from .._values.scalars import QuantizationInfo
 from .memory import Memory
+from .storage import Storage, region_of
 
 
-class Operand:
+class Operand(TensorLike):
     """What rules work with. Shapes are in ACL's order, and keep the user's trailing 1s."""
 
-    __slots__ = ("dynamic", "keep_rank", "name", "region", "spec", "tensor")
+    __slots__ = ("dynamic", "keep_rank", "name", "region", "spec", "storage")
 
-    def __init__(self, name: str, tensor: BaseTensor) -> None:
+    def __init__(self, name: str, storage: Storage) -> None:
         self.name = name
-        self.tensor = tensor
-        self.spec = tensor._spec
+        self.storage = storage
+        self.spec = storage.spec
         self.region: tuple[slice, ...] | None = None
         self.keep_rank = 0
-        self.dynamic = False
+        self.dynamic: bool | None = None  # None is as the user marked it, unless ACL bakes it in
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,7 +71,7 @@ class Operand:
     @property
     def info(self) -> TensorInfo:
         """For ACL's shape_calculator."""
-        return TensorInfo._of(self.spec)
+        return info_of(self.spec)
 
     def dim(self, axis: int | str) -> int:
         """The size along an axis, or along "N", "C", "D", "H" or "W" of the layout; 1 beyond the rank."""
@@ -88,7 +90,7 @@ class Operand:
         ACL sees `keep_rank` dimensions even if the last are 1s. `dynamic` tells it that the values change.
         """
         other = Operand.__new__(Operand)
-        other.name, other.tensor, other.region, other.spec = self.name, self.tensor, self.region, self.spec
+        other.name, other.storage, other.region, other.spec = self.name, self.storage, self.region, self.spec
         other.keep_rank = self.keep_rank if keep_rank is None else keep_rank
         other.dynamic = self.dynamic if dynamic is None else dynamic
         if fields:
@@ -112,14 +114,22 @@ class Operand:
         return other
 
     def memory(self) -> Memory | None:
-        memory = self.tensor._memory
+        memory = self.storage.memory
         return memory.part(self.region) if memory is not None and self.region is not None else memory
 
     def native_info(self) -> bytes:
         return encode_info(self.spec, self.keep_rank, not self.dynamic)
 
-    def _encode(self, scope: wire.Scope | None) -> bytes:
-        return self.info._encode(None) if scope is None else wire.pick(scope.slots[self])
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
+        return self.info.__wire__(None) if scope is None else wire.pick(scope.slots[self])
 
     def __str__(self) -> str:
         return f"{self.name} ({self.spec.describe() if self.spec != Spec() else 'empty'})"
+
+
+def operands_in(value: Any) -> list[Operand]:
+    if isinstance(value, Operand):
+        return [value]
+    found: list[Operand] = []
+    map_tensors(value, "", lambda operand, name: found.append(operand))
+    return found

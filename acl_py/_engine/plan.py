@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from .._mirror.tensor import BaseTensor
+from .._generated.enums import TensorType
 from .._values.data_types import Array
 from .._values.info import Spec
-from .._values.signature import Overload
+from .._values.signature import NativeClass, Overload
 from ..errors import StateError
 from .operand import Operand
-
-if TYPE_CHECKING:
-    from .._mirror.layer import Configurable
+from .storage import Storage
 
 # The bits of enum Use in include_shim/stand_in.h. BAKED: ACL may read the values on the first run alone.
 # KEEP: an output of which ACL writes only a part, so a staged copy must start from its present values.
@@ -26,21 +24,48 @@ class Use(NamedTuple):
     parameter: int  # the position of the argument that holds it
 
 
-class Step(NamedTuple):
-    """One native function, operator or kernel."""
+class Bounds(NamedTuple):
+    """What every value of a tensor must be. Both ends are included, and are stored values."""
 
-    layer: type[Configurable]
+    low: float
+    high: float
+    allows_nan: bool
+    problem: str | None  # the end of the error's text. With None a failure is no error: it picks a branch
+
+
+class Condition(NamedTuple):
+    """That an earlier check passed, or that it failed."""
+
+    distance: int  # how many steps back it is
+    passed: bool
+
+
+class Step(NamedTuple):
+    """One native function, operator or kernel; or with `bounds`, a check of its one tensor."""
+
+    native: NativeClass
     overload: Overload
     arguments: tuple[Any, ...]
     uses: tuple[Use, ...]
-    in_place: bool  # an output may be exactly the memory of an input
     title: str  # the layer that the user asked for
+    in_place: bool = False  # an output may be exactly the memory of an input
     single_use: bool = False  # its native object is right for one run alone
     managed: bool = True  # it may be given the memory manager
+    faults: tuple[str, ...] = ()  # those whose remedies led to it
+    conditions: tuple[Condition, ...] = ()  # it runs only if all hold
+    bounds: Bounds | None = None
+
+
+def pack_id(overload: Overload, parameter: int) -> int:
+    """A tensor's id in an ITensorPack. Inputs come before the outputs, so an input's id is its position."""
+    writes = [one.writes for one in overload.configure.parameters]
+    if writes[parameter]:
+        return TensorType.ACL_DST.value + sum(writes[:parameter])
+    return TensorType.ACL_SRC_0.value + parameter
 
 
 class ValueCheck(NamedTuple):
-    """Values that ACL trusts, such as indices. `problem` says what is wrong with them, if anything."""
+    """A check in Python, for a few values that must agree with each other. `problem` says what is wrong."""
 
     before_step: int
     operand: Operand
@@ -49,35 +74,49 @@ class ValueCheck(NamedTuple):
 
 
 class Plan:
-    def __init__(self) -> None:
+    def __init__(self, raw: bool = False) -> None:
+        self.raw = raw  # as in C++: overlaps are not staged, and new weights go unnoticed
         self.steps: list[Step] = []
         self.checks: list[ValueCheck] = []
-        self.specs: dict[BaseTensor, Spec] = {}  # the tensors as they were, or are to be, for this plan
-        self.fills: list[BaseTensor] = []  # the empty outputs among them
+        self.specs: dict[Storage, Spec] = {}  # the tensors as they were, or are to be, for this plan
+        self.fills: list[Storage] = []  # the empty outputs among them
+
+    @property
+    def faults(self) -> list[str]:
+        return list(dict.fromkeys(fault for step in self.steps for fault in step.faults))
+
+    def extend(self, other: Plan, title: str) -> None:
+        """Adds another plan's steps, under a new title."""
+        start = len(self.steps)
+        self.checks += [
+            one._replace(before_step=one.before_step + start, title=title) for one in other.checks
+        ]
+        self.steps += [step._replace(title=title) for step in other.steps]
+        self.specs.update(other.specs)
 
     def commit(self) -> None:
         """Fills in the empty outputs."""
         for tensor in self.fills:
-            tensor._set_spec(self.specs[tensor])
+            tensor.set_spec(self.specs[tensor])
         self.fills.clear()
 
     def is_outdated(self) -> bool:
-        return any(tensor._spec != spec for tensor, spec in self.specs.items())
+        return any(tensor.spec != spec for tensor, spec in self.specs.items())
 
     def provide_memory(self) -> None:
         """Allocates the outputs that nobody has. An input with no memory is an error."""
         missing = {}
         for step in self.steps:
             for use in sorted(step.uses, key=lambda use: not use.flags & READ):
-                root = use.operand.tensor._root
-                if root._memory is None and root not in missing:
-                    if use.flags & READ or root._group is not None:
+                root = use.operand.storage.root
+                if root.memory is None and root not in missing:
+                    if use.flags & READ or root.lender is not None:
                         raise StateError(
-                            f"{step.title}: {use.operand} has no memory; {root._how_to_get_memory()}"
+                            f"{step.title}: {use.operand} has no memory; {root.how_to_get_memory()}"
                         )
                     missing[root] = True
         for root in missing:
-            root.allocator().allocate()
+            root.allocate()
 
     def watched(self) -> tuple[list[Operand], list[int]]:
         """The operands whose values ACL may have baked in, and the steps that can be prepared before a run.
@@ -86,14 +125,14 @@ class Plan:
         """
         first_written = {}
         for index, step in reversed(list(enumerate(self.steps))):
-            first_written.update({use.operand.tensor._root: index for use in step.uses if use.flags & WRITE})
-        operands, preparable, derived = [], [], set[BaseTensor]()
+            first_written.update({use.operand.storage.root: index for use in step.uses if use.flags & WRITE})
+        operands, preparable, derived = [], [], set[Storage]()
         for index, step in reversed(list(enumerate(self.steps))):
-            feeds = any(use.flags & WRITE and use.operand.tensor._root in derived for use in step.uses)
+            feeds = any(use.flags & WRITE and use.operand.storage.root in derived for use in step.uses)
             ready = True
             for use in step.uses:
                 if use.flags & BAKED or (feeds and use.flags & READ):
-                    root = use.operand.tensor._root
+                    root = use.operand.storage.root
                     if first_written.get(root, index) < index:
                         derived.add(root)
                         ready = False

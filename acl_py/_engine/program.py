@@ -3,41 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _transport
 from .._transport import wire
-from ..errors import StateError, ValidationError
-from .memory import Listener, Memory, address_of
-from .plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step, ValueCheck
+from .._transport.base import Transport
+from ..errors import AclError, StateError, ValidationError
+from .devices import device_of
+from .memory import Listener, Memory, is_same
+from .plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step, ValueCheck, pack_id
+from .scratch import Scratch
 
-if TYPE_CHECKING:
-    from .._mirror.memory_manager import MemoryManagerOnDemand
 
-
-def _configure(transport: _transport.Transport, step: Step, program: Any = None, manager: Any = None) -> None:
+def _configure(
+    transport: Transport, step: Step, program: Any = None, manager: Any = None, *, only_validate: bool = False
+) -> None:
     """Validates and configures in one call. Without a program, the native object is dropped again."""
     slots = {use.operand: slot for slot, use in enumerate(step.uses)}
-    overload, device = step.overload, step.layer._tensor_class()._backend
-    step.layer._tensor_class()._start_backend()
+    native, overload, device = step.native, step.overload, device_of(step.native.backend)
+    device.start()
     try:
         scope = wire.Scope(slots, step.uses[0].operand.spec)
         arguments = [wire.encode([argument], scope) for argument in step.arguments]
-        code = [operand.native_info() + wire.call(f"{device}.stand_in") for operand in slots]
-        if overload.native_validate is not None:
-            code += [*(arguments[index] for index in overload.order), wire.call(overload.native_validate)]
-            code.append(wire.call("require"))
-        code += [wire.encode([program]), wire.invoke(step.layer._name, manager), *arguments]
-        code.append(wire.apply(overload.configure.key))
+        code = [operand.native_info() + wire.call(f"{device.name}.stand_in") for operand in slots]
+        if step.bounds is not None:
+            low, high, allows_nan, problem = step.bounds
+            check = wire.invoke(
+                "check", wire.pick(0), float(low), float(high), allows_nan, problem is not None
+            )
+            code += [wire.encode([program]), check]
+        else:
+            if overload.native_validate is not None:
+                code += [*(arguments[index] for index in overload.order), wire.call(overload.native_validate)]
+                code.append(wire.call("require"))
+            if not (only_validate and overload.native_validate):
+                code += [wire.encode([program]), wire.invoke(native.name, manager), *arguments]
+                code.append(wire.apply(overload.configure.key))
+        ids = [pack_id(overload, use.parameter) for use in step.uses if native.takes_pack and not step.bounds]
         stand_ins = [wire.pick(slot) for slot in slots.values()]
-        code.append(
-            wire.invoke("program.add", stand_ins, step.layer._pack_ids(step)) if program else wire.NONE
-        )
+        code.append(wire.invoke("program.add", stand_ins, ids, step.conditions) if program else wire.NONE)
         transport.call(b"".join(code), exclusive=manager is not None)
     except ValidationError as error:
-        inner = "" if step.title == step.layer._name else f" (in {step.layer._name})"
+        inner = "" if step.title == native.name else f" (in {native.name})"
         tensors = ", ".join(str(operand) for operand in slots)
         raise ValidationError(f"{step.title}{inner}: {str(error).strip()} [{tensors}]") from None
 
@@ -45,7 +54,7 @@ def _configure(transport: _transport.Transport, step: Step, program: Any = None,
 def try_out(plan: Plan) -> None:
     """Raises what configure would. ACL's validate alone accepts some things that its configure throws on."""
     for step in plan.steps:
-        _configure(_transport.current(), step)
+        _configure(_transport.current(), step, only_validate=plan.raw)
 
 
 class _Watch:
@@ -65,24 +74,19 @@ class _Watch:
         return self._copy != self._bytes()  # bytearray compares with memcmp
 
 
-def _is_same(first: Memory, second: Memory) -> bool:
-    a, b = first.array, second.array
-    return address_of(a) == address_of(b) and a.nbytes == b.nbytes and a.itemsize == b.itemsize and (
-        (a.flags.c_contiguous and b.flags.c_contiguous) or (a.shape, a.strides) == (b.shape, b.strides)
-    )  # fmt: skip
-
-
-def _overlap_flags(step: Step, memories: list[Memory]) -> list[int]:
+def _overlap_flags(step: Step, memories: list[Memory], raw: bool) -> list[int]:
     """Stages each input that an output would overwrite while ACL still reads it."""
-    flags = [use.flags for use in step.uses]
+    flags = [use.flags & ~BAKED if raw else use.flags for use in step.uses]
     for out, target in enumerate(memories):
         if not flags[out] & WRITE:
             continue
         if not target.visible.flags.writeable:
             raise StateError(f"{step.title}: {step.uses[out].operand} is written, but its array is read-only")
         for other, source in enumerate(memories):
-            if other == out or not (
-                source.block is target.block or (source.block.imported and target.block.imported)
+            if (
+                raw
+                or other == out
+                or not (source.block is target.block or (source.block.imported and target.block.imported))
             ):
                 continue
             if flags[other] & WRITE and np.shares_memory(source.visible, target.visible):
@@ -91,27 +95,28 @@ def _overlap_flags(step: Step, memories: list[Memory]) -> list[int]:
                     f"{step.title}: {operands} are both written, and overlap; give each its own memory"
                 )
             if np.may_share_memory(source.array, target.array) and not (
-                step.in_place and _is_same(source, target)
+                step.in_place and is_same(source.array, target.array)
             ):
                 flags[other] |= STAGE
     return flags
 
 
 class Program:
-    def __init__(self, plan: Plan, manager: MemoryManagerOnDemand | None) -> None:
+    def __init__(self, plan: Plan, manager: Scratch | None) -> None:
         self.plan = plan
         self.transport = _transport.current()
         self._manager = manager
-        native_manager = manager and manager._native(self.transport)
+        native_manager = manager and manager.native(self.transport)
         self.handle = self.transport.call(wire.invoke("program", native_manager))
         for step in plan.steps:
             if manager is None or not step.managed:
                 _configure(self.transport, step, self.handle)
             else:
-                with manager._growing(self.transport):
+                with manager.growing(self.transport):
                     _configure(self.transport, step, self.handle, native_manager)
         self.single_use = any(step.single_use for step in plan.steps)
-        self._watched, self.preparable = plan.watched()
+        self.baked, self.preparable = plan.watched()
+        self._watched = [] if plan.raw else self.baked
         self._watches: list[_Watch] | None = None  # set once ACL may have read the values
         self._bindings: list[tuple[Any, int]] = []
         self._memories: list[Memory] = []
@@ -124,7 +129,9 @@ class Program:
 
     def weights_changed(self) -> bool:
         return self._watches is not None and any(
-            not _is_same(watch.memory, memory) or watch.memory.block is not memory.block or watch.changed()
+            not is_same(watch.memory.array, memory.array)
+            or watch.memory.block is not memory.block
+            or watch.changed()
             for watch, memory in zip(self._watches, self._watched_memory(), strict=True)
         )
 
@@ -143,7 +150,7 @@ class Program:
         for step in self.plan.steps:
             memories = [_required(step, use.operand) for use in step.uses]
             prepares = self._watches is not None and any(use.flags & BAKED for use in step.uses)
-            for memory, flags in zip(memories, _overlap_flags(step, memories), strict=True):
+            for memory, flags in zip(memories, _overlap_flags(step, memories, self.plan.raw), strict=True):
                 index = len(bindings)
                 bindings.append((memory.place(self.transport), flags | STAGE * (index in moving)))
                 if (
@@ -167,7 +174,7 @@ class Program:
     def begin(self, owner: Listener, suspect: bool) -> None:
         """Comes before each run or prepare that is not on the hot path."""
         if self._manager is not None:
-            self._manager._provide_pools(self.transport)
+            self._manager.provide_pools(self.transport)
         if self._watches is None:
             memories = list(self._watched_memory())
             for memory in memories:
@@ -188,13 +195,33 @@ class Program:
             self._copied or self.plan.checks or any(one.memory.block.exposed for one in self._watches or ())
         )
 
+    def perform(self, key: str, *arguments: Any) -> Any:
+        """Calls a function of the shim that runs some of the steps."""
+        try:
+            return self.transport.call(wire.invoke(key, self.handle, *arguments))
+        except ValidationError as error:
+            raise self.error(str(error)) from None
+
+    def error(self, text: str) -> AclError:
+        """The exception for a failure in mid-run. The shim's text starts with the number of the step."""
+        number, _, reason = text.partition(" ")
+        if not number.isdigit():
+            return ValidationError(text)
+        step = self.plan.steps[int(number)]
+        if step.bounds is not None:
+            return ValidationError(
+                f"{step.title}: {step.uses[0].operand} holds {reason}; {step.bounds.problem}"
+            )
+        inner = "" if step.title == step.native.name else f" (in {step.native.name})"
+        return AclError(f"{step.title}{inner}: ACL failed while running: {reason}")
+
     def run_timed(self) -> list[float] | None:
         """Runs the steps with the value checks between them. None means that the program is outdated."""
         seconds: list[float] = []
         for check in (*self.plan.checks, None):
             end = len(self.plan.steps) if check is None else check.before_step
             if end > len(seconds):
-                seconds += self.transport.call(wire.invoke("program.time", self.handle, len(seconds), end))
+                seconds += self.perform("program.time", len(seconds), end)
                 if len(seconds) < end:
                     return None
             if check is not None:

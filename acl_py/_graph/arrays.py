@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._generated.enums import DataType
-from .._mirror.tensor import BaseTensor, spec_of
+from .._mirror.tensor import BaseTensor, storage_of
 from .._values.data_types import Array
 from .._values.dimensions import MAX_RANK, as_integer
-from .._values.info import MAX_BYTES, Spec
+from .._values.info import MAX_BYTES, Spec, array_spec
 from .._values.scalars import QuantizationInfo
 from ..errors import ValidationError
 
@@ -29,6 +29,7 @@ class QuantizedArray:
     A sequence of scales is one for each index of axis 0, the output channels of a weight.
     """
 
+    __module__ = "acl_py.ops"
     __slots__ = ("_quantization", "_values")
 
     def __init__(self, values: ArrayLike, scale: Scale, zero_point: int = 0) -> None:
@@ -55,6 +56,9 @@ class QuantizedArray:
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._values.dtype
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QuantizedArray, (self._values, self.scale, self.zero_point)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise TypeError("use ops.dequantize(q) for the real values of a QuantizedArray, or q.values")
@@ -90,11 +94,12 @@ def unpack(data: Any) -> tuple[Array, Spec]:
     ):
         return data, FLOAT32  # the usual case, quickly
     if isinstance(data, BaseTensor):
-        return data._read(), Spec((), data._spec.data_type, data._spec.channels)._replace(
-            quantization=data._spec.quantization
+        spec = storage_of(data).spec
+        return storage_of(data).read(), Spec(
+            (), spec.data_type, spec.channels, quantization=spec.quantization
         )
     if isinstance(data, QuantizedArray):
-        return data.values, spec_of(data.values, None, data._quantization)._replace(shape=())
+        return data.values, array_spec(data.values, None, data._quantization)._replace(shape=())
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError("ACL would ignore the mask of a masked array; pass array.filled(value)")
     array = np.asarray(data)
@@ -104,7 +109,7 @@ def unpack(data: Any) -> tuple[Array, Spec]:
         raise TypeError(f"expected an array of numbers, not {type(data).__name__} of {array.dtype}")
     if narrower := _NARROWER.get(array.dtype.str[1:]):
         raise ValidationError(f"ACL does not compute in {array.dtype}; use array.astype(np.{narrower})")
-    element = spec_of(array, None, None)._replace(shape=())
+    element = array_spec(array, None, None)._replace(shape=())
     return array, FLOAT32 if element == FLOAT32 else element
 
 

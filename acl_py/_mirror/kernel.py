@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import _transport
-from .._engine.memory import address_of
-from .._engine.plan import KEEP, Plan, Step
+from .._engine.memory import is_same
+from .._engine.plan import Step
 from .._engine.program import Program
 from .._generated.options import BorderSize, CPUInfo, Dimension, Hints, Window
 from .._transport import wire
@@ -37,23 +37,14 @@ def _extents(window: Window) -> list[tuple[int, int, int]]:
 class Kernel(Packed):
     """ACL's ICPPKernel. One configured on infos has run_op; one configured on tensors has run."""
 
-    _composite = False
-
-    def _install(self, plan: Plan) -> Program:
-        if len(plan.steps) != 1:
-            raise ValidationError(
-                f"{self._name}: these arguments need several kernels; use the NE layer instead"
-            )
-        return super()._install(plan)
-
     def _target(self) -> bytes:
-        with self._lock:
-            if self._plan is None:
-                return wire.invoke(self._name, None)
-            return wire.invoke("program.target", self._current_program().handle)
+        with self._runner.lock:
+            if not self._runner.is_configured:
+                return wire.invoke(self._runner.name, None)
+            return wire.invoke("program.target", self._runner.program().handle)
 
     def _ask(self, key: str, *arguments: Any) -> Any:
-        with self._lock:
+        with self._runner.lock:
             target = self._target()
             return _transport.current().call(target + wire.invoke(key, *arguments))
 
@@ -61,15 +52,15 @@ class Kernel(Packed):
         index, arguments = resolve(signatures, args, kwargs)
         signature = signatures[index]
         if not signature.name.endswith((".name", ".is_parallelisable")):
-            self._configured()
+            self._runner.program()
         return signature.result.decode(self._ask(signature.key, *arguments))
 
     def is_window_configured(self) -> bool:
-        return self._plan is not None
+        return self._runner.is_configured
 
     def window(self) -> Window:
         """The whole of the kernel's work."""
-        self._configured()
+        self._runner.program()
         window = Window()
         for dimension, extent in enumerate(self._ask("kernel.window")):
             window.set(dimension, Dimension(*extent))
@@ -86,53 +77,47 @@ class Kernel(Packed):
         """Computes the part of the pack's output that `window` covers."""
         self._dispatch(tensors, window, "program.run_kernel", window, *self._thread(info))
 
-    def _schedule(self, hints: Hints, window: Window, pack: ITensorPack | None) -> None:
-        as_integer(
-            expect(hints, Hints, "hints").split_dimension(), 0, MAX_RANK - 1, "the split dimension of hints"
-        )
-        self._dispatch(pack, window, "program.schedule_kernel", hints, window)
-
     def _thread(self, info: ThreadInfo) -> tuple[int, int]:
         count = as_integer(
-            expect(info, ThreadInfo, f"{self._name}: info").num_threads, 1, 2**31 - 1, "num_threads"
+            expect(info, ThreadInfo, f"{self._runner.name}: info").num_threads, 1, 2**31 - 1, "num_threads"
         )
         return as_integer(info.thread_id, 0, count - 1, "thread_id"), count
 
     def _dispatch(self, pack: ITensorPack | None, window: Window, key: str, *arguments: Any) -> None:
-        if (pack is not None) != self._takes_pack():
+        if (pack is not None) != self.__native__.takes_pack:
             right = (
                 "run_op or schedule_op, with a pack"
-                if self._takes_pack()
+                if self.__native__.takes_pack
                 else "run or schedule, with no pack"
             )
-            raise StateError(f"{self._name} runs through {right}")
+            raise StateError(f"{self._runner.name} runs through {right}")
 
         def run(program: Program) -> bool | None:
-            self._check_overlap(program.plan.steps[0])
-            done = program.transport.call(wire.invoke(key, program.handle, *arguments))
+            if not program.plan.raw:
+                self._check_overlap(program.plan.steps[-1])
+            done = program.perform(key, *arguments)
             if done:
                 program.end()
             return done or None
 
-        with self._lock:
-            has_work = self._check_window(expect(window, Window, f"{self._name}: window"))
+        with self._runner.lock:
+            has_work = self._check_window(expect(window, Window, f"{self._runner.name}: window"))
             if pack is not None:
                 self._borrow(pack)
             if has_work:
-                self._perform(run)
+                self._runner.perform(run)
 
     def _check_overlap(self, step: Step) -> None:
         """A layer would get a copy of such an input. Here an earlier window has overwritten it already."""
-        source, target = (use.operand.tensor._required_memory().visible.squeeze() for use in step.uses[:2])
-        in_place = (
-            step.in_place and address_of(source) == address_of(target) and source.strides == target.strides
-        )
-        if not in_place and np.shares_memory(source, target):
-            raise ValidationError(f"{self._name} cannot do this in place; give the output its own memory")
+        source, target = (use.operand.storage.required_memory().visible.squeeze() for use in step.uses[:2])
+        if not (step.in_place and is_same(source, target)) and np.shares_memory(source, target):
+            raise ValidationError(
+                f"{self._runner.name} cannot do this in place; give the output its own memory"
+            )
 
     def _check_window(self, window: Window) -> bool:
         """Returns whether there is work in it. split_window makes empty parts when there are too many."""
-        self._configured()
+        self._runner.program()
         extents = _extents(window)
         for dimension, ((start, end, step), whole) in enumerate(
             zip(extents, self._ask("kernel.window"), strict=True)
@@ -145,17 +130,17 @@ class Kernel(Packed):
                 or (end - start) % step
             ):
                 raise ValidationError(
-                    f"{self._name}: dimension {dimension} of the window is {(start, end, step)} as "
+                    f"{self._runner.name}: dimension {dimension} of the window is {(start, end, step)} as "
                     f"(start, end, step), "
                     f"which is not a part of the kernel's own {tuple(whole)}; split kernel.window() instead"
                 )
         return all(start < end for start, end, _ in extents)
 
-    @classmethod
-    def _add_to(cls, plan: Plan, *args: Any, **kwargs: Any) -> None:
-        super()._add_to(plan, *args, **kwargs)
-        # A window may cover only a part of the output.
-        plan.steps[:] = [
-            step._replace(uses=tuple(use._replace(flags=use.flags | KEEP) for use in step.uses))
-            for step in plan.steps
-        ]
+
+def schedule(kernel: Kernel, hints: Hints | int, window: Window | None, pack: ITensorPack | None) -> None:
+    """Splits a window, by default the whole, among the scheduler's threads."""
+    expect(kernel, Kernel, "kernel")
+    hints = hints if isinstance(hints, Hints) else Hints(hints)
+    as_integer(hints.split_dimension(), 0, MAX_RANK - 1, "the split dimension of hints")
+    window = kernel.window() if window is None else window
+    kernel._dispatch(pack, window, "program.schedule_kernel", hints, window)

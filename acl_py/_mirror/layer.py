@@ -2,117 +2,94 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
-from .._engine.operand import Operand
-from .._engine.plan import Plan, Step
+from .._engine.devices import device_of
 from .._engine.program import try_out
 from .._engine.runner import Runner
+from .._engine.storage import Storage
 from .._generated.enums import ErrorCode
-from .._rules.call import Call, map_tensors
 from .._values.info import TensorInfo, expect
 from .._values.kinds import TensorOf
+from .._values.option import map_tensors
 from .._values.scalars import Status
-from .._values.signature import Overload, resolve
+from .._values.signature import NativeClass, Overload
 from ..errors import ValidationError
-from .memory_manager import MemoryManagerOnDemand
-from .tensor import BaseTensor, OwningTensor, Tensor
+from .explanation import Explanation
+from .memory_manager import MemoryManagerOnDemand, scratch_of
+from .request import Request, is_raw
+from .tensor import storage_of
 
 
-class Configurable(Runner):
-    _backend: ClassVar[str]
-    _overloads: ClassVar[tuple[Overload, ...]]
-    _composite: ClassVar[bool] = True  # whether a rule may add other layers to the plan
+def _info(one: Any) -> TensorInfo:
+    info: TensorInfo = one if isinstance(one, TensorInfo) else one.info()
+    return info
+
+
+class Configurable:
+    __native__: ClassVar[NativeClass]
 
     def __init__(self) -> None:
-        super().__init__()
-        self._arguments: tuple[Overload, tuple[Any, ...]] | None = None
-
-    @classmethod
-    def _tensor_class(cls) -> type[OwningTensor]:
-        if cls._backend in ("NE", "CPP"):
-            return Tensor
-        from . import gpu
-
-        return gpu.CLTensor if cls._backend == "CL" else gpu.GCTensor
-
-    @classmethod
-    def _pack_ids(cls, step: Step) -> list[int]:
-        """For what runs on an ITensorPack, the id of each of the step's tensors."""
-        return []
-
-    @classmethod
-    def _add_to(
-        cls,
-        plan: Plan,
-        overload: Overload,
-        arguments: tuple[Any, ...],
-        names: tuple[str, ...],
-        changing: bool = False,
-    ) -> None:
-        """Plans one call. An info among the arguments stands for a tensor of its own."""
-
-        def as_operand(value: BaseTensor | TensorInfo, name: str) -> Operand:
-            tensor = cls._tensor_class()._of(value._spec) if isinstance(value, TensorInfo) else value
-            operand = Operand(name, tensor)
-            operand.spec = plan.specs.setdefault(tensor, tensor._spec)
-            return operand
-
-        operands = tuple(
-            [map_tensors(value, name, as_operand) for value, name in zip(arguments, names, strict=True)]
-        )
-        Call(plan, cls, overload, operands, title=cls._name, changing=changing).expand()
+        self._runner = Runner(self.__native__.name)
+        self._request: Request | None = None
 
     @classmethod
     def _validate(cls, /, *args: Any, **kwargs: Any) -> Status:
         try:
-            index, arguments = resolve([overload.validate for overload in cls._overloads], args, kwargs)
-            plan, overload = Plan(), cls._overloads[index]
-            infos = map_tensors(arguments, "", lambda value, _: TensorInfo._of(value._spec))
-            cls._add_to(plan, overload, infos, overload.validate.names)
-            try_out(plan)
+            overload, arguments = cls.__native__.match(args, kwargs, to_validate=True)
+            infos = map_tensors(arguments, "", lambda one, _: _info(one))
+            try_out(Request(cls.__native__, overload, infos, is_raw()).plan(to_validate=True))
         except ValidationError as error:
             return Status(ErrorCode.RUNTIME_ERROR, str(error))
         return Status()
 
     def _configure(self, /, *args: Any, **kwargs: Any) -> None:
-        index, arguments = resolve([overload.configure for overload in self._overloads], args, kwargs)
-        self._configure_with(self._overloads[index], arguments)
+        self._configure_with(*self.__native__.match(args, kwargs))
 
     def _configure_with(self, overload: Overload, arguments: tuple[Any, ...]) -> None:
-        plan = Plan()
-        self._add_to(plan, overload, arguments, overload.configure.names)
-        with self._lock:
-            self._install(plan)
-            self._arguments = (overload, arguments)
-            self._changing = False
-            self._moving.clear()
-
-    def _replan(self) -> Plan:
-        assert self._arguments is not None
-        plan, (overload, arguments) = Plan(), self._arguments
-        self._add_to(plan, overload, arguments, overload.configure.names, self._changing)
-        return plan
+        request = Request(self.__native__, overload, arguments, is_raw(), self._runner.scratch is not None)
+        with self._runner.lock:
+            self._runner.configure(request.plan)
+            self._request = request
 
     def _update(self) -> None:
-        with self._lock:
-            self._current_program()
+        self._runner.program()
 
     def _use_manager(self, manager: MemoryManagerOnDemand | None) -> None:
         if manager is not None:
-            self._manager = expect(manager, MemoryManagerOnDemand, f"{self._name}: memory_manager")
-            manager._serve(self, self._tensor_class())
+            scratch = scratch_of(
+                expect(manager, MemoryManagerOnDemand, f"{self._runner.name}: memory_manager")
+            )
+            scratch.serve(device_of(self.__native__.backend))
+            self._runner.use(scratch)
+
+    def explain(self) -> Explanation:
+        """Which of ACL's functions run for these arguments, and for which of its faults. Print it."""
+        return Explanation(self._runner.name, self._runner.program().plan)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {self._runner.name} cannot be copied or pickled; make another and configure it")
 
     def __repr__(self) -> str:
-        if self._arguments is None:
-            return f"<{self._name}, not configured>"
-        overload, arguments = self._arguments
-        tensors: list[str] = []
-        for value, name in zip(arguments, overload.configure.names, strict=True):
-            map_tensors(
-                value, name, lambda tensor, inner: tensors.append(f"{inner}: {tensor._spec.describe()}")
-            )
-        return f"<{self._name} {'; '.join(tensors)}>"
+        request, tensors = self._request, list[str]()
+        if request is None:
+            return f"<{self._runner.name}, not configured>"
+
+        def describe(one: Any, name: str) -> None:
+            spec = one.spec if isinstance(one, Storage) else storage_of(one).spec
+            tensors.append(f"{name}: {spec.describe()}")
+
+        for value, name in zip(request.arguments, request.overload.configure.names, strict=True):
+            map_tensors(value, name, describe)
+        return f"<{self._runner.name}{', raw,' * request.raw} {'; '.join(tensors)}>"
+
+
+def runner_of(layer: Configurable) -> Runner:
+    return layer._runner
+
+
+def request_of(layer: Configurable) -> Request | None:
+    return layer._request
 
 
 class Layer(Configurable):
@@ -120,16 +97,17 @@ class Layer(Configurable):
 
     def _configure_with(self, overload: Overload, arguments: tuple[Any, ...]) -> None:
         # LSTMParams takes infos and any tensor, as validate and every back end use it.
-        check = TensorOf(self._tensor_class()._interface).accept
+        native = self.__native__
+        check = TensorOf(f"I{device_of(native.backend).tensor_name}").accept
         for value, name in zip(arguments, overload.configure.names, strict=True):
-            map_tensors(value, name, lambda tensor, inner: check(tensor, f"{self._name}.configure: {inner}"))
+            map_tensors(value, name, lambda tensor, inner: check(tensor, f"{native.name}.configure: {inner}"))
         super()._configure_with(overload, arguments)
 
     def run(self) -> None:
         """Computes the outputs, and allocates those that have no memory."""
-        if outcome := self._go():
-            self._recover(outcome)
+        if outcome := self._runner.go():
+            self._runner.recover(outcome)
 
     def prepare(self) -> None:
         """Does the one-off work, such as reshaping weights, ahead of the first run."""
-        self._prepare()
+        self._runner.prepare()

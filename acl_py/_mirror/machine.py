@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .._engine.devices import GPUS
 from .._generated import build_config
 from .._generated.options import CPUInfo
 from .._rules._common import computes_in_f16
 from .._transport import launch
-from .._values.build import build_info
-from . import gpu
+from .._values.build import HAS_SVE_KERNELS, build_info
+from ..errors import UnavailableError, WorkerError
 from .scheduler import Scheduler
 
 BACKENDS = ("NE", "CPP", "CL", "GC")
@@ -24,7 +25,11 @@ CPU_FEATURES = (
 def why_unavailable(backend: str) -> str | None:
     """For a GPU back end this loads the driver, after which the process should not fork."""
     if backend in GPU_BACKENDS:
-        return gpu.why_unavailable(backend)
+        try:
+            GPUS[backend].start()
+        except (UnavailableError, WorkerError) as error:
+            return str(error)
+        return None
     return None if backend in build_config.BACKENDS else "this ACL was built without it"
 
 
@@ -47,9 +52,7 @@ def cpu_features() -> list[str]:
 
 
 def _unused_features(features: list[str]) -> list[str]:
-    options = build_config.OPTIONS
-    has_sve_kernels = options.get("multi_isa") in ("1", "True") or "sve" in options.get("arch", "")
-    used = {"fp16": computes_in_f16("NE"), "sve": has_sve_kernels}
+    used = {"fp16": computes_in_f16("NE"), "sve": HAS_SVE_KERNELS}
     return [feature for feature in used if feature in features and not used[feature]]
 
 

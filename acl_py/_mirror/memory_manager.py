@@ -4,17 +4,17 @@ tensors.
 
 from __future__ import annotations
 
-import contextlib
-import threading
-from collections.abc import Iterator
-
 from .. import _transport
-from .._engine.memory import SPARE_BYTES, Block, Listener, Listeners, Memory
-from .._transport import wire
+from .._engine.devices import HOST
+from .._engine.lifetimes import Lifetimes
+from .._engine.memory import Block
+from .._engine.scratch import Scratch
+from .._engine.storage import RootStorage
+from .._transport import fork
 from .._values.dimensions import as_integer
 from .._values.info import expect
-from ..errors import StateError, ValidationError
-from .tensor import OwningTensor
+from ..errors import StateError
+from .tensor import OwningTensor, storage_of
 
 
 class _Plain:
@@ -30,7 +30,7 @@ class ILifetimeManager(_Plain):
     """Decides which tensors share memory."""
 
     def __init__(self) -> None:
-        self._open: set[OwningTensor] = set()
+        self._open: set[RootStorage] = set()
 
     def are_all_finalized(self) -> bool:
         """Whether every managed tensor has had its allocate()."""
@@ -49,10 +49,10 @@ class PoolManager(_Plain):
     """Holds a manager's pools. Layers that run at the same time need one each, or else they take turns."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self._scratch = Scratch()  # until a manager takes this on
 
     def num_pools(self) -> int:
-        return self._count
+        return self._scratch.pools
 
 
 class MemoryManagerOnDemand:
@@ -65,12 +65,9 @@ class MemoryManagerOnDemand:
     def __init__(self, lifetime_manager: ILifetimeManager, pool_manager: PoolManager) -> None:
         self._lifetimes = expect(lifetime_manager, ILifetimeManager, "lifetime_manager")
         self._pools = expect(pool_manager, PoolManager, "pool_manager")
-        self._lock = threading.RLock()
-        self._handle: _transport.Handle | None = None
-        self._populated = False
-        self._users = Listeners()
-        self._tensors: type[OwningTensor] | None = None  # the back end, known from the first user
-        self._idle_blocks: list[Block] = []  # for memory groups
+        self._scratch = pool_manager._scratch = Scratch(isinstance(lifetime_manager, OffsetLifetimeManager))
+        self._lock = fork.Lock()
+        self._idle_blocks: list[list[Block]] = []  # those that memory groups have given back
 
     @staticmethod
     def make_default() -> MemoryManagerOnDemand:
@@ -84,62 +81,40 @@ class MemoryManagerOnDemand:
 
     def populate(self, allocator: Allocator, num_pools: int) -> None:
         expect(allocator, Allocator, "allocator")
-        self._set_pools(_transport.current(), as_integer(num_pools, 1, 256, "num_pools"))
+        self._scratch.set_pools(_transport.current(), as_integer(num_pools, 1, 256, "num_pools"))
 
     def clear(self) -> None:
         """Frees the pools."""
-        self._users.invalidate()
-        self._set_pools(_transport.current(), 0)
+        self._scratch.users.invalidate()
+        self._scratch.set_pools(_transport.current(), 0)
         self._idle_blocks.clear()
 
-    def _serve(self, layer: Listener | None, tensors: type[OwningTensor]) -> None:
-        self._tensors = self._tensors or tensors
-        if self._tensors._backend != tensors._backend:
-            raise ValidationError(
-                f"this memory manager serves {self._tensors._backend}; make another for {tensors._backend}"
-            )
-        if layer is not None:
-            self._users.add(layer)
-
-    def _set_pools(self, transport: _transport.Transport, count: int) -> None:
-        with self._lock:
-            self._pools._count, self._populated = count, False
-            if self._handle is not None and self._handle.transport is transport and self._tensors is not None:
-                code = wire.invoke(f"{self._tensors._backend}.populate", self._handle, count)
-                transport.call(code, exclusive=True)
-                self._populated = count > 0
-
-    def _native(self, transport: _transport.Transport) -> _transport.Handle:
-        with self._lock:
-            if self._handle is None or self._handle.transport is not transport:
-                # ACL cannot hand out parts of a GPU buffer.
-                on_host = self._tensors is None or self._tensors._backend == "NE"
-                by_offset = on_host and isinstance(self._lifetimes, OffsetLifetimeManager)
-                self._handle = transport.call(wire.invoke("manager", by_offset))
-                self._populated = False
-            return self._handle
-
-    @contextlib.contextmanager
-    def _growing(self, transport: _transport.Transport) -> Iterator[None]:
-        """Around a configure, which may need more than the pools have."""
-        with self._lock:
-            self._populated = False
-            try:
-                yield
-            except (ValidationError, MemoryError):
-                # It may have left lifetimes open. With no pools here, layers move to a new native manager.
-                count = self._pools._count
-                self._set_pools(transport, 0)
-                self._pools._count, self._handle = count, None
-                raise
-
-    def _provide_pools(self, transport: _transport.Transport) -> None:
-        with self._lock:
-            if not self._populated:
-                self._set_pools(transport, max(self._pools._count, 1))
-
     def __repr__(self) -> str:
-        return f"<MemoryManagerOnDemand with {self._lifetimes!r} and {self._pools._count} pool(s)>"
+        return f"<MemoryManagerOnDemand with {self._lifetimes!r} and {self._scratch.pools} pool(s)>"
+
+
+def scratch_of(manager: MemoryManagerOnDemand) -> Scratch:
+    return manager._scratch
+
+
+class _Members:
+    """The tensors of one group."""
+
+    def __init__(self, still_open: set[RootStorage]) -> None:
+        self.storages: list[RootStorage] = []
+        self.lifetimes = Lifetimes()
+        self._open = still_open
+
+    def add(self, storage: RootStorage) -> None:
+        self.storages.append(storage)
+        self.lifetimes.begin(storage)
+        self._open.add(storage)
+        storage.lender = self
+
+    def end_lifetime(self, storage: RootStorage) -> None:
+        if storage in self._open:
+            self._open.remove(storage)
+            self.lifetimes.end(storage)
 
 
 class MemoryGroup:
@@ -151,60 +126,48 @@ class MemoryGroup:
 
     def __init__(self, memory_manager: MemoryManagerOnDemand | None = None) -> None:
         self._manager = memory_manager and expect(memory_manager, MemoryManagerOnDemand, "memory_manager")
-        self._slots: dict[OwningTensor, int] = {}  # tensors with the same slot share memory
-        self._free_slots: list[int] = []
-        self._block: Block | None = None
+        self._members = _Members(self._manager._lifetimes._open if self._manager else set())
+        self._blocks: list[Block] | None = None
 
     def manage(self, obj: OwningTensor) -> None:
         """Without a memory manager this does nothing, as in C++."""
-        tensor = expect(obj, OwningTensor, "the argument of manage")
+        storage = storage_of(expect(obj, OwningTensor, "the argument of manage")).root
         if self._manager is None:
             return
-        if tensor._memory is not None or tensor._group is not None or self._block is not None:
+        if storage.memory is not None or storage.lender is not None or self._blocks is not None:
             raise StateError(
-                f"manage takes a tensor with no memory and no group, outside the group's scope: {tensor!r}"
+                f"manage takes a tensor with no memory and no group, outside the group's scope: {obj!r}"
             )
-        self._manager._serve(None, type(tensor))
-        self._slots[tensor] = self._free_slots.pop() if self._free_slots else len(set(self._slots.values()))
-        self._manager._lifetimes._open.add(tensor)
-        tensor._group = self
-
-    def _end_lifetime(self, tensor: OwningTensor) -> None:
-        if self._manager is not None and tensor in self._manager._lifetimes._open:
-            self._manager._lifetimes._open.remove(tensor)
-            self._free_slots.append(self._slots[tensor])
+        self._manager._scratch.serve(storage.device)
+        self._members.add(storage)
 
     def acquire(self) -> None:
         if self._manager is None:
             return
-        if self._block is not None:
+        if self._blocks is not None:
             raise StateError("this MemoryGroup is acquired already; release it first")
-        sizes = dict.fromkeys(self._slots.values(), 0)
-        for tensor, slot in self._slots.items():
-            size = tensor.allocator()._initialised()._spec.size
-            sizes[slot] = max(sizes[slot], size + SPARE_BYTES + -size % SPARE_BYTES)
-        offsets, total = {}, 0
-        for slot, size in sizes.items():
-            offsets[slot], total = total, total + size
+        device, blocks = self._manager._scratch.device or HOST, list[Block]()
         with self._manager._lock:
-            idle = self._manager._idle_blocks
-            block = idle.pop() if idle else None
-        if block is None or block.bytes.size < total:
-            block = (self._manager._tensors or OwningTensor)._new_block(total)
-        self._block = block
-        for tensor, slot in self._slots.items():
-            tensor._set_memory(Memory.allocate(tensor._spec, self._block, offsets[slot]))
+            idle = self._manager._idle_blocks.pop() if self._manager._idle_blocks else []
+
+        def new_block(size: int) -> Block:
+            old = idle.pop(0) if idle else None
+            blocks.append(old if old is not None and old.bytes.size >= size else device.new_block(size))
+            return blocks[-1]
+
+        self._members.lifetimes.give_memory(device, new_block)
+        self._blocks = blocks
 
     def release(self) -> None:
-        block, self._block = self._block, None
-        if self._manager is not None and block is not None:
-            for tensor in self._slots:
-                tensor._set_memory(None)
-            if not block.open_views:  # an array that is kept past the scope keeps its values
-                self._manager._idle_blocks.append(block)
+        blocks, self._blocks = self._blocks, None
+        if self._manager is not None and blocks is not None:
+            for storage in self._members.storages:
+                storage.set_memory(None)
+            # An array that is kept past the scope keeps its values.
+            self._manager._idle_blocks.append([block for block in blocks if not block.open_views])
 
     def __repr__(self) -> str:
-        return f"<MemoryGroup of {len(self._slots)} tensor(s) in {len(set(self._slots.values()))} slot(s)>"
+        return f"<MemoryGroup of {len(self._members.storages)} tensor(s)>"
 
 
 class MemoryGroupResourceScope:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._engine.plan import READ, Step
+from .._engine.devices import HOST
+from .._engine.plan import READ, pack_id
+from .._engine.storage import RootStorage
 from .._generated.enums import TensorType
 from .._values.dimensions import as_integer, without_trailing_ones
-from .._values.info import Spec, TensorInfo, expect
-from .._values.kinds import INFO
+from .._values.info import Spec, TensorInfo, expect, set_spec, spec_of
 from .._values.signature import Overload
 from ..errors import ValidationError
 from .layer import Configurable
-from .tensor import ITensor, OwningTensor, Tensor
+from .tensor import ITensor, storage_of
 
 _SOURCE, _DESTINATION = TensorType.ACL_SRC_0.value, TensorType.ACL_DST.value
 
@@ -33,7 +34,7 @@ class ITensorPack:
         if tensor is None:
             self.remove_tensor(id)
         else:
-            self._tensors[id] = expect(tensor, ITensor, "a pack's tensor")  # type: ignore[type-abstract]
+            self._tensors[id] = expect(tensor, ITensor, "a pack's tensor")
 
     def get_tensor(self, id: int) -> ITensor | None:
         return self._tensors.get(id)
@@ -54,12 +55,6 @@ class ITensorPack:
         return f"ITensorPack({self._tensors})"
 
 
-def pack_id(overload: Overload, parameter: int) -> int:
-    """Inputs come before the outputs, so an input's id is its position."""
-    writes = [one.writes for one in overload.configure.parameters]
-    return _DESTINATION + sum(writes[:parameter]) if writes[parameter] else _SOURCE + parameter
-
-
 def _id_name(id: int) -> str:
     return f"ACL_DST_{id - _DESTINATION}" if id >= _DESTINATION else f"ACL_SRC_{id - _SOURCE}"
 
@@ -71,73 +66,61 @@ def _essence(spec: Spec) -> Spec:
 
 
 class Packed(Configurable):
-    """Is configured on private tensors, which borrow the memory of a pack's for each run."""
+    """Is configured on private storages, which borrow the memory of a pack's tensors for each run."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._slots: dict[int, OwningTensor] = {}
-
-    @classmethod
-    def _takes_pack(cls) -> bool:
-        """Older kernels are configured on tensors instead."""
-        return cls._overloads[0].configure.parameters[0].kind is INFO
-
-    @classmethod
-    def _pack_ids(cls, step: Step) -> list[int]:
-        return [pack_id(step.overload, use.parameter) for use in step.uses if cls._takes_pack()]
+        self._slots: dict[int, RootStorage] = {}
 
     def _configure_with(self, overload: Overload, arguments: tuple[Any, ...]) -> None:
         infos = {index: value for index, value in enumerate(arguments) if isinstance(value, TensorInfo)}
-        tensors = {index: Tensor._of(info._spec) for index, info in infos.items()}
-        with self._lock:
+        own = {index: RootStorage(HOST, spec_of(info)) for index, info in infos.items()}
+        with self._runner.lock:
             super()._configure_with(
-                overload, tuple(tensors.get(index, value) for index, value in enumerate(arguments))
+                overload, tuple(own.get(index, one) for index, one in enumerate(arguments))
             )
-            self._slots = {pack_id(overload, index): tensor for index, tensor in tensors.items()}
+            self._slots = {pack_id(overload, index): storage for index, storage in own.items()}
         for index, info in infos.items():
-            info._spec = tensors[index]._spec
+            set_spec(info, own[index].spec)
 
     def _borrow(self, pack: ITensorPack) -> None:
-        plan = self._configured()
-        given = expect(pack, ITensorPack, f"{self._name}: the argument of run")._tensors
+        plan, name = self._runner.plan, self._runner.name
+        given = expect(pack, ITensorPack, f"{name}: the argument of run")._tensors
         if _DESTINATION not in self._slots and given.get(_DESTINATION) not in (None, given.get(_SOURCE)):
             raise ValidationError(
-                f"{self._name} was configured in place, so the pack's ACL_DST must be its ACL_SRC"
+                f"{name} was configured in place, so the pack's ACL_DST must be its ACL_SRC"
             )
         for id, own in self._slots.items():
             tensor = given.get(id)
-            if tensor is None or _essence(tensor._spec) != _essence(own._spec):
+            if tensor is None or _essence(storage_of(tensor).spec) != _essence(own.spec):
                 found = "nothing" if tensor is None else repr(tensor)
                 raise ValidationError(
-                    f"{self._name}: the pack's {_id_name(id)} must be a tensor of {own._spec.describe()}, "
+                    f"{name}: the pack's {_id_name(id)} must be a tensor of {own.spec.describe()}, "
                     f"as configured, but it has {found} there"
                 )
         for id, own in self._slots.items():
-            tensor = given[id]
-            if tensor._memory is None and tensor._root._group is None:
-                uses = [use for step in plan.steps for use in step.uses if use.operand.tensor is own]
+            storage = storage_of(given[id])
+            if storage.memory is None and storage.root.lender is None:
+                uses = [use for step in plan.steps for use in step.uses if use.operand.storage is own]
                 if not any(use.flags & READ for use in uses):
-                    tensor._root.allocator().allocate()
-            memory = tensor._required_memory()
-            if own._memory is not memory:
-                own._set_memory(memory)
+                    storage.root.allocate()
+            memory = storage.required_memory()
+            if own.memory is not memory:
+                own.set_memory(memory)
 
 
 class Operator(Packed):
     """ACL's IOperator. Its workspace is allocated for it, so a pack holds the inputs and the output alone."""
 
     def run(self, tensors: ITensorPack) -> None:
-        with self._lock:
+        with self._runner.lock:
             self._borrow(tensors)
-            if outcome := self._go():
-                self._recover(outcome)
+            self._runner.run()
 
     def prepare(self, constants: ITensorPack) -> None:
-        """Does the one-off work ahead of the first run. With weights alone in the pack, it is left to that
-        run.
-        """
-        with self._lock:
-            self._configured()
+        """Does the one-off work ahead of the first run. With weights alone in the pack, that run does it."""
+        with self._runner.lock:
+            self._runner.program()
             if self._slots.keys() <= expect(constants, ITensorPack, "constants")._tensors.keys():
                 self._borrow(constants)
-                self._prepare()
+                self._runner.prepare()

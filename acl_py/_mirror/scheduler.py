@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from .. import _transport
 from .._generated import enums, options
@@ -12,10 +12,8 @@ from .._transport import wire
 from .._values.dimensions import as_integer
 from .._values.info import expect
 from ..errors import UnavailableError
-
-if TYPE_CHECKING:
-    from .kernel import Kernel
-    from .operator import ITensorPack
+from .kernel import Kernel, schedule
+from .operator import ITensorPack
 
 MAX_THREADS = 256
 
@@ -29,16 +27,6 @@ def _set(kind: int, threads: int) -> None:
     if (kind, threads) != _state():
         code = _transport.settings["scheduler"] = wire.invoke("scheduler.set", kind, threads)
         _transport.current().call(code, exclusive=True)
-
-
-def _as_kernel(kernel: Kernel) -> Kernel:
-    from .kernel import Kernel
-
-    return expect(kernel, Kernel, "kernel")
-
-
-def _as_hints(hints: Hints | int) -> Hints:
-    return hints if isinstance(hints, Hints) else Hints(hints)
 
 
 class IScheduler:
@@ -64,11 +52,11 @@ class IScheduler:
         """Runs a kernel that was configured on tensors, split among the threads. An int is the split
         dimension.
         """
-        _as_kernel(kernel)._schedule(_as_hints(hints), kernel.window(), None)
+        schedule(kernel, hints, None, None)
 
     def schedule_op(self, kernel: Kernel, hints: Hints | int, window: Window, tensors: ITensorPack) -> None:
         """Runs a kernel that was configured on infos, split among the threads."""
-        _as_kernel(kernel)._schedule(_as_hints(hints), window, tensors)
+        schedule(kernel, hints, expect(window, Window, "window"), tensors)
 
     def __repr__(self) -> str:
         return f"<{Scheduler.get_type().name} scheduler with {self.num_threads()} thread(s)>"

@@ -2,46 +2,38 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
-from .._engine.memory import Block, Listeners, Memory, address_of
+from .._engine.devices import HOST, Device
+from .._engine.memory import Memory, address_of
+from .._engine.storage import Box, RootStorage, Storage, part_of
 from .._generated.enums import DataLayout, DataType
 from .._transport import wire
-from .._values.data_types import PLAIN, QUANTIZED_FOR, STORAGE, Array
-from .._values.dimensions import MAX_RANK, Coordinates, Strides, TensorShape, as_integer
-from .._values.info import Spec, TensorInfo, expect
+from .._values.data_types import STORAGE, Array
+from .._values.dimensions import Coordinates, Strides, TensorShape, as_integer
+from .._values.info import Spec, TensorInfo, array_spec, expect, info_of, spec_of
+from .._values.kinds import TensorLike
+from .._values.public import public
 from .._values.scalars import QuantizationInfo, Status
 from ..errors import StateError, ValidationError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    from .memory_manager import MemoryGroup
-
 _Owner = TypeVar("_Owner", bound="OwningTensor")
 
 
-class BaseTensor(ABC):
-    """What layers need of a tensor, on any back end."""
+class BaseTensor(TensorLike):
+    """What every tensor offers, on any back end."""
 
-    _interface: ClassVar[str]  # the C++ type of the parameters that take it
-    _spec: Spec
-    _memory: Memory | None
-
-    @property
-    @abstractmethod
-    def _root(self) -> OwningTensor: ...
-
-    @abstractmethod
-    def _set_spec(self, spec: Spec) -> None: ...
+    _storage: Storage
 
     def info(self) -> TensorInfo:
         """The tensor's own info: a change to it is a change to the tensor."""
-        return _OwnedInfo(self)
+        return OwnedInfo(self._storage)
 
     def is_used(self) -> bool:
         """Always true. A layer may need its weights again, to rebuild itself."""
@@ -49,20 +41,7 @@ class BaseTensor(ABC):
 
     def numpy(self) -> Array:
         """A writable view in NumPy's order, the reverse of ACL's. It keeps the memory alive."""
-        return self._required_memory().view()
-
-    def _read(self) -> Array:
-        """A copy of the values."""
-        return self._required_memory().values().copy()
-
-    def _write(self, values: Array) -> None:
-        self._required_memory().write(values)
-
-    def _required_memory(self) -> Memory:
-        memory = self._memory
-        if memory is None:
-            raise StateError(f"{self!r} has no memory; {self._root._how_to_get_memory()}")
-        return memory
+        return self._storage.required_memory().view()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         array = self.numpy()
@@ -77,71 +56,59 @@ class BaseTensor(ABC):
         return (1, 0)  # the CPU
 
     def __repr__(self) -> str:
-        state = "allocated" if self._memory is not None else "not allocated"
-        return (
-            f"<{type(self).__name__} {f'{self._spec.describe()}, {state}' if self._spec.shape else 'empty'}>"
-        )
+        return f"<{type(self).__name__} {self._storage.describe()}>"
 
-    def _encode(self, scope: wire.Scope | None) -> bytes:
-        return self.info()._encode(scope)
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
+        return self._storage.__wire__(scope)
+
+
+def storage_of(tensor: BaseTensor) -> Storage:
+    return tensor._storage
 
 
 class ITensor(BaseTensor):
     """A tensor in the CPU's memory: a Tensor or a SubTensor."""
 
-    _interface = "ITensor"
+    __interface__ = "ITensor"
 
     def copy_from(self, src: ITensor) -> None:
-        source = expect(src, ITensor, "src")  # type: ignore[type-abstract]
-        if source.info().tensor_shape() != self.info().tensor_shape() or source._spec[1:3] != self._spec[1:3]:
-            raise ValidationError(
-                f"copy_from needs the same shape and type, but {source!r} and {self!r} differ"
-            )
-        self._write(source._required_memory().visible)
+        source, own = expect(src, ITensor, "src")._storage, self._storage
+        if src.info().tensor_shape() != self.info().tensor_shape() or source.spec[1:3] != own.spec[1:3]:
+            raise ValidationError(f"copy_from needs the same shape and type, but {src!r} and {self!r} differ")
+        own.write(source.required_memory().visible)
 
 
-AnyTensor: TypeAlias = "BaseTensor | TensorInfo"
-
-
-class _OwnedInfo(TensorInfo):
-    def __init__(self, tensor: BaseTensor) -> None:
-        self._tensor = tensor
+class OwnedInfo(TensorInfo):
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
 
     @property
     def _spec(self) -> Spec:
-        return self._tensor._spec
+        return self._storage.spec
 
     @_spec.setter
     def _spec(self, spec: Spec) -> None:
-        self._tensor._set_spec(spec)
+        self._storage.set_spec(spec)
 
     def is_resizable(self) -> bool:
-        return self._tensor._memory is None
+        return self._storage.memory is None
 
     def strides_in_bytes(self) -> Strides:
-        return self._tensor._root.info().clone().strides_in_bytes()
+        return info_of(self._storage.root.spec).strides_in_bytes()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only a pickle of 0.1.0 comes here."""
+        self._storage = state["_tensor"]._storage
 
 
 class OwningTensor(BaseTensor):
     """A tensor with an allocator."""
 
-    _backend: ClassVar[str] = "NE"  # the prefix of the shim's functions for its memory
+    _device: ClassVar[Device] = HOST
+    _storage: RootStorage
 
     def __init__(self) -> None:
-        self._spec = Spec()
-        self._memory = None
-        self._alignment = 0
-        self._group: MemoryGroup | None = None
-        self._users = Listeners()
-
-    @classmethod
-    def _of(cls: type[_Owner], spec: Spec, values: Array | None = None) -> _Owner:
-        tensor = cls()
-        tensor._spec = spec
-        if values is not None:
-            tensor._memory = tensor._new_memory()
-            tensor._memory.write(values, is_first=True)
-        return tensor
+        self._storage = RootStorage(self._device, Spec())
 
     @classmethod
     def from_numpy(
@@ -160,107 +127,31 @@ class OwningTensor(BaseTensor):
         another ACL type with the same storage, such as QSYMM8, or BFLOAT16 for bits in uint16.
         """
         values = np.atleast_1d(np.asarray(array))
-        return cls._of(spec_of(values, layout, quantization, data_type), values)
+        return tensor_of(cls, array_spec(values, layout, quantization, data_type), values)
 
     def allocator(self) -> TensorAllocator:
         return TensorAllocator(self)
 
-    @property
-    def _root(self) -> OwningTensor:
-        return self
-
-    @classmethod
-    def _start_backend(cls) -> None:
-        """A GPU needs a context first."""
-
-    @classmethod
-    def _new_block(cls, size: int) -> Block:
-        return Block(size)
-
-    def _new_memory(self) -> Memory:
-        return Memory.allocate(self._spec, self._new_block(self._spec.size))
-
-    def _adopt(self, source: Any) -> Memory:
-        return Memory.adopt(self._spec, source)
-
-    def _set_spec(self, spec: Spec) -> None:
-        if self._memory is not None and (not spec.size or spec.numpy_form() != self._spec.numpy_form()):
-            raise StateError(f"{self!r} cannot change its shape or type; call allocator().free() first")
-        if spec != self._spec:
-            self._spec = spec
-            self._users.invalidate()
-
-    def _set_memory(self, memory: Memory | None) -> None:
-        self._memory = memory
-        self._users.invalidate()
-
-    def _how_to_get_memory(self) -> str:
-        if self._group is not None:
-            return "a MemoryGroup manages it, so use it inside `with acl.MemoryGroupResourceScope(group):`"
-        return "call allocator().allocate() or allocator().import_memory(array)"
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self)._of, (self._spec, self._memory and self._read())
+        values = self._storage.memory and self._storage.read()
+        return type(self), (), {"info": self.info().clone(), "values": values}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._storage = RootStorage(self._device, spec_of(state["info"]), state["values"])
 
 
+def tensor_of(kind: type[_Owner], spec: Spec, values: Array | None = None) -> _Owner:
+    tensor = kind.__new__(kind)
+    tensor._storage = RootStorage(kind._device, spec, values)
+    return tensor
+
+
+@public
 class Tensor(OwningTensor, ITensor):
     """A dense tensor. Give it an info and memory through allocator(), or make one with from_numpy."""
 
 
-def spec_of(
-    values: Array,
-    layout: DataLayout | None,
-    quantization: QuantizationInfo | None,
-    data_type: DataType | None = None,
-) -> Spec:
-    channels = 2 if values.dtype.kind == "c" else 1
-    stored = np.dtype(np.uint8) if values.dtype == np.bool_ else values.real.dtype.newbyteorder("=")
-    if stored not in PLAIN:
-        raise TypeError(f"ACL has no data type for an array of {values.dtype}")
-    if values.ndim > MAX_RANK or not values.size:
-        raise ValidationError(
-            f"a tensor has at most {MAX_RANK} dimensions and none is empty, not {values.shape}"
-        )
-    kind = PLAIN[stored]
-    if quantization is not None and not expect(quantization, QuantizationInfo, "quantization").empty():
-        if stored not in QUANTIZED_FOR:
-            raise ValidationError(f"a quantized tensor holds 8-bit or 16-bit integers, not {values.dtype}")
-        per_channel = len(quantization.scale()) > 1 and stored == np.int8
-        kind = DataType.QSYMM8_PER_CHANNEL if per_channel else QUANTIZED_FOR[stored]
-    if data_type is not None:
-        kind = expect(data_type, DataType, "data_type")
-        if kind not in STORAGE or STORAGE[kind] != stored:
-            raise ValidationError(f"{kind.name} is not stored as {values.dtype}; convert the array first")
-    layout = DataLayout.NCHW if layout is None else expect(layout, DataLayout, "layout")
-    return Spec(
-        values.shape[::-1], kind, channels, layout, quantization or QuantizationInfo()
-    ).within_limits()
-
-
-def region_of(whole: tuple[int, ...], shape: Sequence[int], start: Sequence[int]) -> tuple[slice, ...]:
-    """NumPy's index for a box given in ACL's order."""
-    outer, sizes, starts = TensorShape(whole), TensorShape(shape), Coordinates(start)
-    if (
-        not whole
-        or not shape
-        or any(not 0 <= starts[axis] <= outer[axis] - sizes[axis] for axis in range(MAX_RANK))
-    ):
-        raise ValidationError(
-            f"a part of shape {tuple(shape)} at {tuple(start)} is not inside the shape {whole}"
-        )
-    return tuple(slice(starts[axis], starts[axis] + sizes[axis]) for axis in reversed(range(len(whole))))
-
-
-def _part(memory: Memory, whole: Spec, spec: Spec, start: Sequence[int]) -> Memory:
-    part = memory.part(region_of(whole.shape, spec.shape, start))
-    shape = spec.numpy_form()[0]  # differs by 1s at most, so these are views
-    return Memory(
-        part.block,
-        part.array.reshape(shape),
-        None if part.visible is part.array else part.visible.reshape(shape),
-    )
-
-
+@public
 class SubTensor(ITensor):
     """A box inside another tensor. It shares the parent's memory, type, layout and quantization."""
 
@@ -271,45 +162,30 @@ class SubTensor(ITensor):
         coords: Coordinates | Sequence[int],
         extend_parent: bool = False,
     ) -> None:
-        self._parent = expect(parent, ITensor, "parent")  # type: ignore[type-abstract]
-        self._shape, self._start = tuple(TensorShape(tensor_shape)), tuple(Coordinates(coords))
+        self._parent = expect(parent, ITensor, "parent")
+        sizes, starts = TensorShape(tensor_shape), Coordinates(coords)
         if extend_parent:
-            old, sizes, starts = (
-                parent.info().tensor_shape(),
-                TensorShape(self._shape),
-                Coordinates(self._start),
-            )
+            old = parent.info().tensor_shape()
             rank = max(len(old), len(sizes), len(starts))
             parent.info().set_tensor_shape(max(old[axis], starts[axis] + sizes[axis]) for axis in range(rank))
-        region_of(parent._spec.shape, self._shape, self._start)
+        self._storage: Box = Box(parent._storage, tuple(sizes), tuple(starts))
 
     def parent(self) -> ITensor:
         return self._parent
 
-    @property
-    def _root(self) -> OwningTensor:
-        return self._parent._root
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SubTensor, (self._parent, self._storage.shape, self._storage.start)
 
-    @property
-    def _spec(self) -> Spec:  # type: ignore[override]
-        return self._parent._spec._replace(shape=self._shape)
-
-    @property
-    def _memory(self) -> Memory | None:  # type: ignore[override]
-        memory = self._parent._memory
-        return memory and _part(memory, self._parent._spec, self._spec, self._start)
-
-    def _set_spec(self, spec: Spec) -> None:
-        if spec.shape != self._shape:
-            raise StateError("a SubTensor cannot change its shape; make another")
-        self._parent._set_spec(spec._replace(shape=self._parent._spec.shape))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only a pickle of 0.1.0 comes here."""
+        SubTensor.__init__(self, state["_parent"], state["_shape"], state["_start"])
 
 
 class TensorAllocator:
     """Gives a tensor its info and its memory. Any order of these calls and configure works."""
 
     def __init__(self, owner: OwningTensor) -> None:
-        self._tensor = owner
+        self._tensor, self._storage = owner, owner._storage
 
     @overload
     def init(self, input: TensorInfo, alignment: int = 0) -> None: ...
@@ -324,70 +200,63 @@ class TensorAllocator:
 
     def _init(self, input: TensorInfo, alignment: int = 0) -> None:
         alignment = as_integer(alignment, 0, 4096, "alignment")
-        self._tensor._set_spec(expect(input, TensorInfo, "the argument of init")._spec)
-        self._tensor._alignment = alignment
+        self._storage.set_spec(spec_of(expect(input, TensorInfo, "the argument of init")))
+        self._storage.alignment = alignment
 
     def _init_inside(self, allocator: TensorAllocator, coords: Sequence[int], sub_info: TensorInfo) -> None:
-        parent = expect(allocator, TensorAllocator, "allocator")._tensor
-        spec = expect(sub_info, TensorInfo, "sub_info")._spec
-        memory = expect(parent, type(self._tensor), "the other allocator's tensor")._required_memory()
+        other = expect(allocator, TensorAllocator, "allocator")._tensor
+        spec = spec_of(expect(sub_info, TensorInfo, "sub_info"))
+        parent = expect(other, type(self._tensor), "the other allocator's tensor")._storage
+        memory, whole = parent.required_memory(), parent.spec
         if not spec.size or (STORAGE[spec.data_type], spec.channels) != (
-            STORAGE[parent._spec.data_type],
-            parent._spec.channels,
+            STORAGE[whole.data_type],
+            whole.channels,
         ):
             raise ValidationError(
-                f"init: sub_info is {spec.describe()}; give it a shape and the type of {parent!r}"
+                f"init: sub_info is {spec.describe()}; give it a shape and the type of {other!r}"
             )
-        part = _part(memory, parent._spec, spec, tuple(coords))
+        part = part_of(memory, whole, spec, tuple(coords))
         self._refuse_if_managed()
-        self._tensor._set_spec(spec)
-        self._tensor._set_memory(part)
+        self._storage.set_spec(spec)
+        self._storage.set_memory(part)
 
     def info(self) -> TensorInfo:
         return self._tensor.info()
 
     def alignment(self) -> int:
-        return self._tensor._alignment
+        return self._storage.alignment
 
     def is_allocated(self) -> bool:
-        return self._tensor._memory is not None
+        return self._storage.memory is not None
 
     def allocate(self) -> None:
-        """Gives the tensor zeroed memory. One that has memory keeps it. A managed tensor's lifetime ends
-        here.
-        """
-        tensor = self._initialised()
-        if tensor._group is not None:
-            tensor._group._end_lifetime(tensor)
-        elif tensor._memory is None:
-            tensor._set_memory(tensor._new_memory())
+        """Gives the tensor zeroed memory, unless it has some. A managed tensor's lifetime ends here."""
+        self._storage.allocate()
 
     def free(self) -> None:
         """Lets go of the memory. Arrays from numpy() stay valid."""
-        self._tensor._set_memory(None)
+        self._storage.set_memory(None)
 
     def import_memory(self, memory: Any) -> Status:
         """Makes the tensor an alias of an array of its NumPy shape and type, or of a flat array or buffer."""
         self._refuse_if_managed()
-        tensor = self._initialised()
-        adopted = tensor._adopt(memory)
-        if tensor._alignment and address_of(adopted.visible) % tensor._alignment:
-            raise ValidationError(
-                f"import_memory: the array is not aligned to {tensor._alignment} bytes, as init asked"
+        storage = self._storage
+        spec = storage.require_spec()
+        if storage.device is not HOST:
+            raise StateError(
+                f"a {storage.device.tensor_name} cannot alias the CPU's memory; "
+                "use from_numpy, or write through map()"
             )
-        tensor._set_memory(adopted)
+        adopted = Memory.adopt(spec, memory)
+        if storage.alignment and address_of(adopted.visible) % storage.alignment:
+            raise ValidationError(
+                f"import_memory: the array is not aligned to {storage.alignment} bytes, as init asked"
+            )
+        storage.set_memory(adopted)
         return Status()
 
-    def _initialised(self) -> OwningTensor:
-        if not self._tensor._spec.size:
-            raise StateError(
-                f"{self._tensor!r} has no shape or no type yet; call allocator().init(info), "
-                "or configure the layer that writes it"
-            )
-        return self._tensor
-
     def _refuse_if_managed(self) -> None:
-        if self._tensor._group is not None:
+        if self._storage.lender is not None:
             raise StateError(
                 f"{self._tensor!r} gets its memory from a MemoryGroup, so it cannot take another's"
             )

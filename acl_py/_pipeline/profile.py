@@ -9,10 +9,11 @@ import statistics
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, cast
 
-from .. import _rules
 from .._engine.plan import WRITE, Plan, Step
-from .._rules.call import map_tensors
+from .._mirror.explanation import Shapes, explain_step
+from .._rules.families import family_of
 from .._transport import launch
+from .._values.option import call_function, map_tensors
 
 COLUMNS = ("layer", "method", "inputs", "outputs", "op")
 METHODS = {
@@ -23,8 +24,6 @@ METHODS = {
 }
 _HEURISTIC = dict(zip(("GEMM", "GEMM_CONV2D", "DIRECT", "WINOGRAD"), METHODS.values(), strict=True))
 _BAR_WIDTH = 20
-
-Shapes = tuple[tuple[int, ...], ...]
 
 
 class LayerTime(NamedTuple):
@@ -38,25 +37,30 @@ class LayerTime(NamedTuple):
 
 
 def method_of(step: Step) -> str:
-    family = _rules.family_of(step.layer._name)
+    family = family_of(step.native.name)
+    if step.bounds:
+        return ""
     if family != "ConvolutionLayer":
         return METHODS.get(family, "")
-    query: Any = getattr(step.layer, "get_convolution_method", None)
-    if query is None or step.layer._backend != "NE":
+    query = step.native.methods.get("get_convolution_method")
+    if query is None or step.native.backend != "NE":
         return "ACL's choice"
     source, weights, _, *rest = map_tensors(step.arguments[:9], "", lambda operand, _: operand.info)
-    name: str = query(source, weights, *rest).name
+    name: str = call_function(query, source, weights, *rest).name
     return _HEURISTIC.get(name, name)
 
 
 def columns_of(step: Step, tuned: Collection[Any]) -> tuple[str, str, Shapes, Shapes, str]:
-    written = [use.operand for use in step.uses if use.flags & WRITE]
-    read = [use.operand for use in step.uses if not use.flags & WRITE]
-    method = method_of(step)
-    if method and any(operand.tensor._root in tuned for operand in written):
+    shown, method = explain_step(step), method_of(step)
+    if method and any(use.operand.storage.root in tuned for use in step.uses if use.flags & WRITE):
         method += ", tuned"
-    inputs, outputs = (tuple(operand.shape[::-1] for operand in group) for group in (read, written))
-    return step.layer._name, method, inputs, outputs, step.title
+    return (
+        shown.layer,
+        method,
+        shown.inputs,
+        shown.outputs,
+        step.title + f" [{', '.join(step.faults)}]" * bool(step.faults),
+    )
 
 
 def _text(cell: str | Shapes) -> str:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._engine.program import Program
+from .._engine.storage import RootStorage, Storage
 from .._generated import options
 from .._graph.graph import Node
-from .._mirror.tensor import BaseTensor
 from .._transport import launch
 from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
@@ -31,7 +31,7 @@ def fastest_methods(nodes: list[Node], runs: int, progress: bool) -> dict[Node, 
     chosen = {}
     for count, node in enumerate(convolutions, 1):
         default = _origin(node)
-        key = repr([getattr(value, "_spec", value) for value in default.arguments.values()])
+        key = repr([getattr(value, "spec", value) for value in default.arguments.values()])
         report = "as an earlier layer"
         if key not in winners:
             winners[key], report = _race(default, runs)
@@ -68,9 +68,9 @@ def _with_method(default: Node, family: str) -> Node:
 def _race(default: Node, runs: int) -> tuple[str, str]:
     """The fastest family, and a line of all the times. It runs on tensors of its own."""
     copies = {
-        name: _random_like(value) if name == "input" or not value._spec.constant else value
+        name: _random_like(value) if name == "input" or not value.spec.constant else value
         for name, value in default.arguments.items()
-        if isinstance(value, BaseTensor)
+        if isinstance(value, Storage)
     }
     trial = default.replaced(**copies)
     usual = next(filter(None, map(method_of, trial.plan.steps)), "")
@@ -92,24 +92,24 @@ def _race(default: Node, runs: int) -> tuple[str, str]:
     return winner, f"{report}{' (emulated)' * launch.is_emulated()} -> {times[winner][0]}"
 
 
-def _random_like(tensor: BaseTensor) -> BaseTensor:
-    shape, dtype = tensor._spec.numpy_form()
+def _random_like(tensor: Storage) -> Storage:
+    shape, dtype = tensor.spec.numpy_form()
     # Importing numpy.random would add megabytes to the peak of memory.
     steps = np.frombuffer(random.Random(0).randbytes(math.prod(shape)), np.int8).reshape(shape)
     # Half are zeros, as after a ReLU: an emulator's time for floats depends on them, and differently by
     # method.
     values = np.maximum(steps, 0) / np.float32(64) if dtype.kind == "f" else steps
-    return tensor._root._of(tensor._spec, values.astype(dtype))
+    return RootStorage(tensor.root.device, tensor.spec, values.astype(dtype))
 
 
 def _time(node: Node, runs: int, limit: float) -> tuple[float, Array]:
     output, layer = node.arguments["output"], node.configured()
-    output._write(np.zeros(*output._spec.numpy_form()))
+    output.write(np.zeros(*output.spec.numpy_form()))
     layer.run()  # reshapes the weights, and on a GPU compiles the kernels
     times: list[float] = []
     while not times or (len(times) < runs and min(times) < limit):
-        times.append(sum(layer._perform(Program.run_timed)))
-    return min(times), output._read()
+        times.append(sum(layer.perform(Program.run_timed)))
+    return min(times), output.read()
 
 
 def _agree(values: Array, expected: Array) -> Any:

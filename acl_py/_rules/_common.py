@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from .._engine.operand import Operand
-from .._generated import build_config
 from .._generated.enums import ActivationFunction, DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, CPUInfo
+from .._values.build import HAS_F16_KERNELS
 from .call import Call
 
 QUANTIZED_8 = (DataType.QASYMM8, DataType.QASYMM8_SIGNED)
@@ -16,9 +16,7 @@ MOVABLE = tuple(kind for kind in DataType if kind.name not in ("UNKNOWN", "SIZET
 def computes_in_f16(backend: str) -> bool:
     if backend in ("CL", "GC"):
         return True
-    options = build_config.OPTIONS
-    built = options.get("multi_isa") in ("1", "True") or "8." in options.get("arch", "")
-    return built and CPUInfo().has_fp16()
+    return HAS_F16_KERNELS and CPUInfo().has_fp16()
 
 
 def floats(call: Call) -> tuple[DataType, ...]:

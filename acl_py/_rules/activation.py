@@ -7,10 +7,11 @@ import math
 from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, DataType
 from .._generated.options import ActivationLayerInfo
+from .._values.build import IS_ARMHF
 from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import QUANTIZED_8, check_activation, check_image, floats
-from .call import IS_ARMHF, Call
+from .call import Call
 from .conversion import dequantized
 
 # These functions have a fixed range, and ACL demands the quantization that spans it.
@@ -48,10 +49,10 @@ def activation(call: Call, input: Operand, output: Operand | None, info: Activat
     )
     is_kernel = call.name.endswith("Kernel")
     if not by_table:
-        call.allow_in_place()
+        call.roles.allow_in_place()
     elif is_kernel:
         call.require(
-            output.tensor is not input.tensor,
+            output.storage is not input.storage,
             "output",
             f"must be a tensor of its own for a quantized {function}",
         )
@@ -104,4 +105,4 @@ def yolo(
     box = num_classes + 5
     call.require(input.dim("C") % box == 0, input, f"needs num_classes + 5 = {box} channels for each box")
     call.output(output or call.overwrite(input, "output"), input.shape, like=input, layout=input.layout)
-    call.allow_in_place()
+    call.roles.allow_in_place()

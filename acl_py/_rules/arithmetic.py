@@ -9,12 +9,13 @@ import numpy as np
 from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from .._generated.options import ActivationLayerInfo, CPUInfo
+from .._values.build import IS_ARMHF
 from .._values.data_types import STORAGE, Array
 from .._values.scalars import QuantizationInfo
 from . import rule
 from ._broadcast import at_full_width, broadcast_output
 from ._common import QUANTIZED_8, check_activation, floats
-from .call import IS_ARMHF, Call
+from .call import Call
 from .conversion import dequantized
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
@@ -65,7 +66,7 @@ def add_or_subtract(
 ) -> None:
     _check_fused(call, act_info)
     broadcast_output(call, input1, input2, output, *_result_types(call, input1, input2, policy))
-    call.allow_in_place()
+    call.roles.allow_in_place()
     if call.backend != "NE":
         return
     if output.data_type is S16:  # the kernels for mixed types are gone from newer releases
@@ -113,7 +114,7 @@ def multiply(
     broadcast_output(call, input1, input2, output, *types)
     if input1.data_type is QSYMM16 and output.data_type is S32:
         call.require(scale == 1, "scale", "must be 1 for an S32 output, which is the stored values' product")
-    call.allow_in_place()
+    call.roles.allow_in_place()
     if call.backend != "NE":
         return
     _check_scale(call, scale, rounding)
@@ -161,7 +162,7 @@ def multiply_complex(
         is_complex = operand.data_type is DataType.F32 and operand.spec.channels == 2
         call.require(is_complex, operand, "must be F32 with two channels, as complex64 is")
     broadcast_output(call, input1, input2, output, channels=2)
-    call.allow_in_place()
+    call.roles.allow_in_place()
     if call.backend == "NE":
         call.native(input1=at_full_width(call, input1, output), input2=at_full_width(call, input2, output))
 
@@ -192,7 +193,7 @@ def _declare_binary(
     call.same_type(input1, input2)
     _check_fused(call, act_info)
     broadcast_output(call, input1, input2, output)
-    call.allow_in_place()
+    call.roles.allow_in_place()
 
 
 @rule("ElementwisePower")
@@ -241,7 +242,7 @@ def add_mul_add(
     call.output(add_output, input1.shape, like=input1)
     call.output(final_output, input1.shape, like=input1)
     if input1.is_quantized:
-        call.unmanaged()  # its run() does not acquire the workspace
+        call.roles.unmanaged()  # its run() does not acquire the workspace
         total = _reach(input1) + _reach(input2)
         _check_steps(call, add_output, total)
         _check_steps(call, final_output, total * _reach(bn_mul) + _reach(bn_add))

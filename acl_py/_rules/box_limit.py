@@ -81,7 +81,7 @@ def suppress_with_limit(
     counts = call.overwrite(scratch(call, classes, data_type=DataType.U32), "keeps_size")
     for private in (indices, counts):
         call.output(private, None, like=private)
-    call.writes_part(scores_out, boxes_out, classes_out, indices)
+    call.roles.writes_part(scores_out, boxes_out, classes_out, indices)
     call.native(
         scores=scores,
         boxes=boxes,

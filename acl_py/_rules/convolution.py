@@ -9,7 +9,7 @@ from .._engine.operand import Operand
 from .._generated.enums import DataLayout
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D, WeightsInfo
 from .._values.info import MAX_BYTES
-from . import layer_class, rule
+from . import rule
 from ._common import floats
 from ._convolution import Window, activated, convolve
 from .call import Call
@@ -78,14 +78,13 @@ def convolution(
 ) -> None:
     check_weights_info(call, weights_info)
     window = convolve(call, input, weights, biases, output, conv_info, dilation, num_groups)
-    call.bakes(weights, biases if input.is_quantized else None)
+    call.roles.bakes(weights, biases if input.is_quantized else None)
     with activated(call, output, act_info) as fused:
         options = window.info, weights_info, dilation, fused
         method = "GEMM"
         if call.family == "ConvolutionLayer" and call.backend == "NE":
-            chooser: Any = layer_class("NE", call.family)
             infos = input.info, weights.info, output.info
-            method = chooser.get_convolution_method(*infos, *options, enable_fast_math).name
+            method = call.ask("get_convolution_method", *infos, *options, enable_fast_math).name
         if method in ("FFT", "DIRECT"):
             family = "FFTConvolutionLayer" if method == "FFT" else "DirectConvolutionLayer"
             call.layer(family, input, weights, biases, output, window.info, fused)
@@ -100,7 +99,7 @@ def indirect_convolution(
     check_weights_info(call, getattr(info, "weights_info", None))
     call.require(input.layout is DataLayout.NHWC, input, "must be NHWC")
     window = convolve(call, input, weights, biases, output, info.conv_info, info.dilation, info.num_groups)
-    call.bakes(weights, biases if input.is_quantized else None)
+    call.roles.bakes(weights, biases if input.is_quantized else None)
     with activated(call, output, info.act_info) as fused:
         info = copy.copy(info)
         info.conv_info, info.act_info = window.info, fused
@@ -152,6 +151,6 @@ def winograd_convolution(
 ) -> None:
     call.types(input, *floats(call))
     window = convolve(call, input, weights, biases, output, conv_info)
-    call.bakes(weights)
+    call.roles.bakes(weights)
     with activated(call, output, act_info) as fused:
         call.native(**_prepared(call, "WINOGRAD", input, window), act_info=fused)

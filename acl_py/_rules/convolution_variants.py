@@ -55,7 +55,7 @@ def depthwise_convolution(
     can_repack = call.backend == "NE" and call.version >= (24, 11) and input.layout is DataLayout.NHWC
     repacks = can_repack and call.changes(weights)
     if not repacks:
-        call.bakes(weights, biases)
+        call.roles.bakes(weights, biases)
     with activated(call, output, act_info) as fused:
         target = output
         if call.backend == "NE":
@@ -104,7 +104,7 @@ def deconvolution(
         axis.check_steps(call)
     declare(call, input, weights, bias, output, _spread_shape(input, window, filters), filters)
     check_gemm_gain(call, input, weights, output)
-    call.bakes(weights, bias)
+    call.roles.bakes(weights, bias)
     # ACL convolves the spread input, padded by kernel - 1 less the padding here, which must not go below 0.
     inner = Window(
         *(
@@ -181,7 +181,7 @@ def locally_connected(
     call.shape(biases, (filters, window.positions))
     check_patches_fit(call, input, window)
     call.output(output, window.output_shape(input, filters), like=input, layout=input.layout)
-    call.bakes(weights, biases)
+    call.roles.bakes(weights, biases)
     if any(axis.before != axis.after for axis in window):  # ACL takes even padding only
         input, window = window.pad(call, input)
     call.native(input=input, conv_info=window.info)

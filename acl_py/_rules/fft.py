@@ -81,7 +81,7 @@ def fft_convolution(
         "conv_info",
         f"must have a stride of 1 and a padding of {size // 2}, which keep the image's size",
     )
-    call.bakes(weights, biases)
+    call.roles.bakes(weights, biases)
     with activated(call, output, act_info) as fused:
         if size == 1:
             # The inverse transform spoils the first column, which only a wider kernel crops away.

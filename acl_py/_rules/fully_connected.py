@@ -85,9 +85,9 @@ def fully_connected(
         and not (reorders or input.is_quantized)
     )
     if not dynamic:
-        call.bakes(weights, biases if input.is_quantized else None)
+        call.roles.bakes(weights, biases if input.is_quantized else None)
     elif call.version >= (25, 0):
-        call.unmanaged()  # it would prepare the weights in scratch memory that it has not acquired
+        call.roles.unmanaged()  # it would prepare the weights in scratch memory that it has not acquired
     # Old releases read a negative bound of a signed type as a positive one.
     fused = is_clamp(activation) and not (
         call.version < (22, 0) and input.data_type is DataType.QASYMM8_SIGNED

@@ -52,9 +52,9 @@ def gemm(
     c = c if beta else None
     if accumulates:
         call.require(alpha == 1 and c is None, "info", "can accumulate only with alpha=1 and no c")
-        call.updates(d)
+        call.roles.updates(d)
     if call.backend != "NE":
-        call.bakes(b if call.backend == "GC" else None)
+        call.roles.bakes(b if call.backend == "GC" else None)
         return
 
     # The kernel for a batch of changing matrices cannot accumulate.
@@ -62,7 +62,7 @@ def gemm(
         accumulates and result.batches > 1
     )
     if constant:
-        call.bakes(b)
+        call.roles.bakes(b)
     # The assembly kernels, which a constant B selects, look for A's batches in the fourth dimension.
     batches = (1, result.batches) if constant else (result.batches,)
     # They take C for a row whatever its shape, and apply alpha after both it and the activation.

@@ -154,13 +154,13 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, output: Operand,
     call.shape(c, result.shape[:1])
     if flag(info, "accumulate"):
         call.require(not output.is_quantized, "info", "cannot accumulate with an output stage")
-        call.updates(output)
+        call.roles.updates(output)
 
     b_type = _working_type(call, a, b, stage.type is _FIXED_POINT)
     changing = call.changes(b) or not info.reshape_b_only_on_first_run()
     dynamic = changing and call.version >= (24, 0) and a.data_type is b_type
     if not dynamic:
-        call.bakes(b, c)
+        call.roles.bakes(b, c)
     # The fused QUANTIZE_DOWN knows only unsigned values, and on CL it is set up for the wrong kernel.
     can_fuse = call.backend == "NE" and b_type is DataType.QASYMM8
     apart = stage.type is GEMMLowpOutputStageType.QUANTIZE_DOWN and not can_fuse

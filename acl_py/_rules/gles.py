@@ -248,7 +248,7 @@ def convolution(
     _check_nchw(call, input)
     call.require(num_groups == 1, "num_groups", "must be 1")
     call.follow_shared_rule()
-    call.bakes(biases)
+    call.roles.bakes(biases)
     rows = max(output.dim(0) * output.dim(1), weights.count // weights.dim(3) + 1)
     call.require(
         rows <= _WORK_GROUPS, output, f"needs {rows} work groups, of {_WORK_GROUPS}; split the image"

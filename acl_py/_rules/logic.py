@@ -19,13 +19,6 @@ def compare(call: Call, input1: Operand, input2: Operand, output: Operand) -> No
     call.types(input1, *floats(call), DataType.U8, DataType.S16, DataType.S32, *QUANTIZED_8)
     call.same_type(input1, input2)
     broadcast_output(call, input1, input2, output, DataType.U8)
-    if call.backend == "NE" and input1.data_type is DataType.U8:
-        # The U8 kernel writes up to 8 bytes past each row.
-        first, second = (
-            operand.view(data_type=DataType.QASYMM8, quantization=QuantizationInfo(1))
-            for operand in (input1, input2)
-        )
-        call.native(input1=first, input2=second)
 
 
 @rule("LogicalAnd", "LogicalOr", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
@@ -35,7 +28,7 @@ def combine(call: Call, input1: Operand, input2: Operand, output: Operand) -> No
     if call.family.startswith("Bitwise"):
         call.shape(input2, input1.shape)
     broadcast_output(call, input1, input2, output)
-    call.allow_in_place()
+    call.roles.allow_in_place()
 
 
 @rule("LogicalNot", "BitwiseNot")
@@ -43,7 +36,7 @@ def invert(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, DataType.U8)
     call.output(output, input.shape, like=input)
     if call.name != "CLLogicalNot":  # there a row's last vector overlaps the one before it
-        call.allow_in_place()
+        call.roles.allow_in_place()
 
 
 @rule("Select")
@@ -55,7 +48,7 @@ def select(call: Call, c: Operand, x: Operand, y: Operand, output: Operand) -> N
     call.shape(y, x.shape)
     call.require(not x.is_quantized or y.quantization == x.quantization, y, f"must have {x.quantization!r}")
     call.output(output, x.shape, like=x, quantization=x.quantization)
-    call.allow_in_place()
+    call.roles.allow_in_place()
     shape, rank = x.shape, 0
     if without_trailing_ones(c.shape) != without_trailing_ones(shape):
         by_slice = c.count == c.dim(0) and c.count in (shape[-1], x.dim(x.used_rank - 1))

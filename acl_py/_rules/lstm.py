@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, ConvertPolicy, DataType
 from .._generated.options import ActivationLayerInfo, LSTMParams
+from .._values.option import arguments_of, map_tensors
 from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import floats
-from .call import Call, map_tensors
+from .call import Call
 from .conversion import dequantized
 from .gemm_lowp import stage_info
 from .recurrent import check_cell_activation
@@ -31,7 +32,7 @@ class _Gate(NamedTuple):
 
 
 def _tensors(params: LSTMParams) -> dict[str, Any]:
-    return dict(params._arguments())
+    return arguments_of(params)
 
 
 def _gates(call: Call, params: LSTMParams, tensors: Sequence[Operand]) -> list[_Gate]:
@@ -130,10 +131,10 @@ def lstm(
     call.output(new_cell, cell.shape, like=input)
     call.output(new_state, state.shape, like=input)
     call.output(output, state.shape, like=input)
-    call.bakes(projection[0], *(matrix for gate in gates for matrix in (gate.weights, gate.recurrent)))
+    call.roles.bakes(projection[0], *(matrix for gate in gates for matrix in (gate.weights, gate.recurrent)))
     is_old = call.version < (22, 0)
     if is_old:
-        call.unmanaged()  # configure would never return
+        call.roles.unmanaged()  # configure would never return
     # ACL swaps the bounds of the projection's clipping, and used to swap those of the cell's.
     call.native(cell_clip=-cell_clip if is_old else cell_clip, projection_clip=-projection_clip)
 
@@ -177,7 +178,7 @@ def lstm_quantized(
         check(gate.weights, DataType.QASYMM8, input_weights.quantization)
         check(gate.recurrent, DataType.QASYMM8, input_weights.quantization)
         call.types(gate.bias, DataType.S32)
-        call.bakes(*gate)
+        call.roles.bakes(*gate)
     _check_shapes(call, input, state, cell, gates, LSTMParams())
     call.output(new_cell, cell.shape, like=cell, quantization=_CELL_RANGE)
     call.output(new_state, state.shape, like=state, quantization=_UNIT_RANGE)

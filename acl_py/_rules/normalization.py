@@ -95,7 +95,7 @@ def local_response(call: Call, input: Operand, output: Operand, info: Normalizat
     call.require(info.alpha() >= 0 and info.kappa() >= 0, "info", "needs an alpha and a kappa of 0 or more")
     call.output(output, input.shape, like=input, layout=input.layout)
     if call.backend == "NE":  # it keeps the squares apart; a GPU reads the neighbours as it goes
-        call.allow_in_place()
+        call.roles.allow_in_place()
 
 
 @rule("BatchNormalizationLayer")
@@ -120,7 +120,7 @@ def batch_normalization(
     call.output(output, input.shape, like=input, layout=input.layout)
     # The SVE kernel for F16 moves on by half a vector, so in place it would normalize most values twice.
     if call.backend != "NE" or input.data_type is DataType.F32 or input.layout is DataLayout.NCHW:
-        call.allow_in_place()
+        call.roles.allow_in_place()
     if activation.enabled() and activation.activation().name not in _FUSED_ACTIVATIONS:
         call.native(activation=ActivationLayerInfo())
         call.layer("ActivationLayer", output, None, activation)

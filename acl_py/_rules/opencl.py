@@ -38,7 +38,7 @@ def indirect_convolution(
         # The kernel would shrink its block to fit, and the table of addresses would not.
         call.layer("DirectConvolutionLayer", input, weights, bias, output, conv_info, act_info)
     else:
-        call.single_use()  # ACL frees that table after the first run, and goes on using it
+        call.roles.renew_each_run()  # ACL frees that table after the first run, and goes on using it
         direct_convolution(call, input, weights, bias, output, conv_info, act_info)
 
 

@@ -12,7 +12,7 @@ from .._generated.enums import ActivationFunction, ConvertPolicy, DataType, Roun
 from .._generated.options import ActivationLayerInfo
 from . import rule
 from ._detecting import convert, scratch_like, to_f32
-from ._detours import in_f32, is_long_f16_sum
+from ._detours import in_f32
 from .activation import is_finer, soft_relu_without_overflow
 from .call import Call
 
@@ -75,23 +75,6 @@ def multiply(
 def logarithm(call: Call, input: Operand, output: Operand) -> None:
     if input.data_type is F16:  # Mesa's compiler aborts on an F16 logarithm
         _redo_in_f32(call, input, output)
-    else:
-        call.follow_shared_rule()
-
-
-@rule("SoftmaxLayer", "LogSoftmaxLayer", backend="CL")
-def softmax(call: Call, input: Operand, output: Operand, beta: float, axis: int) -> None:
-    size = input.dim(call.axis("axis", axis, input.rank))
-    if is_long_f16_sum(input, size) or (input.data_type is F16 and call.family == "LogSoftmaxLayer"):
-        _redo_in_f32(call, input, output, beta, axis)
-    else:
-        call.follow_shared_rule()
-
-
-@rule("L2NormalizeLayer", backend="CL")
-def l2_normalize(call: Call, input: Operand, output: Operand, axis: int, epsilon: float) -> None:
-    if input.data_type is F16:  # ACL makes an integer of epsilon, and the kernel reads its bits as F16
-        _redo_in_f32(call, input, output, axis, epsilon)
     else:
         call.follow_shared_rule()
 

@@ -6,15 +6,12 @@ import copy
 from typing import TYPE_CHECKING
 
 from .._engine.operand import Operand
-from .._generated.enums import ActivationFunction, DataLayout, PoolingType
+from .._generated.enums import DataLayout, PoolingType
 from .._generated.options import (
-    ActivationLayerInfo,
     PadStrideInfo,
     PoolingLayerInfo,
-    PriorBoxLayerInfo,
     Size2D,
 )
-from .._values.dimensions import MAX_RANK
 from . import rule
 from ._detours import in_f32
 from .call import Call
@@ -77,39 +74,4 @@ def pooling_3d(call: Call, input: Operand, output: Operand, info: Pooling3dLayer
         is_even or info.exclude_padding or info.pool_type is PoolingType.MAX,
         "info",
         "counts uneven padding, which ACL gets wrong; set exclude_padding, or run CLPadLayer first",
-    )
-
-
-@rule("PadLayer", backend="CL")
-def pad(call: Call, input: Operand, output: Operand, padding: tuple[tuple[int, int], ...]) -> None:
-    """ACL refuses to pad an axis that it has dropped as a trailing 1."""
-    input.keep_rank = max((axis + 1 for axis, pair in enumerate(padding[:MAX_RANK]) if any(pair)), default=0)
-    call.follow_shared_rule()
-
-
-@rule("PriorBoxLayer", backend="CL")
-def priors(call: Call, features: Operand, image: Operand, output: Operand, info: PriorBoxLayerInfo) -> None:
-    across, down = info.steps()
-    call.require(across in (0, down), "info", "needs equal steps, as ACL uses the first for both; or use NE")
-    call.follow_shared_rule()
-    call.native()
-    if info.clip():  # ACL ignores it
-        boxes = output.part((output.dim(0), 1), (0, 0))
-        call.layer("ActivationLayer", boxes, None, ActivationLayerInfo(ActivationFunction.BOUNDED_RELU, 1))
-
-
-@rule("CropResize", backend="CL")
-def crop_resize(call: Call) -> None:
-    call.refuse(
-        "this layer",
-        "reads its boxes in configure, before they have values; use CLCrop and CLScale, or NECropResize",
-    )
-
-
-@rule("GenerateProposalsLayer", backend="CL")
-def proposals(call: Call) -> None:
-    call.refuse(
-        "this layer",
-        "overruns its buffers and drops good boxes, in a part that ACL runs on the CPU; "
-        "use NEGenerateProposalsLayer, which is corrected",
     )

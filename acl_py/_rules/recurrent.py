@@ -40,7 +40,7 @@ def rnn(
     call.shape(bias, (units,))
     call.shape(hidden, (units, input.dim(1)))
     call.output(output, hidden.shape, like=input)
-    call.updates(hidden)
-    call.bakes(weights, recurrent)
+    call.roles.updates(hidden)
+    call.roles.bakes(weights, recurrent)
     # ACL finds rows and columns through the input's layout, and wants two dimensions even for one sample.
     call.native(input=input.view(layout=DataLayout.NCHW, keep_rank=2))

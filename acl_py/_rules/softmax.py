@@ -27,7 +27,7 @@ def softmax(
     lowest = -128 if input.data_type is DataType.QASYMM8_SIGNED else 0
     fixed = QuantizationInfo(_LOG_RANGE / 256, lowest + 255) if is_log else QuantizationInfo(1 / 256, lowest)
     call.output(output, input.shape, like=input, quantization=fixed)
-    call.allow_in_place()
+    call.roles.allow_in_place()
 
     inexact = call.backend == "NE" and _is_inexact(call, input, beta, shape[axis], is_log)
     with in_f32(call, input.view(shape=shape), output.view(shape=shape), inexact) as (source, result):

@@ -79,11 +79,11 @@ def post_process(
     for output, shape in outputs.items():
         call.output(output, shape, like=encodings, types=[DataType.F32])
     if call.backend == "CPP":
-        call.unmanaged()  # it hands its scratch tensors to the manager, and never acquires them
+        call.roles.unmanaged()  # it hands its scratch tensors to the manager, and never acquires them
     if per_box > 1:  # ACL clears only the first max_detections rows
         for output in (boxes_out, classes_out, scores_out):
             call.layer("Fill", output, 0)
-            call.writes_part(output)
+            call.roles.writes_part(output)
         call.native()
 
 
@@ -109,7 +109,7 @@ def detection_output(
     call.output(output, (7, most * batches), like=offsets)
     # ACL tells the number of detections only by the output's valid region.
     call.layer("Fill", output, -1)
-    call.writes_part(output)
+    call.roles.writes_part(output)
     # It files shared boxes under the label -1, and skips them if that is the background's too.
     call.native(
         info=DetectionOutputLayerInfo(

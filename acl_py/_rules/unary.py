@@ -26,7 +26,7 @@ def unary(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, *floats(call), *integers, *quantized)
     call.output(output, input.shape, like=input)
     if call.backend != "CL":  # there a row's last vector overlaps the one before it
-        call.allow_in_place()
+        call.roles.allow_in_place()
     if call.backend == "NE" and call.family in _DOMAINS and not input.is_quantized:
         low, high = _DOMAINS[call.family]
 

@@ -184,4 +184,4 @@ def warp(
     if call.family == "WarpPerspective":
         call.require(any(matrix[2::3]), "matrix", "divides by 0 everywhere; give it column by column")
     if mode.name == "UNDEFINED":
-        call.writes_part(output)
+        call.roles.writes_part(output)

@@ -31,13 +31,13 @@ def absolute_difference(call: Call, input1: Operand, input2: Operand, output: Op
         call.types(operand, *((U8,) if call.backend == "GC" else (U8, S16)))
     call.shape(input2, input1.shape)
     call.output(output, input1.shape, like=input1 if input1.data_type is S16 else input2)
-    call.allow_in_place()
+    call.roles.allow_in_place()
 
 
 def _check_accumulator(call: Call, input: Operand, accumulator: Operand, kind: DataType) -> None:
     call.types(input, U8)
     call.output(accumulator, input.shape, like=input, types=[kind])
-    call.updates(accumulator)
+    call.roles.updates(accumulator)
 
 
 @rule("Accumulate")
@@ -71,7 +71,7 @@ def polar(call: Call, input1: Operand, input2: Operand, output: Operand) -> None
 def threshold(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, U8)
     call.output(output, input.shape, like=input)
-    call.allow_in_place()
+    call.roles.allow_in_place()
 
 
 @rule("IntegralImage")
@@ -86,7 +86,7 @@ def equalize_histogram(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, U8)
     call.max_rank(2, input)
     call.output(output, input.shape, like=input)
-    call.single_use()  # ACL never clears its histogram
+    call.roles.renew_each_run()  # ACL never clears its histogram
 
 
 @rule("MeanStdDev")

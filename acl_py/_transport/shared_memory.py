@@ -5,24 +5,20 @@ from __future__ import annotations
 import functools
 import mmap
 import os
-import threading
 import weakref
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from .._generated.ffi import ffi
-from . import wire
-
-if TYPE_CHECKING:
-    from . import Handle
-    from .worker import Worker
+from . import fork, wire
+from .base import Handle, Transport
 
 _MAP_FIXED, _MADV_COLLAPSE = 0x10, 25
 _HUGE_PAGE = 2 << 20
 _libc: Any = ffi.dlopen(None)  # Python's mmap holds a file descriptor for each mapping
-_lock = threading.RLock()
+_lock = fork.Lock()
 _segments: weakref.WeakSet[Segment] = weakref.WeakSet()
 _end = 0  # offsets are never used twice, so a worker that unmaps late cannot see another tensor
-_forking: list[tuple[int, list[Segment]]] = []
 
 
 @functools.cache
@@ -86,7 +82,7 @@ class Segment:
             _write(file(), contents[:size], offset)
             contents, address = contents[size:], address + size
 
-    def address_in(self, worker: Worker) -> int:
+    def address_in(self, worker: Transport) -> int:
         with _lock:
             if self._mapped is None or self._mapped[0].transport is not worker:
                 mapping, address = worker.call(wire.invoke("map", worker.memory_file, self.offset, self.size))
@@ -100,31 +96,24 @@ class Segment:
             unmap(pointer, self.size)
 
 
-def _copy_for_child() -> None:
+def _copy_for_child() -> Callable[[bool], None]:
     """A forked child must get its own tensors, as it does in process, so they are copied before the fork."""
-    _lock.acquire()
+    _lock.__enter__()
     copy, segments = os.memfd_create("acl_py"), list(_segments)
-    _forking.append((copy, segments))
     os.ftruncate(copy, _end)
     for segment in segments:
         _write(copy, memoryview(ffi.buffer(segment._free[0], segment.size)), segment.offset)
 
+    def finish(in_child: bool) -> None:
+        if in_child:
+            os.dup2(copy, file(), inheritable=False)
+            for segment in segments:
+                segment._map(segment._free[0], _MAP_FIXED)
+        else:
+            _lock.__exit__()
+        os.close(copy)
 
-def _finish_fork(in_child: bool) -> None:
-    global _lock
-    copy, segments = _forking.pop()
-    if in_child:
-        _lock = threading.RLock()
-        os.dup2(copy, file(), inheritable=False)
-        for segment in segments:
-            segment._map(segment._free[0], _MAP_FIXED)
-    else:
-        _lock.release()
-    os.close(copy)
+    return finish
 
 
-os.register_at_fork(
-    before=_copy_for_child,
-    after_in_parent=functools.partial(_finish_fork, False),
-    after_in_child=functools.partial(_finish_fork, True),
-)
+fork.preparations.append(_copy_for_child)

@@ -6,12 +6,9 @@ import functools
 import struct
 from collections.abc import Callable, Iterable
 from enum import Enum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import ValidationError
-
-if TYPE_CHECKING:
-    from .._values.info import Spec
 
 _INTEGER = struct.Struct("<cq")
 _REAL = struct.Struct("<cd")
@@ -24,7 +21,7 @@ class Scope(NamedTuple):
     """What the arguments of one layer need in order to be encoded."""
 
     slots: dict[Any, int]  # operand -> where its stand-in is on the stack
-    element: Spec  # the tensor whose type a PixelValue takes
+    element: Any  # the Spec of the tensor whose type a PixelValue takes
 
 
 @functools.cache
@@ -55,7 +52,7 @@ def gather(count: int) -> bytes:
 
 
 def encode(values: Iterable[Any], scope: Scope | None = None) -> bytes:
-    """Pushes each value. bytes are code already; other objects bring an _encode method."""
+    """Pushes each value. bytes are code already; other objects bring a __wire__ method."""
     code = []
     for value in values:
         if isinstance(value, int):
@@ -74,7 +71,7 @@ def encode(values: Iterable[Any], scope: Scope | None = None) -> bytes:
             text = value.encode()
             code.append(_item(b"s", len(text)) + text)
         else:
-            code.append(value._encode(scope))
+            code.append(value.__wire__(scope))
     return b"".join(code)
 
 

@@ -9,12 +9,12 @@ import signal
 import socket
 import struct
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable
 
 from ..errors import UnavailableError, WorkerError
-from . import FAILED, STALE, Handle, Transport, launch, shared_memory, wire
+from . import fork, launch, shared_memory, wire
+from .base import FAILED, STALE, Handle, Transport
 
 _REQUEST = struct.Struct("<IIQ")  # size of the packed call, exclusive, program to run
 _ANSWER = struct.Struct("<II")  # outcome, size of the reply
@@ -46,7 +46,7 @@ class Worker(Transport):
             except OSError as error:
                 self._socket.close()
                 raise UnavailableError(f"the worker does not start: {error}") from None
-        _workers.add(self)
+        fork.follow(self)
 
     def runner(self, program: Handle) -> Callable[[], int]:
         return functools.partial(self._run, program.address, _REQUEST.pack(0, False, program.address))
@@ -114,17 +114,8 @@ class Worker(Transport):
         self.alive = False
         self._socket.close()
 
+    after_fork = _disown  # the parent goes on using it
+
     def __del__(self) -> None:
         if hasattr(self, "pid"):
             self._socket.close()
-
-
-_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
-
-
-def _leave_workers_to_parent() -> None:
-    for worker in _workers:
-        worker._disown()
-
-
-os.register_at_fork(after_in_child=_leave_workers_to_parent)

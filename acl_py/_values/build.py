@@ -3,10 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import NamedTuple
 
 from .. import _transport
 from .._generated import build_config
+
+IS_ARMHF = build_config.MACHINE == "armhf"
+_IS_MULTI_ISA = build_config.OPTIONS.get("multi_isa") in ("1", "True")
+HAS_F16_KERNELS = _IS_MULTI_ISA or "8." in build_config.OPTIONS.get("arch", "")
+HAS_SVE_KERNELS = _IS_MULTI_ISA or "sve" in build_config.OPTIONS.get("arch", "")
+
+
+def release_of(version: str) -> tuple[int, ...] | None:
+    """Such as (24, 11) or (52, 3, 0). None for a development build, which calls itself 0.0-unreleased."""
+    return tuple(map(int, version.split("."))) if re.fullmatch(r"[1-9]\d*(\.\d+)+", version) else None
+
+
+RELEASE = release_of(build_config.VERSION)
 
 
 class BuildInfo(NamedTuple):

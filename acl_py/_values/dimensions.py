@@ -9,6 +9,7 @@ from typing import Any, ClassVar, SupportsIndex, TypeVar
 
 from .._transport import wire
 from ..errors import ValidationError
+from .public import public
 
 MAX_RANK = 6
 _Self = TypeVar("_Self", bound="Dimensions")
@@ -88,10 +89,14 @@ class Dimensions:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(str, self._values))})"
 
-    def _encode(self, scope: wire.Scope | None) -> bytes:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._values
+
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
         return wire.encode([self._values])
 
 
+@public
 class Coordinates(Dimensions):
     """A position, or a list of axes, in ACL's order."""
 
@@ -99,6 +104,7 @@ class Coordinates(Dimensions):
     _bounds = (-(2**31), 2**31 - 1)
 
 
+@public
 class Strides(Dimensions):
     """Steps in bytes, in ACL's order. PermutationVector is the same class."""
 
@@ -106,6 +112,7 @@ class Strides(Dimensions):
     _bounds = (0, 2**32 - 1)
 
 
+@public
 class TensorShape(Dimensions):
     """A shape in ACL's order, the reverse of NumPy's. It keeps trailing 1s, but they do not count in ==."""
 

@@ -7,19 +7,17 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
 from .._generated.enums import DataLayout, DataLayoutDimension, DataType, Format
 from .._transport import wire
 from ..errors import ValidationError
-from .data_types import FORMAT_CHANNELS, STORAGE
+from .data_types import FORMAT_CHANNELS, PLAIN, QUANTIZED_FOR, STORAGE, Array
 from .dimensions import MAX_RANK, Coordinates, Strides, TensorShape, as_integer, without_trailing_ones
+from .public import STRUCTS, public
 from .scalars import QuantizationInfo
-
-if TYPE_CHECKING:
-    from .._generated.options import BorderSize
 
 MAX_BYTES = 2**31 - 1  # ACL's offsets are 32-bit
 _T = TypeVar("_T")
@@ -146,6 +144,7 @@ def _read_form(base: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Spe
     ).within_limits()
 
 
+@public
 class TensorInfo:
     """A tensor's shape, type, layout and quantization. Tensors are always dense: none has padding."""
 
@@ -181,12 +180,6 @@ class TensorInfo:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._spec = _read_form(Spec(), args, kwargs)
 
-    @staticmethod
-    def _of(spec: Spec) -> TensorInfo:
-        info = TensorInfo.__new__(TensorInfo)
-        info._spec = spec
-        return info
-
     def _set(self, **fields: Any) -> TensorInfo:
         self._spec = self._spec._replace(**fields).within_limits()
         return self
@@ -196,7 +189,7 @@ class TensorInfo:
         self._spec = _read_form(self._spec, args, kwargs)
 
     def clone(self) -> TensorInfo:
-        return TensorInfo._of(self._spec)
+        return info_of(self._spec)
 
     def set_tensor_shape(self, shape: TensorShape | Iterable[int]) -> TensorInfo:
         return self._set(shape=tuple(TensorShape(shape)))
@@ -277,10 +270,20 @@ class TensorInfo:
     def has_padding(self) -> bool:
         return False
 
-    def padding(self) -> BorderSize:
-        from .._generated.options import BorderSize
+    def padding(self) -> Any:
+        """An empty BorderSize."""
+        return STRUCTS["BorderSize"]()
 
-        return BorderSize()
+    def __reduce__(self) -> tuple[Any, ...]:
+        spec = self._spec
+        arguments = (spec.shape, spec.channels, spec.data_type, spec.layout, spec.quantization)
+        return TensorInfo, arguments, {"format": spec.format, "are_values_constant": spec.constant}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "format" in state:
+            self._set(format=state["format"], constant=state["are_values_constant"])
+        else:  # a pickle of 0.1.0
+            vars(self).update(state)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorInfo) and encode_info(self._spec) == encode_info(other._spec)
@@ -288,5 +291,49 @@ class TensorInfo:
     def __repr__(self) -> str:
         return f"TensorInfo({self._spec.describe() if self._spec != Spec() else ''})"
 
-    def _encode(self, scope: wire.Scope | None) -> bytes:
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
         return encode_info(self._spec) + wire.call("NE.stand_in")
+
+
+def info_of(spec: Spec) -> TensorInfo:
+    info = TensorInfo.__new__(TensorInfo)
+    info._spec = spec
+    return info
+
+
+def spec_of(info: TensorInfo) -> Spec:
+    return info._spec
+
+
+def set_spec(info: TensorInfo, spec: Spec) -> None:
+    info._spec = spec
+
+
+def array_spec(
+    values: Array,
+    layout: DataLayout | None,
+    quantization: QuantizationInfo | None,
+    data_type: DataType | None = None,
+) -> Spec:
+    channels = 2 if values.dtype.kind == "c" else 1
+    stored = np.dtype(np.uint8) if values.dtype == np.bool_ else values.real.dtype.newbyteorder("=")
+    if stored not in PLAIN:
+        raise TypeError(f"ACL has no data type for an array of {values.dtype}")
+    if values.ndim > MAX_RANK or not values.size:
+        raise ValidationError(
+            f"a tensor has at most {MAX_RANK} dimensions and none is empty, not {values.shape}"
+        )
+    kind = PLAIN[stored]
+    if quantization is not None and not expect(quantization, QuantizationInfo, "quantization").empty():
+        if stored not in QUANTIZED_FOR:
+            raise ValidationError(f"a quantized tensor holds 8-bit or 16-bit integers, not {values.dtype}")
+        per_channel = len(quantization.scale()) > 1 and stored == np.int8
+        kind = DataType.QSYMM8_PER_CHANNEL if per_channel else QUANTIZED_FOR[stored]
+    if data_type is not None:
+        kind = expect(data_type, DataType, "data_type")
+        if kind not in STORAGE or STORAGE[kind] != stored:
+            raise ValidationError(f"{kind.name} is not stored as {values.dtype}; convert the array first")
+    layout = DataLayout.NCHW if layout is None else expect(layout, DataLayout, "layout")
+    return Spec(
+        values.shape[::-1], kind, channels, layout, quantization or QuantizationInfo()
+    ).within_limits()

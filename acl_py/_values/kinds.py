@@ -4,21 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from .. import _transport
-from .._engine.operand import Operand
 from .._generated.enums import ErrorCode
-from .._mirror.tensor import BaseTensor
 from ..errors import ValidationError
 from .dimensions import Coordinates, Dimensions, Strides, TensorShape, as_integer
 from .info import TensorInfo, expect
+from .public import STRUCTS
 from .scalars import PixelValue, QuantizationInfo, Status, as_real
 
-# The generated option structs, by name.
-STRUCTS: dict[str, Any] = {}
+
+class TensorLike:
+    """What may stand where C++ takes a tensor. The classes are in the folders above."""
+
+    __slots__ = ()
+    __interface__: ClassVar[str] = ""  # the C++ type of the parameters that take it; "" is our own, for any
+
+
+AnyTensor: TypeAlias = "TensorLike | TensorInfo"
 
 
 class Kind:
@@ -38,14 +44,16 @@ def _boolean(value: Any, what: str) -> bool:
     return bool(value) if isinstance(value, np.bool_) else expect(value, bool, what)
 
 
-def _info(value: Any, what: str) -> TensorInfo | Operand:
-    if isinstance(value, BaseTensor):
+def _info(value: Any, what: str) -> TensorInfo | TensorLike:
+    if not isinstance(value, TensorLike):
+        return expect(value, TensorInfo, what)
+    if value.__interface__:
         raise TypeError(f"{what} must be a TensorInfo, not a tensor; pass its .info()")
-    return value if isinstance(value, Operand) else expect(value, TensorInfo, what)
+    return value
 
 
 def _items(value: Any, what: str) -> list[Any]:
-    if isinstance(value, (str, bytes, dict, set, BaseTensor)) or not isinstance(value, Iterable):
+    if isinstance(value, (str, bytes, dict, set, TensorLike)) or not isinstance(value, Iterable):
         raise TypeError(f"{what} must be a sequence, not {type(value).__name__}")
     return list(value)
 
@@ -73,18 +81,18 @@ class Struct(Kind):
         self.name = name
 
     def evaluate(self, code: bytes) -> Any:
-        return STRUCTS[self.name]._result_of(code)
+        return STRUCTS[self.name].__from_wire__(code)
 
 
 class TensorOf(Kind):
     def __init__(self, interface: str) -> None:
         def accept(value: Any, what: str) -> Any:
-            if isinstance(value, Operand) or getattr(value, "_interface", None) == interface:
+            if isinstance(value, TensorLike) and value.__interface__ in ("", interface):
                 return value
-            if interface == "AnyTensor" and isinstance(value, (BaseTensor, TensorInfo)):
+            if interface == "AnyTensor" and isinstance(value, (TensorLike, TensorInfo)):
                 return value
             wanted = "Tensor" if interface == "AnyTensor" else interface.removeprefix("I")
-            mend = f"; use {wanted}.from_numpy(array)" if isinstance(value, (np.ndarray, BaseTensor)) else ""
+            mend = f"; use {wanted}.from_numpy(array)" if isinstance(value, (np.ndarray, TensorLike)) else ""
             raise TypeError(
                 f"{what} must be a {wanted}, not {type(value).__name__.replace('_Owned', 'Tensor')}{mend}"
             )

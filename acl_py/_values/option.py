@@ -1,102 +1,115 @@
 """The base of the generated option structs, such as PadStrideInfo.
 
-An option holds no native object. It is the list of C++ calls that makes one, and the shim replays them when
-the value is needed. So options are cheap, can be pickled, and outlive a worker.
+An option holds no native object. It is a recipe: the C++ calls that make one, which the shim replays when the
+value is needed. So options are cheap, can be pickled, and outlive a worker.
 """
 
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 
+from .._generated import build_config
 from .._transport import wire
-from ..errors import ValidationError
+from ..errors import UnavailableError, ValidationError
 from .info import TensorInfo
-from .kinds import STRUCTS, WRITTEN, Kind, Struct, TensorOf
+from .kinds import WRITTEN, Kind, Struct, TensorLike, TensorOf
+from .public import STRUCTS
 from .scalars import PixelValue
-from .signature import Signature, resolve
+from .signature import Parameter, Signature, resolve
 
 _Self = TypeVar("_Self", bound="Option")
 _T = TypeVar("_T")
 
 
-class _Step(NamedTuple):
+class Instruction(NamedTuple):
+    """One line of a recipe."""
+
+    action: str  # construct, call, assign, read (from the first argument), or evaluate (the code alone)
+    member: str
     code: bytes  # follows the arguments
-    names: tuple[str, ...] = ()
+    parameters: tuple[Parameter, ...] = ()
     arguments: tuple[Any, ...] = ()
+
+    def given(self) -> dict[str, Any]:
+        """The arguments by name, less the defaults, which another release may lack."""
+        pairs = zip(self.parameters, self.arguments, strict=True)
+        return {parameter.name: value for parameter, value in pairs if not parameter.is_default(value)}
+
+
+_SOURCE = Parameter("self", Kind(lambda value, what: value))
 
 
 class Option:
-    __slots__ = ("_code", "_owner", "_steps")
+    __slots__ = ("_code", "_owner", "_recipe")
     _shown: ClassVar[tuple[str, ...]]  # the fields or getters that make up the value
 
     def __init_subclass__(cls) -> None:
         STRUCTS.setdefault(cls.__name__, cls)
 
-    def _start(self, steps: tuple[_Step, ...]) -> None:
-        self._steps = steps
+    def _start(self, recipe: tuple[Instruction, ...]) -> None:
+        self._recipe = recipe
         self._code = b""
         self._owner: tuple[Option, Field[Any]] | None = None  # where a change has to be written back
 
     @classmethod
-    def _with(cls: type[_Self], steps: tuple[_Step, ...]) -> _Self:
+    def _with(cls: type[_Self], recipe: tuple[Instruction, ...]) -> _Self:
         option = cls.__new__(cls)
-        option._start(steps)
+        option._start(recipe)
         return option
 
     @classmethod
-    def _result_of(cls: type[_Self], code: bytes) -> _Self:
-        return cls._with((_Step(code),))
+    def __from_wire__(cls: type[_Self], code: bytes) -> _Self:
+        return cls._with((Instruction("evaluate", "", code),))
 
     def _construct(self, signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> None:
         index, arguments = resolve(signatures, args, kwargs)
-        self._start((_Step(wire.call(signatures[index].key), signatures[index].names, arguments),))
+        chosen = signatures[index]
+        self._start((Instruction("construct", "", wire.call(chosen.key), chosen.parameters, arguments),))
 
     def _call(self, signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> Any:
         is_getter = not (args or kwargs or signatures[0].parameters)  # rules call these all the time
         index, arguments = (0, ()) if is_getter else resolve(signatures, args, kwargs)
-        signature = signatures[index]
-        if not signature.mutates:
-            return self._read(signature.key, signature.name.rpartition(".")[2], signature.result, arguments)
-        overwrites = len(arguments) == 1 and ".set_" in signature.name
-        self._change(_Step(wire.apply(signature.key), signature.names, arguments), overwrites)
+        chosen = signatures[index]
+        name = chosen.name.rpartition(".")[2]
+        if not chosen.mutates:
+            return self._read(chosen.key, name, chosen.result, chosen.parameters, arguments)
+        overwrites = len(arguments) == 1 and name.startswith("set_")
+        self._change(
+            Instruction("call", name, wire.apply(chosen.key), chosen.parameters, arguments), overwrites
+        )
         return self
 
-    def _read(self, key: str, name: str, kind: Kind, arguments: tuple[Any, ...] = ()) -> Any:
+    def _read(
+        self, key: str, name: str, kind: Kind, parameters: tuple[Parameter, ...] = (), arguments: Any = ()
+    ) -> Any:
+        if isinstance(kind, Struct):
+            read = Instruction(
+                "read", name, wire.call(key), (_SOURCE, *parameters), (self.__copy__(), *arguments)
+            )
+            return STRUCTS[kind.name]._with((read,))
         if isinstance(kind, TensorOf):
-            return dict(self._arguments()).get(name)
+            return arguments_of(self).get(name)
         if kind is WRITTEN["PixelValue"]:
-            return dict(self._arguments()).get(name, PixelValue())
+            return arguments_of(self).get(name, PixelValue())
         try:
             call = wire.invoke(key, *arguments) if arguments else wire.call(key)
-            return kind.evaluate((self._code or self._encode(None)) + call)
+            return kind.evaluate((self._code or self.__wire__(None)) + call)
         except ValidationError as error:
             raise ValidationError(f"{type(self).__name__}.{name}: {error}") from None
 
-    def _change(self, step: _Step, overwrites: bool) -> None:
-        self._steps = (*(old for old in self._steps if not (overwrites and old.code == step.code)), step)
+    def _change(self, new: Instruction, overwrites: bool) -> None:
+        self._recipe = (*(old for old in self._recipe if not (overwrites and old.code == new.code)), new)
         self._code = b""
         if self._owner is not None:
             self._owner[1].__set__(self._owner[0], self)
 
-    def _arguments(self) -> Iterator[tuple[str, Any]]:
-        for step in self._steps:
-            yield from zip(step.names, step.arguments, strict=True)
-
-    def _map(self: _Self, convert: Callable[[Any, str], Any]) -> _Self:
-        """A copy in which each argument has been through `convert(value, name)`."""
-        return self._with(
-            tuple(
-                step._replace(arguments=tuple(map(convert, step.arguments, step.names)))
-                for step in self._steps
-            )
-        )
-
-    def _encode(self, scope: wire.Scope | None) -> bytes:
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
         if scope is None and self._code:
             return self._code
-        code = b"".join([wire.encode(step.arguments, scope) + step.code for step in self._steps])
+        code = b"".join([wire.encode(line.arguments, scope) + line.code for line in self._recipe])
         if scope is None:
             self._code = code
         return code
@@ -110,9 +123,53 @@ class Option:
         return state
 
     def __copy__(self: _Self) -> _Self:
-        twin = self._with(self._steps)
+        twin = self._with(self._recipe)
         twin._code = self._code
         return twin
+
+    def __getstate__(self) -> list[tuple[str, str, dict[str, Any]]]:
+        """The recipe in public names, which any release of ACL can follow."""
+        return [
+            (line.action, line.member, {"code": line.code} if line.action == "evaluate" else line.given())
+            for line in self._recipe
+        ]
+
+    def __setstate__(self, state: Any) -> None:
+        for action, member, given in state if isinstance(state, list) else self._migrated(state[1]["_steps"]):
+            try:
+                self._follow(action, member, dict(given))
+            except (AttributeError, TypeError) as error:
+                raise UnavailableError(
+                    f"this {type(self).__name__} was pickled with something that ACL "
+                    f"{build_config.VERSION} lacks: {error}"
+                ) from None
+
+    def _follow(self, action: str, member: str, given: dict[str, Any]) -> None:
+        if action == "construct":
+            type(self).__init__(self, **given)
+        elif action == "evaluate":
+            self._start((Instruction(action, "", given["code"]),))
+        elif action == "assign":
+            setattr(self, member, given[member])
+        elif action == "call":
+            getattr(self, member)(**given)
+        else:
+            found = getattr(given.pop("self"), "__getitem__" if member == "operator[]" else member)
+            self._start((found(**given) if callable(found) else found)._recipe)
+
+    def _migrated(self, steps: Sequence[Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """0.1.0 stored (code, names, arguments), with every default, and the member's name in the code."""
+        for code, names, arguments in steps:
+            given = dict(zip(names, arguments, strict=True))
+            found = re.fullmatch(rb"([ac]).{8}(\w+)::(\w+)(=?)(#\d+)?", code, re.S)
+            if found is None:
+                yield "evaluate", "", {"code": code}
+            elif found[1] == b"a":
+                yield "assign" if found[4] else "call", found[3].decode(), given
+            else:  # ACL's later releases add flags, which are off by default
+                known = type(self).__init__.__code__.co_varnames
+                kept = {name: value for name, value in given.items() if value is not False or name in known}
+                yield "construct", "", given if "kwargs" in known else kept
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self._state() == other._state()
@@ -120,6 +177,42 @@ class Option:
     def __repr__(self) -> str:
         state = ", ".join(f"{name}={value!r}" for name, value in self._state().items())
         return f"{type(self).__name__}({state})"
+
+
+def recipe_of(option: Option) -> tuple[Instruction, ...]:
+    return option._recipe
+
+
+def arguments_of(option: Option) -> dict[str, Any]:
+    """All that the option was given, by the parameters' names."""
+    return {
+        parameter.name: value
+        for line in option._recipe
+        for parameter, value in zip(line.parameters, line.arguments, strict=True)
+    }
+
+
+def map_arguments(option: _Self, convert: Callable[[Any, str], Any]) -> _Self:
+    """A copy in which each argument has been through `convert(value, name)`."""
+    return option._with(
+        tuple(
+            line._replace(
+                arguments=tuple(map(convert, line.arguments, [one.name for one in line.parameters]))
+            )
+            for line in option._recipe
+        )
+    )
+
+
+def map_tensors(value: Any, name: str, convert: Callable[[Any, str], Any]) -> Any:
+    """`value` with each tensor or info in it replaced by `convert(tensor, its name)`."""
+    if isinstance(value, (TensorLike, TensorInfo)):
+        return convert(value, name)
+    if isinstance(value, tuple):
+        return tuple([map_tensors(item, f"{name}[{index}]", convert) for index, item in enumerate(value)])
+    if type(value).__name__ == "LSTMParams":
+        return map_arguments(value, lambda item, inner: map_tensors(item, inner, convert))
+    return value
 
 
 class _FieldItems(list[Any]):
@@ -153,7 +246,7 @@ class Field(Generic[_T]):
         if not isinstance(self._kind, Struct):
             value = option._read(self._key, self._name, self._kind)
             return _FieldItems(value) if isinstance(value, list) else value
-        last = option._steps[-1]
+        last = option._recipe[-1]
         # Reading back what was just written keeps `info.size.width = n` in a loop from nesting ever deeper.
         inner = (
             last.arguments[0].__copy__()
@@ -165,10 +258,12 @@ class Field(Generic[_T]):
 
     def __set__(self, option: Option, value: _T) -> None:
         accepted = self._kind.accept(value, self._key.replace("::", "."))
-        option._change(_Step(self._setter, (self._name,), (accepted,)), overwrites=True)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (STRUCTS[self._key.partition("::")[0]], self._name)
+        option._change(
+            Instruction(
+                "assign", self._name, self._setter, (Parameter(self._name, self._kind),), (accepted,)
+            ),
+            overwrites=True,
+        )
 
 
 def call_function(signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> Any:

@@ -14,6 +14,7 @@ from .._transport import wire
 from ..errors import ValidationError
 from .data_types import PLAIN, QUANTIZED, STORAGE
 from .dimensions import as_integer
+from .public import public
 
 _LARGEST_FLOAT = 3.4028235e38
 
@@ -26,6 +27,7 @@ def as_real(value: Any, what: str = "the value") -> float:
     return float(value)
 
 
+@public
 class Status:
     """The answer of validate: true when all is well."""
 
@@ -48,10 +50,14 @@ class Status:
     def __bool__(self) -> bool:
         return self._code is ErrorCode.OK
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Status, (self._code, self._description)
+
     def __repr__(self) -> str:
         return "Status(OK)" if self else f"Status({self._code.name}, {self._description!r})"
 
 
+@public
 class UniformQuantizationInfo(NamedTuple):
     scale: float
     offset: int
@@ -70,6 +76,7 @@ def _as_items(value: Any) -> Iterable[Any]:
     )
 
 
+@public
 class QuantizationInfo:
     """real = scale * (stored - offset). A sequence of scales is one for each output channel."""
 
@@ -116,17 +123,21 @@ class QuantizationInfo:
     def __hash__(self) -> int:
         return hash(self._key())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QuantizationInfo, (self._scales, self._offsets, self._dynamic)
+
     def __repr__(self) -> str:
         scales = [float(str(np.float32(scale))) for scale in self._scales]
         parts = [str(part[0] if len(part) == 1 else list(part)) for part in (scales, self._offsets) if part]
         return f"QuantizationInfo({', '.join(parts)})"
 
-    def _encode(self, scope: wire.Scope | None) -> bytes:
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
         # ACL compares these as vectors, so a missing offset and an offset of 0 must look the same to it.
         offsets = self._offsets or (0,) * (len(self._scales) == 1)
         return wire.invoke("quantization", self._scales, offsets)
 
 
+@public
 class PixelValue:
     """One element, for padding or filling.
 
@@ -158,11 +169,14 @@ class PixelValue:
     def __hash__(self) -> int:
         return hash(repr(self))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PixelValue, (self.value, self.datatype, self.qinfo)
+
     def __repr__(self) -> str:
         parts = (repr(part) for part in (self.value, self.datatype, self.qinfo) if part is not None)
         return f"PixelValue({', '.join(parts)})"
 
-    def _encode(self, scope: wire.Scope | None) -> bytes:
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
         if scope is None:
             return wire.invoke("pixel", self.value, DataType.F64, QuantizationInfo())
         # In C++ this is a union, which ACL reads as the tensor's type whatever was put in.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._transport import wire
-from .kinds import Kind
+from .kinds import INFO, Kind
 
 _REQUIRED: Any = object()
 
@@ -28,6 +28,14 @@ class Parameter(NamedTuple):
     default: Any = _REQUIRED
     optional: bool = False
     writes: bool = False  # an output, as far as the header tells; the layer's rule has the last word
+
+    def is_default(self, value: Any) -> bool:
+        default = self.default
+        if type(default) is _NativeDefault:
+            default = self.kind.evaluate(wire.call(default))
+        if default is _REQUIRED or default is None or value is None:
+            return value is default
+        return wire.encode([value]) == wire.encode([self.kind.accept(default, self.name)])
 
 
 class Signature:
@@ -67,6 +75,38 @@ class Overload(NamedTuple):
     validate: Signature  # Python's, with the same parameters in the same order
     native_validate: str | None
     order: tuple[int, ...]  # the arguments that the native one takes
+
+
+class NativeClass:
+    """One of ACL's functions, operators or kernels, as its header declares it."""
+
+    def __init__(
+        self,
+        name: str,
+        backend: str,
+        role: str,
+        takes_manager: bool,
+        overloads: tuple[Overload, ...],
+        methods: dict[str, tuple[Signature, ...]],
+    ) -> None:
+        self.name = name
+        self.backend = backend  # NE, CPP, CL or GC
+        self.role = role  # Layer, Operator or Kernel
+        self.takes_manager = takes_manager
+        self.overloads = overloads
+        self.methods = methods
+        # Older kernels are configured on tensors, as layers are.
+        self.takes_pack = bool(overloads) and overloads[0].configure.parameters[0].kind is INFO
+
+    def match(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], *, to_validate: bool = False
+    ) -> tuple[Overload, tuple[Any, ...]]:
+        signatures = [one.validate if to_validate else one.configure for one in self.overloads]
+        index, arguments = resolve(signatures, args, kwargs)
+        return self.overloads[index], arguments
+
+    def __repr__(self) -> str:
+        return self.name
 
 
 def resolve(

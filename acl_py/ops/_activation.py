@@ -68,7 +68,7 @@ def hardswish(input: Data) -> Data:
 def silu(input: Data) -> Data:
     """x * sigmoid(x)."""
     require_floats(input)
-    if "SWISH" in ActivationFunction.__members__ and input._trace.backend == "NE":
+    if "SWISH" in ActivationFunction.__members__ and input.trace.backend == "NE":
         return activate(input, "SWISH", 1)
     return input * sigmoid(input)
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _rules
+from .._engine.devices import device_of
 from .._generated.enums import DataLayout
 from .._graph.arrays import map_nested, pack
 from .._graph.graph import Trace, layer_class
 from .._graph.value import OUT, Result, Value, compute_all
+from .._mirror.catalogue import native_of
 from .._mirror.layer import Layer
-from .._values.info import TensorInfo
+from .._rules.families import family_of
+from .._values.info import TensorInfo, spec_of
 from .._values.kinds import TensorOf
 from .._values.signature import Signature
 from ._common import require
@@ -29,13 +31,13 @@ def apply(layer: type[Layer], /, *args: Any, layout: str = "NCHW", **kwargs: Any
     require(layout in DataLayout.__members__, f"layout must be a name such as 'NHWC', not {layout!r}")
     leaves: list[Any] = []
     map_nested(leaves.append, (args, kwargs))
-    traces = [leaf._trace for leaf in leaves if isinstance(leaf, Value)]
+    traces = [leaf.trace for leaf in leaves if isinstance(leaf, Value)]
     trace = traces[0] if traces else Trace(None, eager=True)
-    chosen: Any = layer
-    if layer._tensor_class() is not trace.tensor_class:
-        chosen = layer_class(trace.backend, _rules.family_of(layer._name))
+    chosen = native_of(layer)
+    if device_of(chosen.backend) is not trace.device:
+        chosen = layer_class(trace.backend, family_of(chosen.name))
     reasons = []
-    for overload in chosen._overloads:
+    for overload in chosen.overloads:
         try:
             arguments = _with_outputs(overload.configure, args, kwargs)
             results: list[Any] = compute_all(trace, chosen, (), arguments, DataLayout[layout])
@@ -43,7 +45,7 @@ def apply(layer: type[Layer], /, *args: Any, layout: str = "NCHW", **kwargs: Any
             reasons.append(str(reason))
         else:
             if not traces:  # a layer with no inputs, such as NERange, has run already
-                results = [pack(value._source, value._element) for value in results]
+                results = [pack(value.source, value.element) for value in results]
             return results[0] if len(results) == 1 else tuple(results)
     raise TypeError("\n".join(dict.fromkeys(reasons)))
 
@@ -71,4 +73,4 @@ def _with_outputs(signature: Signature, args: tuple[Any, ...], kwargs: dict[str,
 
 
 def _as_result(item: Any) -> Any:
-    return Result(**item._spec._asdict()) if isinstance(item, TensorInfo) else item
+    return Result(**spec_of(item)._asdict()) if isinstance(item, TensorInfo) else item

@@ -40,7 +40,7 @@ def combine(family: str, a: Value, b: Value, result: Result = OUT, *options: Any
     shape = broadcast(a.shape, b.shape)
     a, b = (reshaped(x, (1,) * (len(shape) - x.ndim) + x.shape) for x in (a, b))
     # The operand that costs most to move stays as it lies. An input of the pipeline gives way to a result.
-    order = max((a, b), key=lambda x: (not is_constant(x), x.size, x._order != tuple(range(x.ndim))))._order
+    order = max((a, b), key=lambda x: (not is_constant(x), x.size, x.order != tuple(range(x.ndim)))).order
     y = compute(family, permuted(a, order), permuted(b, order), result, *options)
     return permuted(reshaped(y, [shape[axis] for axis in order]), inverse(order))
 
@@ -101,7 +101,7 @@ def divide(input: Data, other: Data) -> Data:
 
 
 def _extreme(family: str, a: Value, b: Value) -> Value:
-    require(a._element.quantization == b._element.quantization, "needs one scale and zero_point for both")
+    require(a.element.quantization == b.element.quantization, "needs one scale and zero_point for both")
     return combine(family, a, b)
 
 

@@ -23,7 +23,7 @@ def require(condition: object, problem: str) -> None:
 
 
 def is_quantized(x: Value) -> bool:
-    return not x._element.quantization.empty()
+    return not x.element.quantization.empty()
 
 
 def require_floats(*values: Value | None, or_quantized: bool = False) -> None:
@@ -58,7 +58,7 @@ def axis_of(axis: int, rank: int, name: str = "axis") -> int:
 def constant(beside: Value, values: Any) -> Value:
     """In the type of the floats `beside` it."""
     array = np.asarray(values, beside.dtype)
-    return stored(beside._trace, array, beside._element, array.shape)
+    return stored(beside.trace, array, beside.element, array.shape)
 
 
 def result_for(x: Value, scale: Scale | None, zero_point: int) -> Result:
@@ -68,25 +68,23 @@ def result_for(x: Value, scale: Scale | None, zero_point: int) -> Result:
         return OUT
     if scale is None:
         raise ValidationError("quantized inputs need the scale= of the result, and its zero_point=")
-    return Result(
-        data_type=x._element.data_type, quantization=quantization_of((), x.dtype, scale, zero_point)
-    )
+    return Result(data_type=x.element.data_type, quantization=quantization_of((), x.dtype, scale, zero_point))
 
 
 def in_memory_order(x: Value, function: Callable[[Value], Value]) -> Value:
     """Applies an elementwise function without moving any axis."""
-    return permuted(reshaped(function(permuted(x, x._order)), stored_shape(x)), inverse(x._order))
+    return permuted(reshaped(function(permuted(x, x.order)), stored_shape(x)), inverse(x.order))
 
 
 def stored_shape(x: Value) -> list[int]:
-    return [x.shape[axis] for axis in x._order]
+    return [x.shape[axis] for axis in x.order]
 
 
 def along(x: Value, axis: int, function: Callable[[Value], Value]) -> Value:
     """Applies a function of (outer, axis, inner), which may resize the middle, without moving any axis."""
-    shape, at = stored_shape(x), x._order.index(axis)
-    y = function(reshaped(permuted(x, x._order), (math.prod(shape[:at]), shape[at], -1)))
-    return permuted(reshaped(y, (*shape[:at], -1, *shape[at + 1 :])), inverse(x._order))
+    shape, at = stored_shape(x), x.order.index(axis)
+    y = function(reshaped(permuted(x, x.order), (math.prod(shape[:at]), shape[at], -1)))
+    return permuted(reshaped(y, (*shape[:at], -1, *shape[at + 1 :])), inverse(x.order))
 
 
 def sliced(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:

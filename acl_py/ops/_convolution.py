@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .._generated.enums import DataLayout, DataType, DimensionRoundingType
 from .._generated.options import PadStrideInfo, Size2D
 from .._graph.value import OUT, Value, compute, permuted, reshaped, retyped
-from .._rules.call import VERSION
+from .._values.build import RELEASE
 from .._values.dimensions import as_integer
 from .._values.scalars import QuantizationInfo
 from ._common import (
@@ -39,9 +39,9 @@ def _groups(
 ) -> Iterator[tuple[Value, Value, Value | None]]:
     def part(whole: Value, axis: int, index: int) -> Value:
         size = whole.shape[axis] // count
-        if whole._element.data_type is not DataType.QSYMM8_PER_CHANNEL:
+        if whole.element.data_type is not DataType.QSYMM8_PER_CHANNEL:
             return sliced(whole, axis, index * size, size)
-        scales = QuantizationInfo(whole._element.quantization.scale()[index * size : (index + 1) * size])
+        scales = QuantizationInfo(whole.element.quantization.scale()[index * size : (index + 1) * size])
         return retyped(part(retyped(whole, DataType.S8), axis, index), DataType.QSYMM8_PER_CHANNEL, scales)
 
     if count == 1:
@@ -150,7 +150,7 @@ def conv_transpose2d(
     # Zeros at the kernel's end stand for output padding, and make the kernel square where ACL demands that.
     sizes = [weight.shape[2 + axis] + max(-sides[axis][1], 0) for axis in (0, 1)]
     for axis, (before, after) in enumerate(sides):
-        zeros = (max(sizes) if VERSION < (24, 0) else sizes[axis]) - weight.shape[2 + axis]
+        zeros = (max(sizes) if (RELEASE or (0,)) < (24, 0) else sizes[axis]) - weight.shape[2 + axis]
         weight, sides[axis] = pad_axis(weight, 2 + axis, 0, zeros), (before, after + zeros)
     info = pad_stride(strides, sides)
     parts = [

@@ -14,10 +14,11 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from .._graph.arrays import FLOAT32, QuantizedArray, describe, map_nested, unpack
+from .._graph.executable import Executable
 from .._graph.graph import Trace
-from .._graph.value import Value, check_trace, stored
+from .._graph.value import OPS, Value, check_trace, stored
+from .._mirror.request import is_raw
 from .._mirror.tensor import BaseTensor
-from .._pipeline.executable import Executable
 from .._values.data_types import Array
 from .._values.info import Spec
 from ..errors import ValidationError
@@ -72,9 +73,10 @@ def op(
             )
             for item in found:
                 if isinstance(item, Value):
-                    return _record(function, marked, found, item._trace)
+                    return _record(function, marked, found, item.trace)
             return _run(function, marked, found) if found else function(*args, **kwargs)
 
+        OPS[function.__name__] = call
         return cast(_Function, call)
 
     return decorate
@@ -86,7 +88,7 @@ def _is_data(item: Any) -> bool:
 
 def _has_several_scales(item: Any) -> bool:
     if isinstance(item, Value):
-        return len(item._element.quantization.scale()) > 1
+        return len(item.element.quantization.scale()) > 1
     return isinstance(item, QuantizedArray) and isinstance(item.scale, list)
 
 
@@ -133,7 +135,7 @@ def _record(function: Callable[..., Any], marked: Any, found: list[Any], trace: 
     except ValidationError as error:
         if outer:
             raise
-        given = ", ".join(describe(value.shape, value._element) for value in values)
+        given = ", ".join(describe(value.shape, value.element) for value in values)
         raise ValidationError(f"{title}: {error}. It was given {given}") from None
     finally:
         trace.title = outer
@@ -150,17 +152,17 @@ def _run(function: Callable[..., Any], marked: Any, found: list[Any]) -> Any:
     forms = [
         (array.shape, element is FLOAT32 or element) for array, element in examples
     ]  # a Spec is slow to hash
-    key = (function, threading.get_ident(), options, *forms)
+    key = (function, threading.get_ident(), is_raw(), options, *forms)
     entry = _cache.pop(key, None)
     if entry is None:
         trace = Trace(None, eager=True)
         executable = Executable(
             name, trace, lambda *values: _record(function, marked, list(values), trace), examples
         )
-        entry = executable, sum(spec.size for spec in executable._configured().specs.values())
+        entry = executable, sum(spec.size for spec in executable.runner.plan.specs.values())
         _make_room(entry[1])
     _cache[key] = entry
-    return entry[0]._run([array for array, _ in examples])
+    return entry[0].run([array for array, _ in examples])
 
 
 def _make_room(size: int) -> None:

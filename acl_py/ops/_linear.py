@@ -27,7 +27,7 @@ def linear(
     outputs, inputs = weight.shape
     require_shape("bias", bias, (outputs,))
     weight, bias = weight_and_bias(input, weight, bias)
-    if weight._element.data_type is DataType.QSYMM8_PER_CHANNEL:  # which only ACL's convolutions take
+    if weight.element.data_type is DataType.QSYMM8_PER_CHANNEL:  # which only ACL's convolutions take
         pixels, filters = reshaped(input, (1, 1, -1, inputs)), reshaped(weight, (outputs, inputs, 1, 1))
         y = conv2d(pixels, filters, bias, layout="NHWC", scale=scale, zero_point=zero_point)
     else:

@@ -17,7 +17,7 @@ from ._shape import pad_axis
 
 def _with_axis_last(x: Value, axis: int, function: Callable[[Value], Value]) -> Value:
     """The other axes stay in the order in which they are stored."""
-    order = (*(other for other in x._order if other != axis), axis)
+    order = (*(other for other in x.order if other != axis), axis)
     moved = permuted(x, order)
     return permuted(reshaped(function(moved), moved.shape), inverse(order))
 

@@ -38,7 +38,7 @@ def quantize(input: Data, scale: Scale, zero_point: int = 0, dtype: DTypeLike = 
 def dequantize(input: Data) -> Data:
     """scale * (values - zero_point), as float32."""
     require(is_quantized(input), "needs a QuantizedArray; make one with ops.QuantizedArray(values, scale)")
-    if len(scales := input._element.quantization.scale()) > 1:
+    if len(scales := input.element.quantization.scale()) > 1:
         steps = dequantize(retyped(input, DataType.QASYMM8_SIGNED, QuantizationInfo(1, 0)))
         return steps * _along_axis_0(steps, scales)
     return in_memory_order(input, lambda stored: compute("DequantizationLayer", stored, OUT))
@@ -50,7 +50,7 @@ def weight_and_bias(x: Value, weight: Value, bias: Value | None) -> tuple[Value,
     require(is_quantized(x) == is_quantized(weight), "input and weight must both be quantized, or neither")
     if not is_quantized(x):
         return weight, bias
-    scales, offset = weight._element.quantization.scale(), weight.zero_point
+    scales, offset = weight.element.quantization.scale(), weight.zero_point
     if weight.dtype != x.dtype and len(scales) == 1:
         require(
             weight.dtype == np.int8 and not offset, f"weight must be {x.dtype}, or int8 with zero_point 0"

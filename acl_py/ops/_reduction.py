@@ -20,23 +20,23 @@ def _middle(rows: Value) -> tuple[Value, int]:
 
 def _without(x: Value, axes: Sequence[int]) -> Value:
     """Drops axes of size 1, and moves none of the others."""
-    kept = [axis for axis in x._order if axis not in axes]
-    return permuted(reshaped(permuted(x, x._order), [x.shape[axis] for axis in kept]), inverse(kept))
+    kept = [axis for axis in x.order if axis not in axes]
+    return permuted(reshaped(permuted(x, x.order), [x.shape[axis] for axis in kept]), inverse(kept))
 
 
 def _reduce(x: Value, axis: Axes, keepdims: bool, operation: ReductionOperation) -> Value:
     axes = range(x.ndim) if axis is None else [axis_of(one, x.ndim) for one in integers(axis, "axis")]
     require(len(set(axes)) == len(axes), f"axis {axis} repeats an axis")
-    y, shape, start = permuted(x, x._order), stored_shape(x), 0
+    y, shape, start = permuted(x, x.order), stored_shape(x), 0
     # Axes that are neighbours in memory are reduced together.
-    for end, one in enumerate((*x._order, None)):
+    for end, one in enumerate((*x.order, None)):
         if one not in axes:
             if (count := math.prod(shape[start:end])) > 1:
                 rows, index = _middle(reshaped(y, (math.prod(shape[:start]), count, -1)))
                 y = compute("ReductionOperation", rows, OUT, index, operation)
                 shape[start:end] = [1] * (end - start)
             start = end + 1
-    y = permuted(reshaped(y, shape), inverse(x._order))
+    y = permuted(reshaped(y, shape), inverse(x.order))
     return y if keepdims else _without(y, axes)
 
 

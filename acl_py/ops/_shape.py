@@ -58,12 +58,12 @@ def concatenate(arrays: Sequence[Data], axis: int | None = 0) -> Data:
     axis = axis_of(axis, first.ndim)
     others = {(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in arrays}
     require(len(others) == 1, f"the shapes may differ along axis {axis} only")
-    require(len({x._element for x in arrays}) == 1, "the arrays must have one type, scale and zero_point")
+    require(len({x.element for x in arrays}) == 1, "the arrays must have one type, scale and zero_point")
     if len(arrays) == 1:
         return first
     if first.dtype.kind == "c":
         return as_complex(concatenate([as_real(x) for x in arrays], axis))
-    order = first._order
+    order = first.order
     outer = math.prod(first.shape[one] for one in order[: order.index(axis)])
     rows = compute("ConcatenateLayer", [reshaped(permuted(x, order), (outer, -1)) for x in arrays], OUT, 0)
     return permuted(
@@ -95,8 +95,8 @@ def pad_axis(x: Value, axis: int, before: int, after: int, mode: str = "constant
         return sliced(x, axis, max(-before, 0), size + before + after)
     if not before and not after:
         return x
-    if mode == "constant" and (math.isfinite(value) or x.dtype.kind != "f" or x._trace.backend == "NE"):
-        element = x._element
+    if mode == "constant" and (math.isfinite(value) or x.dtype.kind != "f" or x.trace.backend == "NE"):
+        element = x.element
         fill = PixelValue(value, element.data_type, element.quantization) if is_quantized(x) else value
         return along(x, axis, lambda rows: compute("PadLayer", rows, OUT, [(0, 0), (before, after)], fill))
     if mode == "reflect":

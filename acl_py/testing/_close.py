@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._faults.compare import compare
+from .._faults.problem import Data, store
 from .._generated.enums import DataType
-from .._mirror.tensor import BaseTensor
+from .._mirror.tensor import BaseTensor, storage_of
 from .._values.data_types import QUANTIZED, Array
 from ..errors import ValidationError
-from ._compare import compare
-from ._problem import Data, store
 
 _BFLOAT16_TOLERANCE = 2e-2  # it keeps 8 bits, so this is two or three units in the last place
 
@@ -22,7 +22,7 @@ def real_values(tensor: BaseTensor, *, channel_axis: int = 0) -> Array:
     """
     if not isinstance(tensor, BaseTensor):
         raise TypeError(f"real_values takes a tensor, not {type(tensor).__name__}")
-    spec, stored = tensor._spec, tensor._read()
+    spec, stored = storage_of(tensor).spec, storage_of(tensor).read()
     if spec.data_type is DataType.BFLOAT16:
         return (stored.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
     if stored.dtype == np.uint64:  # int64 would wrap
@@ -50,19 +50,19 @@ def assert_close(
     if not all(0 <= tolerance < np.inf for tolerance in (rtol, atol) if tolerance is not None):
         raise ValidationError(f"rtol and atol must be finite and not negative, not {rtol} and {atol}")
     wanted = real_values(expected) if isinstance(expected, BaseTensor) else np.atleast_1d(expected)
-    kind = actual._spec.data_type if isinstance(actual, BaseTensor) else None
+    kind = storage_of(actual).spec.data_type if isinstance(actual, BaseTensor) else None
     if not isinstance(actual, BaseTensor):
         found = np.atleast_1d(actual)
     elif kind is DataType.BFLOAT16:
         found = real_values(actual)
         rtol, atol = (_BFLOAT16_TOLERANCE if tolerance is None else tolerance for tolerance in (rtol, atol))
     else:
-        found = actual._read()
+        found = storage_of(actual).read()
         if kind in QUANTIZED and wanted.dtype.newbyteorder("=") != found.dtype:
-            if len(actual._spec.quantization.scale()) > 1:
+            if len(storage_of(actual).spec.quantization.scale()) > 1:
                 raise ValidationError(f"{actual!r} has several scales; expect its stored values, as int8")
             if np.isnan(wanted).any():
                 raise AssertionError("the expected values include NaN, which no quantized tensor holds")
-            wanted = store(wanted, actual._spec.data_type, actual._spec.quantization)
+            wanted = store(wanted, storage_of(actual).spec.data_type, storage_of(actual).spec.quantization)
     if problem := compare(found, wanted, quantized=kind in QUANTIZED, rtol=rtol, atol=atol).problem:
         raise AssertionError(problem + " (stored values; atol counts steps)" * (kind in QUANTIZED))

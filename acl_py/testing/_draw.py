@@ -8,13 +8,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._faults.problem import Data, Unsupported, given
 from .._generated.enums import DataType
-from .._rules.call import IS_ARMHF, VERSION
-from .._values.data_types import QUANTIZED, STORAGE
+from .._values.build import IS_ARMHF, RELEASE
+from .._values.data_types import QUANTIZED, STORAGE, Array
 from .._values.scalars import QuantizationInfo
-from ._problem import Data, Unsupported, given
 
 _T = TypeVar("_T")
+# The ways in which a problem can be hard.
+HARD = (
+    "extremes",  # integers at the ends of their type, and floats from 1e-6 to 1e6
+    "scales",  # quantization scales over 12 orders of magnitude
+    "specials",  # some floats are inf, -inf or NaN
+    "mean",  # floats lie around 1000
+    "long",  # one axis has tens of thousands of elements, whose mean is not 0
+)
 
 
 class Draw:
@@ -24,9 +32,13 @@ class Draw:
     So no shape or option may depend on `numbers`.
     """
 
-    version = VERSION
+    version = RELEASE or (9999,)  # a development build has what the newest release has
 
-    def __init__(self, source: random.Random, *, family: str, backend: str, wild: bool = False) -> None:
+    def __init__(
+        self, source: random.Random, *, family: str, backend: str, wild: bool = False, hard: str = ""
+    ) -> None:
+        self.hard = hard
+        self._is_long_drawn = False
         self.family = family
         self.backend = backend
         self.wild = (
@@ -39,7 +51,7 @@ class Draw:
 
     def again(self) -> Draw:
         """Repeats the choices so far, and goes on with the numbers."""
-        self._replay, self._made = self._made[::-1], []
+        self._replay, self._made, self._is_long_drawn = self._made[::-1], [], False
         return self
 
     def integer(self, low: int, high: int) -> int:
@@ -57,7 +69,14 @@ class Draw:
 
     def width(self) -> int:
         """For the fastest dimension: sizes on either side of a vector's 4, 8, 16 and 32 lanes."""
-        return self.integer(1, 70) if self.wild else self.choice([19, 37, 7, 33, 1, 16, 67])
+        return self.length(self.integer(1, 70) if self.wild else self.choice([19, 37, 7, 33, 1, 16, 67]))
+
+    def length(self, usual: int, longest: int = 70_000) -> int:
+        """`usual`, but for the first axis that a "long" problem asks for."""
+        if self.hard != "long" or self._is_long_drawn:
+            return usual
+        self._is_long_drawn = True
+        return self.integer(longest // 2, longest)
 
     def shape(self, low: int = 1, high: int = 4) -> tuple[int, ...]:
         """In NumPy's order, of a rank from `low` to `high`."""
@@ -69,6 +88,8 @@ class Draw:
             return QuantizationInfo()
         limits = np.iinfo(STORAGE[data_type])
         scale = 2 * reach / (int(limits.max) - int(limits.min)) * self.integer(8, 13) / 10
+        if self.hard == "scales":
+            scale *= 10.0 ** self.integer(-6, 6)
         if data_type.name.startswith("QSYMM"):
             return QuantizationInfo(scale)
         return QuantizationInfo(scale, (int(limits.max) + int(limits.min)) // 2 + self.integer(-20, 20))
@@ -89,10 +110,24 @@ class Draw:
         dtype = STORAGE[data_type]
         if dtype.kind == "f":
             values = self.numbers.uniform(-4 if low is None else low, 4 if high is None else high, shape)
-            return given(values, data_type, **fields)
+            return given(self._hardened(values, low is None and high is None), data_type, **fields)
         limits = np.iinfo(dtype)
         bounds = int(limits.min if low is None else low), int(limits.max if high is None else high)
+        if self.hard in ("extremes", "long"):  # mostly one end, so that sums are as large as they can be
+            ends = np.array(bounds if self.flag() else bounds[::-1], dtype)
+            return given(self.numbers.choice(ends, shape, p=[0.9, 0.1]), data_type, **fields)
         return given(self.numbers.integers(*bounds, shape, dtype, endpoint=True), data_type, **fields)
+
+    def _hardened(self, values: Array, is_unbounded: bool) -> Array:
+        """Floats whose bounds the case has set stay inside them."""
+        if not self.hard or not is_unbounded:
+            return values
+        if self.hard == "specials":
+            specials = self.numbers.choice([np.inf, -np.inf, np.nan], values.shape)
+            return np.where(self.numbers.random(values.shape) < 2 / values.size, specials, values)
+        if self.hard == "extremes":
+            return values * 10.0 ** self.integer(-6, 6)
+        return {"mean": values + 1000, "long": 0.7 + values / 1000}.get(self.hard, values)
 
     @property
     def is_32_bit(self) -> bool:

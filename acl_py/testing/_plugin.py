@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pytest
@@ -12,7 +13,9 @@ from .._generated import build_config, index
 from .._generated.enums import ActivationFunction, DataType
 from .._generated.options import ActivationLayerInfo
 from .._mirror import machine
-from .._rules import family_of
+from .._mirror.catalogue import native_of
+from .._mirror.request import raw
+from .._rules.families import family_of
 from .._values.info import TensorInfo
 from ..errors import AclError, UnavailableError
 from ._backend import TENSOR_CLASSES, Backend
@@ -24,6 +27,7 @@ _NODES = pytest.StashKey[dict[str, list[str]]]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("acl_py").addoption
     add("--acl-seed", type=int, default=0, help="picks the values of random_tensor (default: 0)")
+    add("--acl-raw", action="store_true", help="run each test inside acl_py.raw(), to test ACL itself")
     add(
         "--acl-backend",
         action="append",
@@ -53,7 +57,15 @@ def _description() -> list[str]:
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
     backends = ", ".join(build_config.BACKENDS)
-    return [*_description(), f"Back ends built: {backends}; --acl-seed={config.getoption('acl_seed')}"]
+    mode = "; raw, with none of acl_py's remedies" * config.getoption("acl_raw")
+    return [*_description(), f"Back ends built: {backends}; --acl-seed={config.getoption('acl_seed')}{mode}"]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
+    """Covers the test's fixtures too."""
+    with raw() if item.config.getoption("acl_raw") else contextlib.nullcontext():
+        yield
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -113,13 +125,19 @@ def _computes_in_f16(backend: str) -> bool:
     return bool(Backend(backend).ActivationLayer.validate(info, info, relu))
 
 
+def _backend_of(name: str) -> str | None:
+    """For a name that is no layer, such as CLTensor. Raises if this build lacks it."""
+    _names.load(name)
+    return name[:2] if name[:2] in machine.GPU_BACKENDS else None
+
+
 def _unmet(backend: str, /, *classes: str, cpu: str | Sequence[str] = (), f16: bool = False) -> str | None:
     features = [feature.lower() for feature in ([cpu] if isinstance(cpu, str) else cpu)]
     if unknown := [feature for feature in features if feature not in machine.CPU_FEATURES]:
         raise ValueError(f"acl_requires: cpu takes {', '.join(machine.CPU_FEATURES)}, not {unknown[0]!r}")
     for name in classes:
         try:
-            home = getattr(_names.load(name), "_backend", None)
+            home = native_of(_names.load(name)).backend if name in index.LAYERS else _backend_of(name)
         except UnavailableError as error:
             return str(error)
         if home and (reason := machine.why_unavailable(home)):

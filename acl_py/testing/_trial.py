@@ -8,24 +8,27 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.devices import device_of
 from .._engine.memory import SPARE_BYTES, Block, Memory
+from .._engine.plan import BAKED, pack_id
+from .._faults.problem import Data, Problem
 from .._generated.options import Hints
+from .._mirror.catalogue import class_named, native_of
 from .._mirror.kernel import Kernel, ThreadInfo
-from .._mirror.layer import Configurable
+from .._mirror.layer import Configurable, request_of, runner_of
 from .._mirror.memory_manager import (
     BlobLifetimeManager,
     MemoryManagerOnDemand,
     OffsetLifetimeManager,
     PoolManager,
 )
-from .._mirror.operator import ITensorPack, Packed, pack_id
+from .._mirror.operator import ITensorPack
+from .._mirror.request import is_raw
 from .._mirror.scheduler import Scheduler
-from .._mirror.tensor import SubTensor, Tensor
-from .._values.data_types import QUANTIZED, Array
+from .._mirror.tensor import SubTensor, Tensor, storage_of
+from .._values.data_types import Array
 from .._values.info import TensorInfo
 from ..errors import ValidationError
-from ._compare import compare
-from ._problem import Data, Problem
 
 _FENCE = 2 * SPARE_BYTES
 _PLAIN_WAYS = ("allocated first", "allocated later")
@@ -34,6 +37,16 @@ _HOST_WAYS = ("fenced", "fenced", "fenced", "imported", "imported strided", "a S
 
 class Mismatch(AssertionError):
     """A layer gave a wrong result."""
+
+
+class _NoChoices(random.Random):
+    """Always the first option, and never the unlikely one."""
+
+    def random(self) -> float:
+        return 0.999
+
+    def getrandbits(self, k: int, /) -> int:
+        return 0
 
 
 class _Placed:
@@ -55,13 +68,13 @@ class _Placed:
             self.tensor.allocator().allocate()
 
     def give_memory(self) -> None:
-        spec = self.tensor._spec
+        spec = storage_of(self.tensor).spec
         shape, dtype = spec.numpy_form()
         if self.way == "fenced":
             block = Block(spec.size + 2 * _FENCE)
             block.bytes[...] = self._poison
             self._fence = block.bytes
-            self.tensor._set_memory(Memory.allocate(spec, block, _FENCE))
+            storage_of(self.tensor).root.set_memory(Memory.allocate(spec, block, _FENCE))
         elif self.way.startswith("imported"):
             order: Any = "F" if self.way == "imported strided" else "C"
             self.tensor.allocator().import_memory(np.empty(shape, dtype, order))
@@ -71,13 +84,15 @@ class _Placed:
     def fill(self, data: Data) -> None:
         values = data.values
         if values is None:
-            shape, dtype = self.tensor._spec.numpy_form()
-            values = np.full(self.tensor._spec.size, self._poison, np.uint8).view(dtype).reshape(shape)
-        self.tensor._write(values)
+            shape, dtype = storage_of(self.tensor).spec.numpy_form()
+            values = (
+                np.full(storage_of(self.tensor).spec.size, self._poison, np.uint8).view(dtype).reshape(shape)
+            )
+        storage_of(self.tensor).write(values)
 
     def read(self, data: Data) -> Array:
         """A copy. It opens no view, so that a layer which misses a change to its weights is found out."""
-        result: Array = self.tensor._read()
+        result: Array = storage_of(self.tensor).read()
         same = [size for size in result.shape if size > 1] == [size for size in data.stored.shape if size > 1]
         return result.reshape(data.stored.shape) if same else result
 
@@ -89,12 +104,23 @@ class _Placed:
 
 
 class Trial:
-    """Configures `layer` for `problem`. Raises ValidationError if validate and configure both refuse it."""
+    """Configures `layer` for `problem`. Raises ValidationError if validate and configure both refuse it.
 
-    def __init__(self, layer: type[Configurable], problem: Problem, seed: int, poison: int = 0xFF) -> None:
-        self._choices = choices = random.Random(seed)
-        kind = layer._tensor_class()
-        ways = _PLAIN_WAYS + _HOST_WAYS * (kind is Tensor)
+    With no seed, it takes the plainest way that shows a stray read or write, and a manager only if `managed`.
+    """
+
+    def __init__(
+        self,
+        layer: type[Configurable],
+        problem: Problem,
+        seed: int | None,
+        poison: int = 0xFF,
+        managed: bool = False,
+    ) -> None:
+        self._choices = choices = _NoChoices() if seed is None else random.Random(seed)
+        self._native = native = native_of(layer)
+        kind = class_named(device_of(native.backend).tensor_name)
+        ways = _HOST_WAYS * (kind is Tensor) + _PLAIN_WAYS
         self._placed: dict[Data, _Placed] = {}
         for data in problem.tensors():
             way = choices.choice(ways)
@@ -103,12 +129,17 @@ class Trial:
             )
             self._placed[data] = _Placed(data, kind, way, leave_empty, poison)
         self.how = ", ".join(placed.way for placed in self._placed.values())
-        self._layer: Any = layer()
-        if "__init__" in vars(layer) and choices.random() < 0.3:
+        managers = []
+        if native.takes_manager and (managed or choices.random() < 0.3):
             lifetimes = choices.choice([BlobLifetimeManager, OffsetLifetimeManager])()
-            self._layer._use_manager(MemoryManagerOnDemand(lifetimes, PoolManager()))
+            managers.append(MemoryManagerOnDemand(lifetimes, PoolManager()))
             self.how += f"; with a {lifetimes!r}"
+        self._layer: Any = layer(*managers)
         self._configure(problem)
+        plan = runner_of(self._layer).plan
+        self.faults = plan.faults
+        # As in C++, a raw layer may keep the weights of its first run.
+        self.keeps_weights = plan.raw and any(use.flags & BAKED for step in plan.steps for use in step.uses)
         for placed in self._placed.values():
             placed.give_memory()
 
@@ -117,18 +148,20 @@ class Trial:
         infos = problem.arguments(lambda data: self._placed[data].tensor.info())
         tensors = problem.arguments(lambda data: self._placed[data].tensor)
         status = layer.validate(*infos[0], **infos[1])
-        args, kwargs = infos if isinstance(layer, Packed) and layer._takes_pack() else tensors
+        args, kwargs = infos if self._native.takes_pack else tensors
         try:
             layer.configure(*args, **kwargs)
         except ValidationError as error:
-            if status:
+            if status and not is_raw():  # ACL's own validate does accept some that its configure throws on
                 raise Mismatch(f"validate accepted what configure refused: {error}") from None
             raise
         if not status:
             raise Mismatch(f"configure accepted what validate refused: {status.error_description()}")
         self._pack = None
         if args is infos[0]:
-            overload = layer._arguments[0]
+            request = request_of(layer)
+            assert request is not None
+            overload = request.overload
             slots = [index for index, value in enumerate(args) if isinstance(value, TensorInfo)]
             self._pack = ITensorPack({pack_id(overload, index): tensors[0][index] for index in slots})
 
@@ -170,11 +203,7 @@ class Trial:
         """Returns the largest error."""
         largest = 0.0
         for index, data, actual in self.results(problem):
-            assert data.expected is not None
-            quantized = data.data_type in QUANTIZED
-            found = compare(
-                actual, data.expected, quantized=quantized, rtol=data.rtol, atol=data.atol, where=data.defined
-            )
+            found = data.compare(actual)
             if found.problem:
                 raise Mismatch(f"tensor {index}: {found.problem}")
             largest = max(largest, found.largest)

@@ -132,7 +132,7 @@ def test_selftest_that_tests_nothing_fails(command, monkeypatch):
 
 
 def test_selftest_says_why_it_leaves_a_gpu_out(command, monkeypatch):
-    monkeypatch.setattr("acl_py._mirror.gpu.why_unavailable", lambda backend: "no driver")
+    monkeypatch.setattr("acl_py._cli.child.Child.why_unavailable", lambda child, backend: "no driver")
     monkeypatch.setattr("acl_py._cli.catalogue.LAYERS", ["CLActivationLayer", "NEActivationLayer"])
     text = command("selftest")
     assert "Leaving out 1 CL class(es): no driver" in text and rows(text) == {"NEActivationLayer": "pass"}

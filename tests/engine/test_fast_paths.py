@@ -10,7 +10,7 @@ from acl_py import _rules, ops
 
 
 def test_a_usual_module_has_all_of_its_family_s_rules_for_the_cpu():
-    _rules._load()
+    _rules.load_all(_rules.__name__, _rules.__path__[0])
     for family, module in _rules.USUAL_MODULES.items():
         homes = {one.function.__module__ for one in _rules._rules[family] if one.backend in (None, "NE")}
         assert homes == {f"acl_py._rules.{module}"}, family

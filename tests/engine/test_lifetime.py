@@ -114,7 +114,7 @@ def test_a_new_array_for_each_frame():
         target.allocator().import_memory(result := np.empty((1, 20, 6, 7), np.float32))
         layer.run()
         close(result, correlate(frame, w), 1e-3)
-        programs.append(layer._program)
+        programs.append(layer._runner._program)
     assert programs[1] is programs[3], "a rebuild for each frame"
 
 
@@ -190,10 +190,10 @@ def test_weights_that_stay_cost_no_rebuild():
     layer, target = convolution(source, weights)
     view = source.numpy()
     layer.run()
-    hot_path = layer._go
+    hot_path = layer._runner.go
     view[...] = 0
     layer.run()
-    assert layer._go is hot_path and hot_path() == 0
+    assert layer._runner.go is hot_path and hot_path() == 0
     assert not target.numpy().any()
 
 

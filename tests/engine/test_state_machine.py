@@ -115,8 +115,8 @@ class Machine(RuleBasedStateMachine):
                 expected = LAYERS[name][1](a.values.astype(np.float64), b.values.astype(np.float64))
                 scale = max(1, abs(a.values).max() * abs(b.values).max())
                 if scale < 1e18:
-                    close(out.tensor._read() / scale, expected / scale)
-                out.values = out.tensor._read()
+                    close(out.tensor._storage.read() / scale, expected / scale)
+                out.values = out.tensor._storage.read()
 
     @rule(name=st.sampled_from(list(LAYERS)))
     def drop_layer(self, name):
@@ -128,7 +128,7 @@ class Machine(RuleBasedStateMachine):
         for model in self.models:
             assert model.tensor.allocator().is_allocated() == (model.values is not None)
             if model.values is not None:
-                close(model.tensor._read(), model.values, 0)
+                close(model.tensor._storage.read(), model.values, 0)
 
 
 TestMachine = Machine.TestCase

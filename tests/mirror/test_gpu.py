@@ -11,9 +11,9 @@ import pytest
 from helpers import RELU, close, configured, noise
 
 import acl_py as acl
+from acl_py._faults.problem import Unsupported
 from acl_py._generated.index import LAYERS
 from acl_py.testing._cases import cases_for
-from acl_py.testing._problem import Unsupported
 
 BACKENDS = acl.build_info().backends
 NO_GLES = "no registry has an ACL with OpenGL ES; build 21.02 with gles_compute=1 and set ACL_ROOT"
@@ -94,7 +94,7 @@ def test_a_memory_manager_and_a_group(gpu):
 def test_the_example_runs_and_exits_cleanly(gpu, python):
     result = python(os.path.join(os.path.dirname(__file__), "../../examples/backends.py"))
     assert (result.returncode, result.stderr) == (0, "")
-    assert f"{gpu('Tensor')._backend}: largest difference" in result.stdout
+    assert f"{gpu('Tensor')._device.name}: largest difference" in result.stdout
 
 
 @pytest.mark.parametrize(("backend", "package"), [("CL", "mesa-opencl-icd"), ("GC", "libegl-mesa0")])

@@ -93,7 +93,7 @@ def test_a_configure_that_acl_refuses_does_not_spoil_the_manager(manager, monkey
     earlier = managed_convolution(manager, 5)
     earlier()
     with monkeypatch.context() as patch, pytest.raises(acl.ValidationError):
-        patch.setattr("acl_py._rules.find", lambda *_: None)
+        patch.setattr("acl_py._rules.declare.find", lambda *_: None)
         convolution(declared(1, 3, 9, 9), declared(4, 2, 3, 3), declared(1, 4, 9, 9), memory_manager=manager)
     for check in (earlier, managed_convolution(manager, 23), earlier):
         check()

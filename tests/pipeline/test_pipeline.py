@@ -154,7 +154,7 @@ def test_keeps_one_copy_of_shared_weights_and_not_the_callers():
     weight = M.copy()
     pipe = acl.Pipeline(lambda x, w=weight: ops.linear(ops.linear(x, w), w), ROWS)
     pipe(ROWS)
-    (kept,) = {weakref.ref(node.arguments["weights"]) for node in pipe._nodes}
+    (kept,) = {weakref.ref(node.arguments["weights"]) for node in pipe._executable.nodes}
     original = weakref.ref(weight)
     del weight
     assert original() is None and kept() is not None
@@ -174,11 +174,11 @@ def test_weights_may_be_inputs_or_be_computed():
 def test_a_call_is_one_crossing():
     pipe = acl.Pipeline(net, X)
     pipe(X)
-    go, program, crossings = pipe._go, pipe._program, []
-    pipe._go = lambda: (crossings.append(1), go())[1]
-    pipe._perform = None  # the way to anything but the hot path
+    go, program, crossings = pipe._runner.go, pipe._runner._program, []
+    pipe._runner.go = lambda: (crossings.append(1), go())[1]
+    pipe._runner.perform = None  # the way to anything but the hot path
     close(pipe(X * 2), net_in_numpy(X * 2))
-    assert crossings == [1] and pipe._program is program
+    assert crossings == [1] and pipe._runner._program is program
 
 
 def test_threads_share_a_pipeline():

@@ -13,9 +13,10 @@ from helpers import F32, OLD_ACL, close, configured, noise
 
 import acl_py as acl
 from acl_py import _rules
+from acl_py._faults.problem import Data, Unsupported
 from acl_py._generated.index import LAYERS
+from acl_py._rules.families import family_of
 from acl_py.testing._cases import cases_for
-from acl_py.testing._problem import Data, Unsupported
 
 CL_LAYERS = [name for name in LAYERS if name.startswith("CL")]
 REFUSED = {"CLCropResize": "NECropResize", "CLGenerateProposalsLayer": "NEGenerateProposalsLayer"}
@@ -74,8 +75,8 @@ def test_every_class_matches_its_references(name):
 @pytest.mark.parametrize("name", CL_LAYERS)
 def test_has_a_rule_for_each_overload_and_a_case(name):
     assert cases_for(name)
-    for overload in getattr(acl, name)._overloads:
-        assert _rules.find(_rules.family_of(name), "CL", overload.configure.names)
+    for overload in getattr(acl, name).__native__.overloads:
+        assert _rules.find(family_of(name), "CL", overload.configure.names)
 
 
 def info(*shape, data_type=F32, layout=NCHW, quantization=None):

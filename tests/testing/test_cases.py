@@ -10,9 +10,10 @@ import pytest
 
 import acl_py as acl
 from acl_py import _rules
+from acl_py._faults.problem import Unsupported
 from acl_py._generated.index import LAYERS
+from acl_py._rules.families import family_of
 from acl_py.testing._cases import cases_for
-from acl_py.testing._problem import Unsupported
 from acl_py.testing._trial import Mismatch
 
 SEEDS = int(os.environ.get("ACL_PY_SEEDS", 1 if os.environ.get("ACL_PY_QUICK") else 4))
@@ -39,8 +40,8 @@ def test_matches_its_references(name):
 @pytest.mark.parametrize("name", CPU_LAYERS)
 def test_has_a_rule_for_each_overload(name):
     layer = getattr(acl, name)
-    for overload in layer._overloads:
-        assert _rules.find(_rules.family_of(name), layer._backend, overload.configure.names)
+    for overload in layer.__native__.overloads:
+        assert _rules.find(family_of(name), layer.__native__.backend, overload.configure.names)
 
 
 @pytest.mark.slow

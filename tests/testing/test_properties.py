@@ -13,10 +13,11 @@ from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 
 import acl_py as acl
+from acl_py._faults.problem import Problem, Unsupported
 from acl_py._generated.index import LAYERS
 from acl_py._values.data_types import QUANTIZED, STORAGE
+from acl_py._values.option import Option, arguments_of, map_arguments
 from acl_py.testing._cases import cases_for
-from acl_py.testing._problem import Problem, Unsupported
 from acl_py.testing._trial import Trial
 
 pytestmark = pytest.mark.slow
@@ -74,9 +75,9 @@ def spoil_option(value, source):
             [[], [items[index]] * 2, [spoil_option(items[index], source)]]
         )
         return items
-    if hasattr(value, "_map"):  # an option struct: spoil one of the arguments that it was made from
+    if isinstance(value, Option):  # an option struct: spoil one of the arguments that it was made from
         # accumulate would make the poisoned output an input.
-        names = [name for name, _ in value._arguments() if name != "accumulate"]
+        names = [name for name in arguments_of(value) if name != "accumulate"]
         chosen = source.choice(names) if names else None
 
         def spoil(item, name):
@@ -84,7 +85,7 @@ def spoil_option(value, source):
             fits = type(other) is type(item) and not (isinstance(other, int) and other < 0 <= item)
             return other if fits else item
 
-        return value._map(spoil)
+        return map_arguments(value, spoil)
     return value
 
 

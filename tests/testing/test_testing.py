@@ -107,14 +107,14 @@ def test_the_example_suite_passes(python, options):
 def outcomes(python, tmp_path):
     """Runs a user's suite on a machine that has a CL build with no driver, and FP16 as its only feature."""
     conftest = """
-        from acl_py import _gpu, _machine
+        from acl_py._mirror import machine
         from acl_py._generated import build_config
         from acl_py.testing import assert_close
 
         pytest_plugins = ["acl_py.testing"]
         build_config.BACKENDS = ("NE", "CPP", "CL")
-        _gpu.why_unavailable = lambda backend: "no driver"
-        _machine.cpu_features = lambda: ["fp16"]
+        machine.why_unavailable = lambda backend: "no driver" if backend == "CL" else None
+        machine.cpu_features = lambda: ["fp16"]
     """
     (tmp_path / "conftest.py").write_text(textwrap.dedent(conftest))
 

@@ -80,7 +80,7 @@ def test_a_parse_error_stops_the_build(tmp_path):
 
 
 def test_a_class_with_no_rule_runs_on_what_its_header_says(monkeypatch):
-    monkeypatch.setattr("acl_py._rules.find", lambda *_: None)
+    monkeypatch.setattr("acl_py._rules.declare.find", lambda *_: None)
     x, w, y = (acl.Tensor.from_numpy(np.ones(shape, np.float32)) for shape in ((2, 3), (4, 3), (2, 4)))
     layer = acl.NEFullyConnectedLayer()
     with pytest.raises(acl.ValidationError, match="output .*init"):

@@ -174,15 +174,15 @@ def test_the_worker_ends_with_its_parent_in_the_middle_of_a_run(python):
         except OSError:
             return False
 
-    while is_running():  # the hang guard in conftest.py bounds this
+    while is_running():  # pytest-timeout bounds this
         time.sleep(0.05)
 
 
 def test_an_exception_in_a_run_comes_back():
     """Without its rule's check of the values, ACL throws on this axis in the middle of a run."""
     axis = acl.Tensor.from_numpy(np.array([0], np.uint32))
-    layer = configured(acl.NEReverse, acl.Tensor.from_numpy(noise(3)), acl.Tensor(), axis)
-    layer._plan.checks.clear()
+    with acl.raw():
+        layer = configured(acl.NEReverse, acl.Tensor.from_numpy(noise(3)), acl.Tensor(), axis)
     axis.numpy()[0] = 9
     if acl.build_info().version < "23":
         pytest.skip("this release does not throw")

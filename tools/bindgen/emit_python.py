@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from tools.bindgen import written
 from tools.bindgen.emit_signatures import annotation, converter, definition, docstring, indent, signature
 from tools.bindgen.model import Api, Enum, Function, Layer, Option, Overload, Type
 
@@ -23,17 +24,12 @@ from __future__ import annotations
 _IMPORTS = {
     "collections.abc": ("Sequence",),
     "typing": ("Any", "TypeAlias", "overload"),
-    "acl_py._values.dimensions": ("Coordinates", "Strides", "TensorShape"),
-    "acl_py._mirror.gpu": ("ICLTensor", "IGCTensor"),
-    "acl_py._values.info": ("TensorInfo",),
-    "acl_py._mirror.kernel": ("Kernel",),
-    "acl_py._mirror.layer": ("Layer",),
-    "acl_py._mirror.memory_manager": ("MemoryManagerOnDemand",),
-    "acl_py._mirror.operator": ("Operator",),
-    "acl_py._values.option": ("Field", "Option", "call_function"),
-    "acl_py._values.signature": ("Overload", "Parameter", "Signature", "native_default"),
-    "acl_py._mirror.tensor": ("AnyTensor", "ITensor"),
-    "acl_py._values.scalars": ("PixelValue", "QuantizationInfo", "Status"),
+    **{
+        f"acl_py.{module}": tuple(
+            f"{written.PUBLIC.get(module, '')} {written.INTERNAL.get(module, '')}".split()
+        )
+        for module in (*written.PUBLIC, *written.INTERNAL)
+    },
 }
 
 
@@ -44,21 +40,34 @@ def emit_python(api: Api) -> dict[str, str]:
     shapes = [one for space, group in api.functions.items() if "shape_calculator" in space for one in group]
     others = [one for group in api.functions.values() for one in group if one not in shapes]
     modules = {
-        "enums": (list(api.enums), "import enum\n\n" + "\n\n".join(map(_enum, api.enums.values()))),
+        "enums": (
+            list(api.enums),
+            "import enum\nfrom typing import Any\n\n" + "\n\n".join(map(_enum, api.enums.values())),
+        ),
         "options": (list(api.options), _with_imports(_options(api.options.values()), enums)),
         "functions": (list(_by_name(others)), _with_imports(_functions(others), everything)),
         **{f"layers.{one.name}": ([one.name], _with_imports(_layer(one), everything)) for one in api.layers},
     }
-    homes = {name: module for module, (names, _) in modules.items() for name in names}
-    imports = "".join(f"from .{module} import {name} as {name}\n" for name, module in homes.items())
+    homes = {name: f"_generated.{module}" for module, (names, _) in modules.items() for name in names}
+    homes |= {name: module for module, names in written.PUBLIC.items() for name in names.split()}
+    aliases = {alias: name for alias, name in written.ALIASES.items() if name in homes}
+    # Type checkers get the names of every back end, so that a script's types do not depend on the build.
+    imports = "".join(f"from acl_py.{module} import {name} as {name}\n" for name, module in homes.items())
+    imports += "".join(f"{alias} = {name}\n" for alias, name in aliases.items())
+    unbuilt = tuple({"CL", "GC"} - api.headers.keys())
+    homes, aliases = (
+        {key: one[key] for key in one if not key.startswith(unbuilt)} for one in (homes, aliases)
+    )
     skipped = {name: reason for name, reason in api.skipped.items() if "." not in name}
     layers = tuple(layer.name for layer in api.layers)
     sources = {
         **{module: source for module, (_, source) in modules.items()},
         "shape_calculator": _with_imports(_functions(shapes), everything),
-        "public": f"from . import shape_calculator as shape_calculator\n{imports}",
+        "public": "from acl_py import ops as ops\n"
+        f"from . import shape_calculator as shape_calculator\n{imports}",
         "index": (
-            f"HOMES = {homes!r}\nLAYERS: tuple[str, ...] = {layers!r}\nSKIPPED: dict[str, str] = "
+            f"HOMES = {homes!r}\nALIASES = {aliases!r}\n"
+            f"LAYERS: tuple[str, ...] = {layers!r}\nSKIPPED: dict[str, str] = "
             f"{skipped!r}\n"
         ),
         "__init__": "",
@@ -97,6 +106,9 @@ def _enum(enum: Enum) -> str:
     members = "".join(f"{name} = {value}\n" for name, value in enum.members)
     # Plain enums hash their name in Python code; these are dictionary keys on the call path.
     shared = "__hash__ = object.__hash__\n" if enum.scoped else ""
+    # By name, as releases number the members differently.
+    shared += '__module__ = "acl_py"\n'
+    shared += "def __reduce_ex__(self, protocol: Any) -> Any:\n    return getattr, (type(self), self.name)\n"
     shown = f'def __repr__(self) -> str:\n    return f"{enum.name}.{{self.name}}"\n'
     return _class(
         enum.name, "enum.Enum" if enum.scoped else "enum.IntEnum", enum.doc, [members, shared + shown]
@@ -126,7 +138,7 @@ def _option(option: Option) -> str:
     ]
     shown = [field.name for field in option.fields] or getters
     members = [
-        "__slots__ = ()\n"
+        '__slots__ = ()\n__module__ = "acl_py"\n'
         + f"_shown = {tuple(dict.fromkeys(shown))!r}\n"
         + "".join(f"{alias}: TypeAlias = _{name}_class\n" for alias, name in option.nested.items())
         + "".join(f"{name} = {value}\n" for name, value in option.constants.items()),
@@ -173,7 +185,9 @@ def _layer(layer: Layer) -> str:
         for overload, validate in zip(layer.overloads, validates, strict=True)
     )
     tables = _table("_OVERLOADS", overloads)
-    members = [f'_name = "{layer.name}"\n_backend = "{layer.backend}"\n_overloads = _OVERLOADS\n']
+    methods = ", ".join(f"{name!r}: _{name}" for name in _by_name(layer.methods))
+    facts = f"{layer.name!r}, {layer.backend!r}, {layer.role!r}, {layer.takes_manager}"
+    members = [f"__native__ = NativeClass({facts}, _OVERLOADS, {{{methods}}})\n"]
     if layer.takes_manager:
         head = "def __init__(self, memory_manager: MemoryManagerOnDemand | None = None) -> None:\n"
         members.append(f"{head}    super().__init__()\n    self._use_manager(memory_manager)\n")

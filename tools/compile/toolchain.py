@@ -42,7 +42,7 @@ class Toolchain:
         builtin = [f"-isystem{os.path.normpath(line.strip())}" for line in folders.splitlines()]
         # ACL's are system headers here, and their comments become the docstrings.
         clang_only = [f"--target={self.acl.machine.triplet}", "-fretain-comments-from-system-headers"]
-        return [*clang_only, *self._language_flags, *self._include_flags, *builtin]
+        return [*clang_only, *self._language_flags, *self.include_flags, *builtin]
 
     def find_library(self, name: str) -> Path:
         """The compiler's own copy of a run-time library. The path does not exist if there is none."""
@@ -89,7 +89,7 @@ class Toolchain:
         return ["-std=c++17", *self.acl.machine.flags, *(f"-D{name}=1" for name, on in defines.items() if on)]
 
     @cached_property
-    def _include_flags(self) -> list[str]:
+    def include_flags(self) -> list[str]:
         # ACL's folders come first, or another ACL on the system would be found. One that also holds a C
         # library's headers has to come last.
         flags = [
@@ -101,7 +101,7 @@ class Toolchain:
         return flags + [f"-idirafter{folder}" for folder in bundled]
 
     def _command(self, source: Path) -> list[str | Path]:
-        return [self.compiler, *self._language_flags, *self._include_flags, f"-I{SHIM}", source]
+        return [self.compiler, *self._language_flags, *self.include_flags, f"-I{SHIM}", source]
 
     def _object(self, source: Path) -> Path:
         # The generated tables only pass arguments on, and are most of the build time.

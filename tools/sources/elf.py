@@ -1,12 +1,13 @@
 """What a shared library says about itself."""
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tools.machines import MACHINES, Machine
-from tools.shell import BuildError, capture
+from tools.shell import BuildError
 
 
 class Need(NamedTuple):
@@ -25,7 +26,17 @@ class Need(NamedTuple):
         return tuple(int(part) for part in self.version.rpartition("_")[2].split("."))
 
 
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    # Imported late: this module is loaded before .venv exists.
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as file:
+        yield ELFFile(file)
+
+
 def machine_of(path: Path) -> Machine:
+    """Without pyelftools, as the answer says which tools to install."""
     with path.open("rb") as file:
         header = file.read(20)
     for machine in MACHINES:
@@ -36,20 +47,23 @@ def machine_of(path: Path) -> Machine:
 
 def soname(path: Path) -> str:
     """The name under which a loader looks for this library."""
-    return next(iter(_dynamic_entries(path, "SONAME")), path.name)
+    return next(iter(_dynamic_entries(path, "soname")), path.name)
 
 
 def needed_libraries(path: Path) -> list[str]:
-    return _dynamic_entries(path, "NEEDED")
+    return _dynamic_entries(path, "needed")
 
 
 def exported_symbols(path: Path) -> set[str]:
-    rows = (line.split() for line in capture("readelf", "-W", "--dyn-syms", path).splitlines())
-    return {row[7].partition("@")[0] for row in rows if len(row) > 7 and row[6].isdigit()}
+    with _opened(path) as elf:
+        symbols = elf.get_section_by_name(".dynsym").iter_symbols()
+        return {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
 
 
 def defined_versions(path: Path) -> set[str]:
-    return set(re.findall(r"Cnt: \d+ +Name: (\S+)", capture("readelf", "-W", "--version-info", path)))
+    with _opened(path) as elf:
+        sections = elf.iter_sections("SHT_GNU_verdef")
+        return {next(names).name for section in sections for _, names in section.iter_versions()}
 
 
 def newest_needs(paths: Iterable[Path]) -> list[Need]:
@@ -59,16 +73,25 @@ def newest_needs(paths: Iterable[Path]) -> list[Need]:
 
 
 def _needs(path: Path) -> list[Need]:
-    listing = capture("readelf", "-W", "--dyn-syms", "--version-info", path)
-    library_by_index = {}
-    for section in listing.split(" File: ")[1:]:
-        for index in re.findall(r"Flags: \S+ +Version: (\d+)", section):
-            library_by_index[index] = section.split()[0]
-    return [
-        Need(library_by_index[index], version, symbol)
-        for symbol, version, index in re.findall(r" UND (\S+)@(\w+_[\d.]+) \((\d+)\)", listing)
-    ]
+    with _opened(path) as elf:
+        versions = {
+            version["vna_other"]: (library.name, version.name)
+            for section in elf.iter_sections("SHT_GNU_verneed")
+            for library, wanted in section.iter_versions()
+            for version in wanted
+            if re.fullmatch(r"\w+_[\d.]+", version.name)
+        }
+        if not versions:
+            return []
+        symbols = elf.get_section_by_name(".dynsym")
+        return [
+            Need(*versions[entry["ndx"]], entry.name)
+            for index, entry in enumerate(next(elf.iter_sections("SHT_GNU_versym")).iter_symbols())
+            if entry["ndx"] in versions and symbols.get_symbol(index)["st_shndx"] == "SHN_UNDEF"
+        ]
 
 
-def _dynamic_entries(path: Path, tag: str) -> list[str]:
-    return re.findall(rf"\({tag}\).*\[(.*)\]", capture("readelf", "-W", "--dynamic", path))
+def _dynamic_entries(path: Path, kind: str) -> list[str]:
+    with _opened(path) as elf:
+        tags = elf.get_section_by_name(".dynamic").iter_tags(f"DT_{kind.upper()}")
+        return [getattr(tag, kind) for tag in tags]

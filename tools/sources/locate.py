@@ -1,4 +1,4 @@
-"""Choosing an ACL: ACL_ROOT, then ACL_BUILD or ACL_VERSION, then the system's on Arm, then Debian's default."""
+"""Choosing an ACL: ACL_ROOT, then ACL_BUILD or ACL_VERSION, the system's on Arm, and Debian's default."""
 
 import os
 import re
@@ -34,10 +34,7 @@ class Choice:
 
     def packages(self, *, for_board: bool = False) -> list[system.Package]:
         """The system packages for building it, and running it here or else on a board."""
-        packages = [
-            system.compiler(self.machine, self._compiler_suffix if for_board else ""),
-            system.BINUTILS,
-        ]
+        packages = [system.compiler(self.machine, self._compiler_suffix if for_board else "")]
         if self._downloads and not debian.has_root(SUITES[self.version], self.machine.debian, PACKAGES):
             packages += system.DOWNLOADERS
         if not for_board and not self.machine.is_host:

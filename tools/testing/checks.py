@@ -21,8 +21,8 @@ from tools.sources import locate
 from tools.sources.acl import Acl
 from tools.testing import guest, opencl
 
-LINTERS = (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",))
-GUEST_PACKAGES = ("python3-hypothesis", "python3-pytest", "python3-pytest-xdist")
+LINTERS = (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports", "--no-cache"))
+GUEST_PACKAGES = ("python3-hypothesis", "python3-pytest", "python3-pytest-timeout", "python3-pytest-xdist")
 NO_TESTS_SELECTED = 5
 ON_THE_CPU = "not host and not gpu"
 
@@ -81,7 +81,7 @@ def run(pytest_arguments: Sequence[str]) -> int:
 
     for linter in LINTERS:
         say(shlex.join(linter))
-        status = subprocess.run([PYTHON, "-m", *linter], cwd=CHECKOUT).returncode
+        status = subprocess.run([PYTHON.with_name(linter[0]), *linter[1:]], cwd=CHECKOUT).returncode
         report.end_stage(shlex.join(linter), status == 0)
 
     for session in _sessions(builds):

@@ -12,19 +12,26 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import acl_py
+import numpy as np
 
+from ..._faults.problem import Data, Problem, Unsupported
 from ..._generated.enums import DataType
+from ..._mirror.catalogue import class_named, native_of
 from ..._mirror.layer import Configurable
-from ..._rules import family_of
+from ..._mirror.request import is_raw
 from ..._rules._common import computes_in_f16
-from ..._values.signature import resolve
+from ..._rules.families import family_of
+from ..._values.signature import NativeClass
 from ...errors import ValidationError
 from .._draw import Draw
-from .._problem import Data, Problem, Unsupported
 from .._trial import Mismatch, Trial
 
 _Function = TypeVar("_Function", bound=Callable[..., Problem])
+
+
+class Passed(NamedTuple):
+    error: float  # the largest
+    faults: list[str]  # those whose remedies it needed
 
 
 class Case(NamedTuple):
@@ -41,54 +48,68 @@ class Case(NamedTuple):
 
     @property
     def layer(self) -> type[Configurable]:
-        layer: type[Configurable] = getattr(acl_py, self.layer_name)
+        layer: type[Configurable] = class_named(self.layer_name)
         return layer
 
-    def draw(self, source: random.Random, wild: bool) -> Draw:
-        return Draw(source, family=family_of(self.layer_name), backend=self.layer._backend, wild=wild)
+    @property
+    def native(self) -> NativeClass:
+        return native_of(self.layer)
+
+    def draw(self, source: random.Random, wild: bool, hard: str = "") -> Draw:
+        return Draw(
+            source, family=family_of(self.layer_name), backend=self.native.backend, wild=wild, hard=hard
+        )
 
     def problem(self, draw: Draw) -> Problem:
-        problem = self.function(draw, **self.variant)
-        if not _is_cpu_function(self.layer):
+        with np.errstate(all="ignore" if draw.hard else None):
+            problem = self.function(draw, **self.variant)
+        for data in problem.tensors() if draw.hard else ():
+            if data.expected is not None and data.expected.dtype.kind in "fc" and data.atol is None:
+                largest = np.abs(data.expected[np.isfinite(data.expected)]).max(initial=0)
+                data.atol = float(largest) * (1e-2 if data.data_type is DataType.F16 else 1e-4)
+        if not _is_cpu_function(self.native):
             args, kwargs = problem.arguments(Data.info)
             try:
-                resolve([overload.validate for overload in self.layer._overloads], tuple(args), kwargs)
+                self.native.match(tuple(args), kwargs, to_validate=True)
             except TypeError as error:
                 raise Unsupported(str(error)) from None
         return problem
 
-    def run(self, source: random.Random, *, wild: bool = False) -> float:
-        """Returns the largest error, over two runs on different values. Raises Mismatch or Unsupported."""
-        draw = self.draw(source, wild)
-        problem = self.problem(draw)
+    def run(self, source: random.Random, *, wild: bool = False, hard: str = "") -> Passed:
+        """Two runs on different values. Raises Mismatch or Unsupported."""
+        draw = self.draw(source, wild, hard)
+        problem, seed = self.problem(draw), source.randrange(2**32)
         try:
-            trial = Trial(self.layer, problem, source.randrange(2**32))
+            trial = Trial(self.layer, problem, seed)
         except ValidationError as error:
-            if wild or problem.may_refuse or self._may_lack(problem):
+            if wild or hard or problem.may_refuse or self._may_lack(problem) or is_raw():
                 raise Unsupported(str(error)) from None
             raise Mismatch(f"{self.layer_name}{problem} was refused: {error}") from None
         errors: list[float] = []
         try:
             errors.append(trial.check(problem))
-            errors.append(trial.check(self.problem(draw.again())))
+            second = self.problem(draw.again())
+            errors.append((Trial(self.layer, second, seed) if trial.keeps_weights else trial).check(second))
         except ValidationError as error:
-            if wild or problem.may_refuse or self.layer._backend == "GC":  # its SOFT_RELU has a narrow range
+            if (
+                wild or hard or problem.may_refuse or self.native.backend == "GC"
+            ):  # its SOFT_RELU has a narrow range
                 raise Unsupported(str(error)) from None
             raise Mismatch(f"{self.layer_name}{problem} refused its values: {error}") from None
         except Mismatch as error:
             raise Mismatch(
                 f"{self.layer_name}{problem} [{trial.how}], run {len(errors) + 1}: {error}"
             ) from None
-        return max(errors)
+        return Passed(max(errors), trial.faults)
 
     def _may_lack(self, problem: Problem) -> bool:
         uses_f16 = any(data.data_type is DataType.F16 for data in problem.tensors())
-        return not _is_cpu_function(self.layer) or (uses_f16 and not computes_in_f16(self.layer._backend))
+        return not _is_cpu_function(self.native) or (uses_f16 and not computes_in_f16(self.native.backend))
 
 
-def _is_cpu_function(layer: type[Configurable]) -> bool:
+def _is_cpu_function(native: NativeClass) -> bool:
     """Cases are written for these. Other classes of a family may take fewer arguments, types and options."""
-    return layer._backend in ("NE", "CPP") and issubclass(layer, acl_py.Layer)
+    return native.backend in ("NE", "CPP") and native.role == "Layer"
 
 
 _registered: dict[str, list[tuple[Callable[..., Problem], dict[str, Sequence[Any]]]]] = {}

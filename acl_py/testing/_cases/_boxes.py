@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Data, expect, store
 from ..._generated.enums import DataType
 from ..._values.data_types import QUANTIZED, Array
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, expect, store
 
 EIGHTHS = QuantizationInfo(0.125, 0)
 # No overlap of boxes on a coarse grid comes within rounding of these.

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Data
 from ..._generated.enums import ActivationFunction, DataLayout, DataType
 from ..._generated.options import ActivationLayerInfo
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data
 
 FLOATS = (DataType.F32, DataType.F16)
 QUANTIZED_8 = (DataType.QASYMM8, DataType.QASYMM8_SIGNED)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._faults.problem import Data, expect, given, store
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
 from ..._generated.options import CPUInfo, PadStrideInfo, Size2D
 from ..._values.data_types import QUANTIZED, Array
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, expect, given, store
 from ._common import in_layout
 
 # Name -> the types of the input and of the weights.

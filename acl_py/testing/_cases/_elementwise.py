@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Data, expect
 from ..._generated.enums import ConvertPolicy, DataType
 from ..._values.data_types import QUANTIZED, STORAGE, Array
 from .._draw import Draw
-from .._problem import Data, expect
 from ._common import LAYOUTS
 
 

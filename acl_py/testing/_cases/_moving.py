@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Data
 from ..._generated.enums import DataLayout, DataType
 from ..._values.data_types import STORAGE, Array
 from .._draw import Draw
-from .._problem import Data
 from ._common import LAYOUTS
 
 # One type of each size and family. A wild draw takes any.

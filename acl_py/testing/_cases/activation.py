@@ -6,11 +6,11 @@ import dataclasses
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect
 from ..._generated.enums import DataLayout, DataType
 from ..._values.data_types import STORAGE
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect
 from . import case
 from ._common import ACTIVATIONS, FLOATS, LAYOUTS, QUANTIZED_8, activation, as_nchw, image, in_layout
 

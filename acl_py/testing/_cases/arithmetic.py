@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from ._common import FLOATS, QUANTIZED_8, activation, fused_activation
 from ._elementwise import broadcast_shapes, pair, result

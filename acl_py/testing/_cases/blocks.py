@@ -6,11 +6,11 @@ import numpy as np
 
 import acl_py
 
+from ..._faults.problem import Data, Problem, given
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import Size2D
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data, Problem, given
 from . import case
 from ._common import LAYOUTS, image, in_layout
 from ._moving import any_type, moved

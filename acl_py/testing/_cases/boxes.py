@@ -8,6 +8,7 @@ import numpy as np
 
 import acl_py
 
+from ..._faults.problem import Data, Problem, expect
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import (
     BoundingBoxTransformInfo,
@@ -17,7 +18,6 @@ from ..._generated.options import (
 )
 from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect
 from . import case
 from ._boxes import (
     EIGHTHS,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, store
 from ..._generated.enums import ConvertPolicy, DataLayout, DataType
 from ..._values.data_types import STORAGE
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect, store
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, image
 from ._elementwise import result

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Problem
 from ..._generated import options
 from ..._generated.enums import DataLayout, DimensionRoundingType
 from .._draw import Draw
-from .._problem import Problem
 from . import case
 from ._common import LAYOUTS, as_nchw, fused_activation, image
 from ._convolution import (

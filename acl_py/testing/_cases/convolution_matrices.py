@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Problem, expect
 from ..._generated import enums
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import Size2D
 from .._draw import Draw
-from .._problem import Problem, expect
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image
 from ._convolution import dilation_of, pad_stride, patches, rounding, slide

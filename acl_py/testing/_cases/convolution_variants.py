@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Problem, expect
 from ..._generated import options
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
 from .._draw import Draw
-from .._problem import Problem, expect
 from . import case
 from ._common import FLOATS, LAYOUTS, as_nchw, fused_activation, image
 from ._convolution import (

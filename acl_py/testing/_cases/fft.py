@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from ..._faults.problem import Problem, expect, given
 from ..._generated.enums import DataType, FFTDirection
 from ..._generated.options import FFT1DInfo, FFT2DInfo
 from .._draw import Draw
-from .._problem import Problem, expect, given
 from . import case
 
 _KINDS = ("complex", "from real", "inverse", "inverse from real", "inverse to real")

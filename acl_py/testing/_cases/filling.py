@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, store
 from ..._generated.enums import DataType
 from ..._values.data_types import STORAGE
 from ..._values.scalars import PixelValue
 from .._draw import Draw
-from .._problem import Data, Problem, store
 from . import case
 from ._common import FLOATS, QUANTIZED_8
 

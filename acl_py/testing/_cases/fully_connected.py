@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Problem
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import FullyConnectedLayerInfo
 from .._draw import Draw
-from .._problem import Problem
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, fused_activation, in_layout
 from .gemm import MOVED, batch_sizes, expect_sums, factor, matrix_sizes, moved

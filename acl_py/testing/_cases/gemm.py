@@ -9,11 +9,11 @@ import numpy as np
 
 import acl_py
 
+from ..._faults.problem import Data, Problem, expect
 from ..._generated.enums import DataType
 from ..._generated.options import GEMMInfo
 from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect
 from . import case
 from ._common import FLOATS, QUANTIZED_8, fused_activation
 

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, store
 from ..._generated.enums import DataType, GEMMLowpOutputStageType
 from ..._generated.options import GEMMInfo, GEMMLowpOutputStageInfo
 from ..._values.data_types import STORAGE, Array
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect, store
 from . import case
 from ._common import QUANTIZED_8, fused_activation
 from .gemm import batch_sizes, matrix_sizes

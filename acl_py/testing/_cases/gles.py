@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated.enums import (
     BorderMode,
     ConvertPolicy,
@@ -15,7 +16,6 @@ from ..._generated.enums import (
 )
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, ScaleKernelInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from ._common import FLOATS, LAYOUTS, as_nchw, image, in_layout
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import acl_py
 
+from ..._faults.problem import Problem, expect
 from ..._generated.enums import DataType
 from .._draw import Draw
-from .._problem import Problem, expect
 from . import case
 from ._moving import TYPES, WIDE_TYPES, either_sign, elements, moved
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect
 from ..._generated.enums import DataType
 from .._draw import Draw
-from .._problem import Data, Problem, expect
 from . import case
 from ._common import QUANTIZED_8
 from ._moving import WIDE_TYPES, either_sign, elements, moved

@@ -9,11 +9,11 @@ import numpy as np
 
 import acl_py
 
+from ..._faults.problem import Data, Problem, expect, given, store
 from ..._generated.enums import DataType
 from ..._values.data_types import Array
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given, store
 from . import case
 from ._common import FLOATS, QUANTIZED_8
 from ._elementwise import broadcast_shapes

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect
 from ..._generated.enums import DataType
 from ..._generated.options import LSTMParams
 from ..._values.data_types import Array
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect
 from . import case
 from ._common import FLOATS, activation, sigmoid
 

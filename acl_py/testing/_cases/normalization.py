@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..._faults.problem import Data, Problem, expect
 from ..._generated.enums import DataLayout, DataType, FuseBatchNormalizationType, NormType
 from ..._generated.options import NormalizationLayerInfo
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, fused_activation, image, in_layout
 from .reduction import output_quantization, shape_and_axis

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Problem, expect
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
 from ..._generated.options import Coordinates2D
 from .._draw import Draw
-from .._problem import Problem, expect
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image
 from ._convolution import TYPES, Slide, Tensors, pad_stride, patches, shape_in, slide, transposed

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated import options
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType, PoolingType
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image, in_layout
 from .reduction import output_quantization

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ..._faults.problem import Problem
 from ..._generated.enums import DataType
 from .._draw import Draw
-from .._problem import Problem
 from . import case
 from ._common import FLOATS, LAYOUTS, activation
 from .gemm import expect_sums, factor

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated.enums import DataType, ReductionOperation
 from ..._values.data_types import Array
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from ._common import FLOATS, QUANTIZED_8
 

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated.enums import DataLayout, DataType, InterpolationPolicy
 from ..._generated.options import Coordinates2D, ROIPoolingLayerInfo
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from ._boxes import coordinates
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image, in_layout

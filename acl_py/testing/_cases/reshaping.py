@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._faults.problem import Problem
 from ..._generated.enums import DataType
 from .._draw import Draw
-from .._problem import Problem
 from . import case
 from ._moving import WIDE_TYPES, elements, moved
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated.enums import (
     BorderMode,
     DataLayout,
@@ -19,7 +20,6 @@ from ..._generated.enums import (
 from ..._generated.options import PadStrideInfo, ScaleKernelInfo, Size2D
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image, in_layout
 from .normalization import feature_map

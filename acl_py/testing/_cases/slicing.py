@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._faults.problem import Problem
 from ..._generated.enums import DataType, PaddingMode
 from .._draw import Draw
-from .._problem import Problem
 from . import case
 from ._moving import TYPES, WIDE_TYPES, elements, moved
 

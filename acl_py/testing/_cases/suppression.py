@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated.enums import DataType, DetectionOutputLayerCodeType, NMSType
 from ..._generated.options import BoxNMSLimitInfo, DetectionOutputLayerInfo, DetectionPostProcessLayerInfo
 from ..._values.data_types import QUANTIZED, Array
 from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from ._boxes import (
     THRESHOLDS,

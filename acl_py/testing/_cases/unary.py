@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._faults.problem import Problem, expect, given
 from ..._generated.enums import ConvertPolicy, DataType
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Problem, expect, given
 from . import case
 from ._common import FLOATS, QUANTIZED_8
 from ._elementwise import result

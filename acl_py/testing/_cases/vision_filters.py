@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..._faults.problem import Data, Problem, expect, given
 from ..._generated.enums import DataType
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given
 from . import case
 from .vision_pixels import S16, U8, expect_phase, member, picture, picture_shape
 

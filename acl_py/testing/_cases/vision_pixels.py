@@ -8,10 +8,10 @@ import numpy as np
 
 import acl_py
 
+from ..._faults.problem import Data, Problem, expect, given, store
 from ..._generated.enums import DataType, Format
 from ..._values.data_types import Array
 from .._draw import Draw
-from .._problem import Data, Problem, expect, given, store
 from . import case
 
 U8, S16 = DataType.U8, DataType.S16

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._generated.enums import DataLayout, DataType, Format
 from .._values.data_types import QUANTIZED, STORAGE, Array
 from .._values.info import TensorInfo
 from .._values.scalars import QuantizationInfo
+from .compare import Difference, compare
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 class Unsupported(Exception):
@@ -31,6 +34,7 @@ class Data:
     quantization: QuantizationInfo = field(default_factory=QuantizationInfo)
     format: Format = Format.UNKNOWN  # for an image with several channels, whose last NumPy axis they are
     channel_axis: int = 0  # NumPy's axis of per-channel scales
+    constant: bool = True  # the info's are_values_constant
     # These are for an output. The tolerances default by type; for integers, atol counts steps.
     rtol: float | None = None
     atol: float | None = None
@@ -61,7 +65,15 @@ class Data:
             several = TensorInfo(self.format).num_channels() > 1
             return TensorInfo(shape[1:] if several else shape, self.format)
         channels = 2 if self.stored.dtype.kind == "c" else 1
-        return TensorInfo(shape, channels, self.data_type, self.layout, self.quantization)
+        info = TensorInfo(shape, channels, self.data_type, self.layout, self.quantization)
+        return info.set_are_values_constant(self.constant)
+
+    def compare(self, actual: Array) -> Difference:
+        assert self.expected is not None
+        quantized = self.data_type in QUANTIZED
+        return compare(
+            actual, self.expected, quantized=quantized, rtol=self.rtol, atol=self.atol, where=self.defined
+        )
 
 
 def store(real: ArrayLike, data_type: DataType, quantization: QuantizationInfo | None = None) -> Array:
@@ -127,3 +139,14 @@ class Problem:
     def __repr__(self) -> str:
         args, kwargs = self.arguments(Data.info)
         return f"({', '.join([*map(repr, args), *(f'{name}={value!r}' for name, value in kwargs.items())])})"
+
+
+def holding(values: ArrayLike, kind: str = "F32", *quantization: Any, **fields: Any) -> Data:
+    """For a reproducer: an input with these stored values, as in holding([1, 2], "QASYMM8", 0.5, 3)."""
+    return given(values, DataType[kind], quantization=QuantizationInfo(*quantization), **fields)
+
+
+def wanted(values: ArrayLike, kind: str = "F32", *quantization: Any, **fields: Any) -> Data:
+    """For a reproducer: an output that must get these stored values."""
+    stored = store(values, DataType[kind])
+    return Data(DataType[kind], expected=stored, quantization=QuantizationInfo(*quantization), **fields)

@@ -1,0 +1,17 @@
+// A step that tests a tensor's values, so that a check needs no crossing of its own.
+#pragma once
+
+#include "convert.h"
+
+namespace acl_py
+{
+struct Check
+{
+    StandIn *tensor;
+    double   low, high;
+    bool     allows_nan;
+    bool     throws; // otherwise a failure only picks which later steps run
+
+    bool passes() const;
+};
+} // namespace acl_py

@@ -1,0 +1,33 @@
+"""Every class on hard problems: the right values, or a refusal. ACL_PY_HARD is the number of each kind."""
+
+import itertools
+import os
+import random
+
+import pytest
+
+from acl_py._faults.problem import Unsupported
+from acl_py._generated.index import LAYERS
+from acl_py.testing._cases import cases_for
+from acl_py.testing._draw import HARD
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not os.environ.get("ACL_PY_HARD"), reason="TRANSITIONAL")]
+PROBLEMS = int(os.environ.get("ACL_PY_HARD", "2"))
+CPU_LAYERS = [name for name in LAYERS if not name.startswith(("CL", "GC")) and cases_for(name)]
+
+
+@pytest.mark.parametrize("hard", HARD)
+@pytest.mark.parametrize("name", CPU_LAYERS)
+def test_matches_its_references(name, hard):
+    cases = cases_for(name)
+    random.Random(hard).shuffle(cases)
+    passed, refusals = 0, []
+    for seed, case in zip(range(10 * PROBLEMS + len(cases)), itertools.cycle(cases)):
+        try:
+            case.run(random.Random(f"{case.name}/{hard}/{seed}"), hard=hard)
+            passed += 1
+        except Unsupported as reason:
+            refusals.append(str(reason))
+        if passed == PROBLEMS:
+            break
+    assert passed, f"every problem was refused: {refusals[:3]}"
