@@ -144,6 +144,11 @@ class Steps:
         """Whether to expect new values here between runs."""
         return self._planner.changing or not operand.spec.constant
 
+    def argument(self, name: str) -> Any:
+        """For a helper that serves several families. None if this class has no such parameter."""
+        position = self._call.positions.get(name)
+        return None if position is None else self._arguments[position]
+
     def has(self, family: str) -> bool:
         return self._planner.catalogue(self.backend, family) is not None
 
