@@ -49,6 +49,7 @@ class Rule(NamedTuple):
     backend: str | None
     channels: bool
     adds: bool
+    scales: bool
 
     def positions(self, parameters: tuple[str, ...]) -> dict[str, int]:
         """The rule's parameter names -> the positions of configure's arguments."""
@@ -74,17 +75,18 @@ def rule(
     backend: str | None = None,
     channels: bool = False,
     adds: bool = False,
+    scales: bool = True,
 ) -> Callable[[_Function], _Function]:
     """Registers a rule for classes named without their prefix.
 
     `having` limits it to the overloads with that parameter, and `backend` to one back end; the most specific
     rule is the one that runs. `channels` lets tensors have more than one channel. With `adds`, a back
-    end's rule is followed by the family's shared one.
+    end's rule is followed by the family's shared one. Without `scales`, quantized inputs need none.
     """
 
     def register(function: _Function) -> _Function:
         for family in families:
-            _rules.setdefault(family, []).append(Rule(function, having, backend, channels, adds))
+            _rules.setdefault(family, []).append(Rule(function, having, backend, channels, adds, scales))
         return function
 
     return register

@@ -15,7 +15,7 @@ def declare(call: Call, raw: bool) -> None:
     call.positions = {name: position for position, name in enumerate(names)}
     rule = find(call.family, call.backend, names)
     try:
-        _check_operands(call, rule is not None and rule.channels)
+        _check_operands(call, rule is not None and rule.channels, rule is None or rule.scales)
         if rule is not None:
             _follow(call, rule)
             if rule.adds and (shared := find(call.family, "", names)):
@@ -38,7 +38,7 @@ def _follow(call: Call, rule: Rule) -> None:
     rule.function(call, **{name: call.arguments[position] for name, position in positions.items()})
 
 
-def _check_operands(call: Call, several_channels: bool) -> None:
+def _check_operands(call: Call, several_channels: bool, needs_scales: bool) -> None:
     for parameter, value in zip(call.overload.configure.parameters, call.arguments, strict=True):
         for operand in operands_in(value):
             spec = operand.spec
@@ -48,7 +48,8 @@ def _check_operands(call: Call, several_channels: bool) -> None:
             # ACL's comments mark most outputs; the step catches any input that they mislabel.
             if not parameter.writes:
                 call.described(operand)
-                call.quantization(operand)
+                if needs_scales:
+                    call.quantization(operand)
 
 
 def _trust_header(call: Call) -> None:
