@@ -190,6 +190,7 @@ class Trial:
         for data, placed in pairs:
             placed.fill(data)
         self._run()
+        self.faults = runner_of(self._layer).plan.faults  # new weights may have led to another plan
         for index, (data, placed) in enumerate(pairs):
             actual = placed.read(data)
             if not placed.fence_is_whole():
