@@ -10,7 +10,7 @@ from .._generated.enums import DataLayout, DataType
 from .._generated.options import PadStrideInfo, Size2D
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_image, floats
-from ._convolution import Window, check_zero_point
+from ._convolution import Sweep, check_slides, check_zero_point
 from .call import Call
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ def im2col(
     call.require(all(kernel), "kernel_dims", "must be at least 1 by 1")
     call.require(num_groups == 1, "num_groups", "must be 1")
     call.require(not (has_bias and input.is_quantized), "has_bias", "must be false for a quantized input")
-    window = Window.of(input, kernel, conv_info, dilation).checked(call, input, conv_info)
-    shape = (input.dim("C") * math.prod(kernel) + has_bias, window.positions, 1, input.dim("N"))
+    sweep = Sweep.of(input, kernel, conv_info, dilation)
+    check_slides(call, input, *sweep)
+    shape = (input.dim("C") * math.prod(kernel) + has_bias, sweep.positions, 1, input.dim("N"))
     call.output(output, shape[: max(input.rank, 2)], like=input, quantization=input.quantization)
-    call.native(conv_info=window.info)
 
 
 @rule("Col2Im")
@@ -48,7 +48,6 @@ def col2im(call: Call, input: Operand, output: Operand, convolved_dims: Size2D) 
     call.shape(input, (channels, width * height, 1, input.dim(3)))
     shape = (width, height, channels, *input.shape[3:])
     call.output(output, shape, like=input, layout=DataLayout.NCHW, quantization=input.quantization)
-    call.native(input=input.view(layout=DataLayout.NCHW))
 
 
 @rule("ConvolutionLayerReshapeWeights")
@@ -70,11 +69,13 @@ def reorder(
     call.types(input, DataType.F32)
     call.require(input_wf.name == "OHWI", "input_wf", "must be OHWI")
     call.require(output_wf.name in ("OHWIo4", "OHWIo8"), "output_wf", "must be OHWIo4 or OHWIo8")
-    rank = 2 if input.used_rank <= 2 and input.rank != 4 or input.dim(0) * input.dim(1) > 1 else 4
-    length, filters = input.dim(rank - 2), input.dim(rank - 1)
-    call.require(
-        input.count == length * filters, input, "must have the shape (x, k) or (1, 1, x, k), in ACL's order"
-    )
-    block = int(output_wf.name[-1])
-    call.output(output, (*[1] * (rank - 2), length, filters + -filters % block), like=input)
-    call.native(input=input.view(keep_rank=rank))
+    rank, block = reordered_rank(input), int(output_wf.name[-1])
+    call.max_rank(4, input)
+    *rest, filters = map(input.dim, range(rank))
+    call.output(output, (*rest, filters + -filters % block), like=input)
+
+
+def reordered_rank(input: Operand) -> int:
+    """A matrix of (x, k), or (1, 1, x, k), in ACL's order."""
+    is_tall = input.rank == 4 and input.dim(0) * input.dim(1) == 1
+    return 4 if is_tall or input.used_rank > 2 else 2

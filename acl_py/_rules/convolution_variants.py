@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import copy
-import math
 from typing import TYPE_CHECKING
 
 from .._engine.operand import Operand
-from .._generated.enums import DataLayout, DataType
+from .._generated.enums import DataLayout, DataType, DimensionRoundingType
 from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D, WeightsInfo
-from .._values.scalars import QuantizationInfo
+from .._values.sliding import Slide
 from . import rule
-from ._common import check_image, floats
+from ._common import check_activation, check_image, floats
 from ._convolution import (
-    Axis,
-    Window,
-    activated,
+    Sweep,
     check_filters,
-    check_gemm_gain,
-    crop,
-    declare,
+    check_slides,
+    check_steps,
+    check_weights_info,
+    declare_sums,
     kernel_of,
-    largest_gain,
 )
 from .call import Call
-from .convolution import check_patches_fit, check_weights_info
 
 if TYPE_CHECKING:
     from .._generated.options import Conv3dInfo
@@ -49,41 +44,12 @@ def depthwise_convolution(
     call.require(
         weights.dim("C") == filters, weights, f"needs {filters} channels: the input's times depth_multiplier"
     )
-    window = Window.of(input, kernel_of(weights), conv_info, dilation).checked(call, input, conv_info)
-    declare(call, input, weights, biases, output, window.output_shape(input, filters), filters)
+    sweep = Sweep.of(input, kernel_of(weights), conv_info, dilation)
+    check_slides(call, input, *sweep)
+    declare_sums(call, input, weights, biases, output, sweep.output_shape(input, filters), filters)
     call.types(weights, input.data_type, DataType.QSYMM8_PER_CHANNEL)
-    can_repack = call.backend == "NE" and call.version >= (24, 11) and input.layout is DataLayout.NHWC
-    repacks = can_repack and call.changes(weights)
-    if not repacks:
-        call.roles.bakes(weights, biases)
-    with activated(call, output, act_info) as fused:
-        target = output
-        if call.backend == "NE":
-            input, window = _with_safe_border(call, input, window)
-            target = _below_unit_gain(call, input, weights, output)
-        weights = weights.view(dynamic=repacks)
-        call.native(input=input, weights=weights, output=target, conv_info=window.info, act_info=fused)
-
-
-def _with_safe_border(call: Call, input: Operand, window: Window) -> tuple[Operand, Window]:
-    """The general kernel bounds its reads by the height's stride, which is 0 if ACL drops a height of 1.
-
-    20.08's also takes its zeros from a border behind the last row, which padding on the left does not make.
-    """
-    x, y = window
-    if call.version < (21, 0) and x.before and not (x.after or y.before or y.after):
-        input, window = window.pad(call, input)
-    return input.view(keep_rank=3), window
-
-
-def _below_unit_gain(call: Call, input: Operand, weights: Operand, output: Operand) -> Operand:
-    """20.08 cannot requantize by exactly 1. A millionth less gives the same 8 bits."""
-    if call.version >= (21, 0) or not input.is_quantized:
-        return output
-    gain, old = largest_gain(input, weights, output), output.quantization.uniform()
-    if not math.isclose(gain, 1, rel_tol=1e-6):
-        return output
-    return output.view(quantization=QuantizationInfo(old.scale * gain * (1 + 1e-6), old.offset))
+    check_activation(call, "act_info", act_info)
+    call.roles.bakes(weights, biases)
 
 
 @rule("DeconvolutionLayer")
@@ -91,42 +57,19 @@ def deconvolution(
     call: Call,
     input: Operand,
     weights: Operand,
-    bias: Operand | None,
+    biases: Operand | None,
     output: Operand,
-    info: PadStrideInfo,
+    conv_info: PadStrideInfo,
     *,
     weights_info: WeightsInfo | None = None,
 ) -> None:
     check_weights_info(call, weights_info)
     check_filters(call, input, weights)
-    window, filters = Window.of(input, kernel_of(weights), info), weights.dim("N")
-    for axis in window:
-        axis.check_steps(call)
-    declare(call, input, weights, bias, output, _spread_shape(input, window, filters), filters)
-    check_gemm_gain(call, input, weights, output)
-    call.roles.bakes(weights, bias)
-    # ACL convolves the spread input, padded by kernel - 1 less the padding here, which must not go below 0.
-    inner = Window(
-        *(
-            axis._replace(before=min(axis.before, axis.kernel - 1), after=min(axis.after, axis.kernel - 1))
-            for axis in window
-        )
-    )
-    weights = weights.view(keep_rank=4)  # ACL flips them along axes that it may have dropped
-    if inner == window:
-        call.native(weights=weights)
-        return
-    uncropped = call.temporary(output, shape=_spread_shape(input, inner, filters))
-    call.native(weights=weights, output=uncropped, info=inner.info)
-    left, top = window.x.before - inner.x.before, window.y.before - inner.y.before
-    call.layer("Copy", crop(uncropped, output, left, top), output)
-
-
-def _spread_shape(input: Operand, window: Window, filters: int) -> tuple[int, ...]:
-    width, height = (
-        (axis.size - 1) * axis.stride + axis.kernel - axis.before - axis.after for axis in window
-    )
-    return input.resized(C=filters, W=width, H=height)
+    sweep, filters = Sweep.of(input, kernel_of(weights), conv_info), weights.dim("N")
+    check_steps(call, *sweep)
+    shape = input.resized(C=filters, W=sweep.x.spread, H=sweep.y.spread)
+    declare_sums(call, input, weights, biases, output, shape, filters)
+    call.roles.bakes(weights, biases)
 
 
 @rule("Conv3D")
@@ -142,23 +85,14 @@ def convolution_3d(
         f"must have the shape (filters, {input.dim('C')}, width, height, depth), in ACL's order",
     )
     stride, pad, gap = info.stride, info.padding, info.dilation
-    axes = (
-        Axis(input.dim("W"), weights.dim(2), stride.width, pad.left, pad.right, gap.width),
-        Axis(input.dim("H"), weights.dim(3), stride.height, pad.top, pad.bottom, gap.height),
-        Axis(input.dim("D"), weights.dim(4), stride.depth, pad.front, pad.back, gap.depth),
-    )
-    width, height, depth = (axis.checked(call, input, info.round_type).positions for axis in axes)
-    filters = weights.dim(0)
-    declare(
-        call, input, weights, biases, output, input.resized(C=filters, W=width, H=height, D=depth), filters
-    )
-    if input.is_quantized:
-        gain = largest_gain(input, weights, output)
-        call.require(gain >= 2**-30, output, "has so large a scale that ACL cannot requantize to it")
-    with activated(call, output, info.act_info) as fused:
-        info = copy.copy(info)
-        info.act_info = fused
-        call.native(weights=weights.view(layout=input.layout), info=info)
+    up = info.round_type is DimensionRoundingType.CEIL
+    x = Slide(input.dim("W"), weights.dim(2), stride.width, pad.left, pad.right, gap.width, up)
+    y = Slide(input.dim("H"), weights.dim(3), stride.height, pad.top, pad.bottom, gap.height, up)
+    z = Slide(input.dim("D"), weights.dim(4), stride.depth, pad.front, pad.back, gap.depth, up)
+    check_slides(call, input, x, y, z)
+    shape = input.resized(C=weights.dim(0), W=x.positions, H=y.positions, D=z.positions)
+    declare_sums(call, input, weights, biases, output, shape, weights.dim(0))
+    check_activation(call, "act_info", info.act_info)
 
 
 @rule("LocallyConnectedLayer")
@@ -175,13 +109,9 @@ def locally_connected(
     check_image(call, input)
     for operand in (input, weights):
         call.require(operand.layout is DataLayout.NCHW, operand, "must be NCHW")
-    window = Window.of(input, kernel_of(weights), conv_info).checked(call, input, conv_info)
-    filters = weights.dim("N")
-    call.shape(weights, (*kernel_of(weights), input.dim("C"), filters, window.positions))
-    call.shape(biases, (filters, window.positions))
-    check_patches_fit(call, input, window)
-    call.output(output, window.output_shape(input, filters), like=input, layout=input.layout)
+    sweep, filters = Sweep.of(input, kernel_of(weights), conv_info), weights.dim("N")
+    check_slides(call, input, *sweep)
+    call.shape(weights, (*kernel_of(weights), input.dim("C"), filters, sweep.positions))
+    call.shape(biases, (filters, sweep.positions))
+    call.output(output, sweep.output_shape(input, filters), like=input, layout=input.layout)
     call.roles.bakes(weights, biases)
-    if any(axis.before != axis.after for axis in window):  # ACL takes even padding only
-        input, window = window.pad(call, input)
-    call.native(input=input, conv_info=window.info)

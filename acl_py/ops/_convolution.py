@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from .._generated.enums import DataLayout, DataType, DimensionRoundingType
 from .._generated.options import PadStrideInfo, Size2D
 from .._graph.value import OUT, Value, compute, permuted, reshaped, retyped
-from .._values.build import RELEASE
 from .._values.dimensions import as_integer
 from .._values.scalars import QuantizationInfo
 from ._common import (
@@ -147,10 +146,8 @@ def conv_transpose2d(
             (x.shape[1 + axis] - 1) * step + weight.shape[2 + axis] > sum(sides[-1]),
             "padding leaves no output",
         )
-    # Zeros at the kernel's end stand for output padding, and make the kernel square where ACL demands that.
-    sizes = [weight.shape[2 + axis] + max(-sides[axis][1], 0) for axis in (0, 1)]
-    for axis, (before, after) in enumerate(sides):
-        zeros = (max(sizes) if (RELEASE or (0,)) < (24, 0) else sizes[axis]) - weight.shape[2 + axis]
+    for axis, (before, after) in enumerate(sides):  # zeros at the kernel's end stand for output padding
+        zeros = max(-after, 0)
         weight, sides[axis] = pad_axis(weight, 2 + axis, 0, zeros), (before, after + zeros)
     info = pad_stride(strides, sides)
     parts = [

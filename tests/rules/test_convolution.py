@@ -200,15 +200,11 @@ REFUSALS = [
     ({"weights_info": acl.WeightsInfo(False, 3, 3, 4, True)}, "retained"),
     (
         {"input": info(1, 4002, 4002, 4), "weights": info(4, 3, 3, 4), "output": acl.TensorInfo()},
-        "would unfold",
+        "fault convolution-unfolded-size",
     ),
-    *[(QUANTIZED | {"output": quantized(1, 4, 4, 4, scale=2000)}, "take the sums for 0")] * OLD_ACL,
-    (QUANTIZED | {"act_info": TANH}, "already saturated"),
+    (QUANTIZED | {"act_info": TANH}, "must have QuantizationInfo(0.0078125, 128)"),
     (QUANTIZED | {"weights": PER_CHANNEL}, "needs 4 scales"),
     (QUANTIZED | {"input": quantized(1, 6, 6, 16, offset=300)}, "offset from 0 to 255"),
-    (QUANTIZED | {"output": quantized(1, 4, 4, 4, scale=1e-7)}, "could overflow"),
-    *[(QUANTIZED | {"weights": quantized(4, 3, 3, 16, data_type=DataType.QASYMM8_SIGNED)}, "must be QASYMM8")]
-    * OLD_ACL,
 ]
 
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._faults.problem import Data, expect, given, store
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
-from ..._generated.options import CPUInfo, PadStrideInfo, Size2D
+from ..._generated.options import ActivationLayerInfo, CPUInfo, PadStrideInfo, Size2D
 from ..._values.data_types import QUANTIZED, Array
 from ..._values.scalars import QuantizationInfo
+from ..._values.sliding import Slide
 from .._draw import Draw
-from ._common import in_layout
+from ._common import activation, in_layout
 
 # Name -> the types of the input and of the weights.
 TYPES = {
@@ -28,23 +29,12 @@ TYPES = {
 }
 
 
-class Slide(NamedTuple):
-    """How a kernel moves along one axis."""
-
-    size: int
-    kernel: int
-    stride: int = 1
-    before: int = 0
-    after: int = 0
-    dilation: int = 1
-
-
 def slide(draw: Draw, kernel: int | None = None, *, dilates: bool = False, most: int = 8) -> Slide:
     kernel = kernel or draw.choice([1, 2, 3, 3, 5], wild=[1, 4, 7, 9])
     dilation = draw.choice([1, 1, 2], wild=[3]) if dilates else 1
     span = (kernel - 1) * dilation + 1
     before, after = (draw.choice([0, span // 2, (span - 1) // 2], wild=[1, span - 1, span + 1]) for _ in "ab")
-    size = max(span - before - after, 1) + draw.integer(0, most)
+    size = max(span - before - after, 1) + draw.integer(0, 1 if draw.hard == "long" else most)
     return Slide(size, kernel, draw.choice([1, 1, 2, 3], wild=[4]), before, after, dilation)
 
 
@@ -54,7 +44,7 @@ def regular(draw: Draw, width: int, height: int, stride: int = 1, dilation: int 
 
     def along(kernel: int) -> Slide:
         reach = (kernel - 1) * dilation
-        size = 1 + (0 if padded else reach) + draw.integer(0, 10)
+        size = 1 + (0 if padded else reach) + draw.integer(0, 2 if draw.hard == "long" else 10)
         return Slide(size, kernel, stride, padded * (reach // 2), padded * (reach - reach // 2), dilation)
 
     return along(height), along(width)
@@ -100,65 +90,103 @@ def transposed(images: Array, filters: Array, y: Slide, x: Slide) -> Array:
 
 
 class Tensors:
-    """A convolution's inputs, scaled so that each sum of `terms` products stays within a few units."""
+    """A convolution's inputs, scaled so that each sum of products stays within a few units."""
 
-    def __init__(
-        self,
-        draw: Draw,
-        types: str,
-        x: Data,
-        shape: Sequence[int],
-        filter_axis: int,
-        *,
-        terms: int | None = None,
-    ) -> None:
+    def __init__(self, draw: Draw, types: str, x: Data, shape: Sequence[int], filter_axis: int) -> None:
         self._draw, self.x, kind, count = draw, x, TYPES[types][1], shape[filter_axis]
         if types == "QASYMM8" and draw.wild and draw.flag():
-            kind = DataType.QASYMM8_SIGNED  # newer releases take this mix in some layers
-        reach = 1 / math.sqrt(terms or math.prod(shape) / count)
+            kind = DataType.QASYMM8_SIGNED  # some layers take this mix
+        self._terms = math.prod(shape) // count
+        reach = 1 / math.sqrt(self._terms)
         fields: dict[str, Any] = {"layout": x.layout, "channel_axis": filter_axis}
         if kind is DataType.QSYMM8_PER_CHANNEL:
-            scales = [reach / 1280 * draw.integer(3, 13) for _ in range(count)]
+            deadness = [draw.choice([0, 0, 2, 4, 6, 9]) if draw.hard else 0 for _ in range(count)]
+            scales = [reach / 1280 * draw.integer(3, 13) / 10**power for power in deadness]
             self.weights = draw.tensor(shape, kind, quantization=QuantizationInfo(scales), **fields)
         elif kind in QUANTIZED:
             self.weights = draw.tensor(shape, kind, quantization=draw.quantization(kind, reach), **fields)
         else:
-            self.weights = draw.tensor(shape, kind, -reach, reach, **fields)
-        # Now and then the sums are requantized by this factor. One of 1 or more needs faint inputs.
-        high = [1, 2.7] * (draw.wild or draw.version >= (21, 0) or x.layout is DataLayout.NCHW)
-        self._gain = draw.choice([0] * 10 + high, wild=[3e-10, 1e-11]) if kind in QUANTIZED else 0
-        if self._gain >= 1:
+            bounds = (reach**2, 1.001 * reach**2) if draw.hard == "long" else (-reach, reach)
+            self.weights = draw.tensor(shape, kind, *bounds, **fields)
+        self.bias: Data | None = None
+        self._offsets: Array = np.zeros(count)
+        self._gain = self._drawn_gain() if kind in QUANTIZED else 0
+        if self._gain >= 1 and (not draw.hard or draw.flag()):  # or else the results all saturate
             for data in (x, self.weights):
                 nudges = draw.numbers.integers(-1, 2, data.stored.shape)
                 data.values = store(data.quantization.uniform().offset + nudges, data.data_type)
-        self.bias: Data | None = None
-        self._offsets: Array = np.zeros(count)
         if draw.integer(0, 2) and kind in QUANTIZED:
             steps = x.quantization.uniform().scale * np.array(self.weights.quantization.scale())
-            self.bias = given(
-                draw.numbers.uniform(-1, 1, count) * (9 if self._gain else 1 / steps), DataType.S32
-            )
+            largest = steps.max() / self._gain * 40 if self._gain else 1
+            self.bias = given(draw.numbers.uniform(-largest, largest, count) / steps, DataType.S32)
             self._offsets = self.bias.real * steps
         elif kind not in QUANTIZED and draw.integer(0, 2):
             self.bias = draw.tensor([count], kind, -1, 1)
             self._offsets = self.bias.real
 
+    def _drawn_gain(self) -> float:
+        """The largest factor by which the sums are requantized, or 0 to leave that to the output's range."""
+        draw = self._draw
+        if draw.hard == "scales":
+            return 10 ** (draw.integer(-24, 12) / 2)
+        if draw.hard in ("extremes", "long"):
+            return 100 / (self._terms * 150**2)
+        return draw.choice([0] * 10 + [1, 2.7], wild=[3e-6, 3e-10, 1e-11])
+
+    def activation(self) -> tuple[ActivationLayerInfo, Callable[[Array], Array]]:
+        """Draws one to fuse, or none."""
+        clamps, others = [None, "RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU"], ["HARD_SWISH", "TANH"]
+        return activation(self._draw, self._draw.choice([*clamps, *clamps, "LEAKY_RELU"], wild=others))
+
     def arguments(
-        self, sums: Array, activation: Callable[[Array], Array] = np.asarray, atol: float | None = None
+        self,
+        sums: Array,
+        fused: tuple[ActivationLayerInfo, Callable[[Array], Array]] | None = None,
+        atol: float | None = None,
+        tile: int = 1,
     ) -> tuple[Data, Data, Data | None, Data]:
-        """configure's first four. `sums` has its channels on axis 1."""
-        x = self.x
-        real = activation(sums + self._offsets.reshape(-1, *[1] * (sums.ndim - 2)))
-        real = in_layout(real, x.layout) if real.ndim == 4 else np.moveaxis(real, 1, -1)
-        if x.data_type is DataType.F16:
-            atol = max(atol or 0, 0.04)  # the sums are kept in F16 too
-        quantization = self._draw.quantization(
-            x.data_type, self._draw.choice([4, 4, 2], wild=[0.002, 1e-6, 300])
-        )
+        """configure's first four. `sums` has its channels on axis 1. A NaN may spread over a `tile`."""
+        x, draw = self.x, self._draw
+        real = sums + self._offsets.reshape(-1, *[1] * (sums.ndim - 2))
+        quantization = draw.quantization(x.data_type, draw.choice([4, 4, 2], wild=[0.002, 1e-6, 300]))
         if self._gain:
             step = x.quantization.uniform().scale * max(self.weights.quantization.scale())
             quantization = QuantizationInfo(step / self._gain, quantization.uniform().offset)
-        return x, self.weights, self.bias, expect(real, like=x, quantization=quantization, atol=atol)
+        if x.data_type not in QUANTIZED and draw.hard:
+            largest = max(abs(one[np.isfinite(one)]).max(initial=0) for one in (x.real, real))
+            atol = max((atol or 0) / 4, 1e-2 if x.data_type is DataType.F16 else 1e-4) * largest
+        elif x.data_type is DataType.F16:
+            atol = max(atol or 0, 0.04)  # the sums are kept in F16 too
+        defined = np.isnan(real) | ~_near(~np.isfinite(real), tile - 1)
+        if fused is not None:
+            if x.data_type in QUANTIZED and "RELU" not in fused[0].activation().name.replace(
+                "LEAKY_RELU", ""
+            ):
+                # As in ACL's reference, the function gets quantized sums. Each stage may be a step off.
+                real = expect(real, like=x, quantization=quantization).real
+                atol = 2 if fused[0].enabled() else None
+            real = fused[1](real)
+        real, defined = (
+            in_layout(one, x.layout) if one.ndim == 4 else np.moveaxis(one, 1, -1) for one in (real, defined)
+        )
+        output = expect(
+            real, like=x, quantization=quantization, atol=atol, defined=defined if tile > 1 else None
+        )
+        return x, self.weights, self.bias, output
+
+
+def _near(marked: Array, distance: int) -> Array:
+    """The pixels that are within `distance` of a marked one, across and down."""
+    for axis in (-1, -2):
+        places = np.arange(marked.shape[axis])
+        close = abs(np.subtract.outer(places, places)) <= distance
+        marked = np.moveaxis(np.moveaxis(marked, axis, -1) @ close, -1, axis)
+    return marked
+
+
+def summed_channels(draw: Draw, usual: int, *slides: Slide) -> int:
+    """For a "long" problem, enough to make sums of tens of thousands of products."""
+    return draw.length(usual, 70_000 // math.prod(one.kernel for one in slides))
 
 
 def fast_math_tolerance(data_type: DataType, fast_math: bool) -> float | None:

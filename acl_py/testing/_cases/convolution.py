@@ -9,12 +9,12 @@ import numpy as np
 from ..._faults.problem import Problem
 from ..._generated import options
 from ..._generated.enums import DataLayout, DimensionRoundingType
+from ..._values.sliding import Slide
 from .._draw import Draw
 from . import case
-from ._common import LAYOUTS, as_nchw, fused_activation, image
+from ._common import LAYOUTS, as_nchw, image
 from ._convolution import (
     TYPES,
-    Slide,
     Tensors,
     dilation_of,
     fast_math_tolerance,
@@ -24,6 +24,7 @@ from ._convolution import (
     rounding,
     shape_in,
     slide,
+    summed_channels,
 )
 
 _FLOAT_TYPES = ("F32", "F16")
@@ -45,11 +46,12 @@ def _problem(
 ) -> Problem:
     y, x = slides
     channels = channels or draw.choice([1, 3, 5, 8, 17], wild=[2, 16, 33])
+    channels = summed_channels(draw, channels, y, x)
     filters = filters or draw.choice([1, 2, 5, 19], wild=[4, 16, 35])
     source = image(draw, (draw.integer(1, 3), channels, y.size, x.size), TYPES[types][0], layout)
     tensors = Tensors(draw, types, source, shape_in(layout, filters, channels, y.kernel, x.kernel), 0)
     sums = np.einsum("ncyxkl,ockl->noyx", patches(as_nchw(source), slides, round), as_nchw(tensors.weights))
-    activation, reference = fused_activation(draw)
+    fused = tensors.activation()
     transforms = draw.family.startswith(("Winograd", "FFT")) or (
         draw.family == "ConvolutionLayer" and channels >= 16
     )
@@ -57,13 +59,14 @@ def _problem(
         _TRANSFORM_ATOL.get(types) if transforms else None
     )
     info, dilation = pad_stride(y, x, round), dilation_of(y, x)
-    rest: list[Any] = [info, activation]
+    rest: list[Any] = [info, fused[0]]
     if draw.family == "GEMMConv2d":
-        rest = [options.Conv2dInfo(info, dilation, activation, fast_math, 1)]
+        rest = [options.Conv2dInfo(info, dilation, fused[0], fast_math, 1)]
     elif draw.family in ("ConvolutionLayer", "GEMMConvolutionLayer"):
-        rest = [info, options.WeightsInfo(), dilation, activation]
+        rest = [info, options.WeightsInfo(), dilation, fused[0]]
     extra = {"enable_fast_math": True} if fast_math and draw.family != "GEMMConv2d" else {}
-    return Problem(*tensors.arguments(sums, reference, atol), *rest, may_refuse=may_refuse, **extra)
+    tile = 1 if not transforms else 99 if draw.family.startswith("FFT") else 6
+    return Problem(*tensors.arguments(sums, fused, atol, tile), *rest, may_refuse=may_refuse, **extra)
 
 
 @case("ConvolutionLayer", "GEMMConvolutionLayer", types=list(TYPES), layout=LAYOUTS)

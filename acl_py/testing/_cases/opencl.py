@@ -7,10 +7,11 @@ import numpy as np
 from ..._faults.problem import Problem, expect
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType
 from ..._generated.options import Coordinates2D
+from ..._values.sliding import Slide
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image
-from ._convolution import TYPES, Slide, Tensors, pad_stride, patches, shape_in, slide, transposed
+from ._convolution import TYPES, Tensors, pad_stride, patches, shape_in, slide, transposed
 from .arithmetic import divide
 from .convolution import direct
 from .convolution_variants import deconvolution
