@@ -128,7 +128,7 @@ Fault(
     Where(*DECONVOLUTIONS, seen="20.08 24.11 52.3.0", backends="NE CL"),
     applies=of_convolution(lambda conv: any(max(one.before, one.after) >= one.kernel for one in conv.sweep)),
     remedy=AS_PLAIN_CONVOLUTION,
-    reproducer=lambda: _transposed((2, 2, 3, 3), 3, NCHW),
+    reproducer=lambda: _transposed((2, 2, 3, 3), 4, NCHW),
     symptom=Symptom.WRONG | Symptom.REFUSED,
 )
 
