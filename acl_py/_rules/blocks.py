@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from .._engine.operand import Operand
 from .._generated.enums import DataType
 from .._generated.options import Size2D
 from .._values.data_types import Array
-from .._values.info import layout_axis
-from .._values.scalars import PixelValue
 from . import rule
 from ._common import MOVABLE, check_image
-from ._moving import around, copy
+from ._moving import padded
 from .call import Call
 
 if TYPE_CHECKING:
@@ -52,22 +48,13 @@ def depth_to_space(call: Call, input: Operand, output: Operand, block: int) -> N
     channels = _divided(call, input, "a number of channels", input.dim("C"), block**2)
     shape = input.resized(C=channels, H=input.dim("H") * block, W=input.dim("W") * block)
     _declare(call, output, shape, input)
-    if block == 1:
-        copy(call, input, output)
 
 
 @rule("ChannelShuffleLayer")
 def channel_shuffle(call: Call, input: Operand, output: Operand, groups: int) -> None:
     _check(call, input, groups=groups)
-    size = _divided(call, input, "a number of channels", input.dim("C"), groups)
+    _divided(call, input, "a number of channels", input.dim("C"), groups)
     _declare(call, output, input.shape, input)
-    # ACL divides by multiplying with a reciprocal, and 49 * (1 / 49) is less than 1.
-    # Older releases do it in single precision, which fails for 41 and 47 too.
-    starts: Array = np.arange(groups).astype("f4" if call.version < (24, 2) else "f8")
-    if 1 in (size, groups) or (starts * size * np.reciprocal(np.full_like(starts, size)) < starts).any():
-        inner, _, outer = around(input.shape, layout_axis(input.layout, "C"))
-        before, after = (inner, size, groups, outer), (inner, groups, size, outer)
-        call.layer("Permute", input.view(shape=before), output.view(shape=after), (0, 2, 1, 3))
 
 
 @rule("BatchToSpaceLayer")
@@ -98,38 +85,39 @@ def batch_to_space_by_tensor(call: Call, input: Operand, block: Operand, output:
     across, down = (output.dim(letter) // input.dim(letter) for letter in "WH")
     fits = output.count == input.count and output.dim("N") * across * down == input.dim("N")
     call.require(fits, output, f"must have the elements of {input}, in a multiple of its width and height")
-    mend = f"must hold [{across}, {down}], which is what gives the shape of {output}"
-    call.check_values(block, lambda values: None if values.ravel().tolist() == [across, down] else mend)
+    mend = f"it must hold [{across}, {down}], which is what gives the shape of {output}"
+    for place, size in enumerate((across, down)):
+        call.check_range(block.part(padded([1], block.rank), [place]), size, size, mend)
 
 
 @rule("SpaceToBatchLayer")
 def space_to_batch(
-    call: Call, input: Operand, across: int, down: int, before: Size2D, after: Size2D, output: Operand
+    call: Call,
+    input: Operand,
+    across: int,
+    down: int,
+    before: Size2D,
+    after: Size2D,
+    output: Operand,
+    *,
+    paddings: None = None,
 ) -> None:
     _check(call, input, across=across, down=down)
     height = _divided(call, input, "a padded height", before.height + input.dim("H") + after.height, down)
     width = _divided(call, input, "a padded width", before.width + input.dim("W") + after.width, across)
     _declare(call, output, input.resized(N=input.dim("N") * across * down, H=height, W=width), input)
-    input, output = _as_bits(input), _as_bits(output)
-    if call.version < (21, 0) and any((before.width, before.height, after.width, after.height)):
-        # Its validate mixes up the paddings, and refuses most.
-        padding = [(0, 0)] * 3
-        padding[layout_axis(input.layout, "W")] = before.width, after.width
-        padding[layout_axis(input.layout, "H")] = before.height, after.height
-        grown = call.temporary(input, shape=())
-        call.layer("PadLayer", input, grown, padding, PixelValue(0, input.data_type, input.quantization))
-        input, before, after = grown, Size2D(0, 0), Size2D(0, 0)
-    call.native(input=input, before=before, after=after, output=output)
-
-
-def _as_bits(operand: Operand) -> Operand:
-    """ACL makes a BFLOAT16 zero with an instruction that the CPU may lack."""
-    return operand.view(data_type=DataType.U16) if operand.data_type is DataType.BFLOAT16 else operand
 
 
 @rule("SpaceToBatchLayer", having="paddings")
 def space_to_batch_by_tensors(
-    call: Call, input: Operand, block: Operand, paddings: Operand, output: Operand
+    call: Call,
+    input: Operand,
+    block: Operand,
+    paddings: Operand,
+    output: Operand,
+    *,
+    before: None = None,
+    after: None = None,
 ) -> None:
     _check_block_tensor(call, input, block, output)
     call.types(paddings, DataType.S32)
@@ -154,10 +142,3 @@ def space_to_batch_by_tensors(
 
     call.check_values(block, block_problem)
     call.check_values(paddings, paddings_problem)
-    if call.backend == "NE":
-        # This kernel reads left and top from the first row, and as 64-bit integers.
-        turned, wide = call.temporary(paddings), call.temporary(paddings, shape=(2, 4))
-        call.layer("Transpose", paddings, turned)
-        call.layer("PadLayer", turned.view(shape=(1, 4)), wide, [(0, 1)])
-        paddings = wide.view(shape=(2, 2), data_type=DataType.U64)
-    call.native(input=_as_bits(input), paddings=paddings, output=_as_bits(output))

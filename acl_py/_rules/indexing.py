@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from .._generated.enums import DataType
 from .._values.data_types import Array
 from . import rule
 from ._common import floats
-from ._moving import KERNEL_RANK, around, check_indices, check_narrow, folded, moved, replaced
+from ._moving import check_indices, moved, replaced
 from .call import Call
 
 if TYPE_CHECKING:
@@ -34,17 +33,12 @@ def within(low: int, high: int) -> Callable[[Array], str | None]:
 
 @rule("Reverse")
 def reverse(call: Call, input: Operand, output: Operand, axis: Operand) -> None:
-    check_narrow(call, input)
-    call.require(input.rank <= KERNEL_RANK, input, f"must have at most {KERNEL_RANK} dimensions")
+    call.require(input.spec.element_size <= 4, input, "must have elements of 1, 2 or 4 bytes")
+    call.require(input.rank <= 4, input, "must have at most 4 dimensions")
     check_indices(call, axis, DataType.U32, DataType.S32)
     call.max_rank(1, axis)
     moved(call, output, input.shape, input)
-    if call.version < (23, 11):
-        call.check_values(axis, within(0, input.rank - 1))
-        call.native(axis=axis.view(data_type=DataType.U32))
-    else:
-        call.check_values(axis, within(-input.rank, input.rank - 1))
-        call.native(input=input.view(keep_rank=input.rank))
+    call.check_range(axis, -input.rank, input.rank - 1)
 
 
 @rule("Gather", channels=True)
@@ -52,17 +46,7 @@ def gather(call: Call, input: Operand, indices: Operand, output: Operand, axis: 
     check_indices(call, indices, DataType.U32, DataType.S32)
     axis = call.axis("axis", axis, input.rank)
     moved(call, output, replaced(input.shape, axis, *indices.shape), input)
-    call.check_values(indices, within(0, input.dim(axis) - 1))
-    if indices.rank == 1 and axis < input.used_rank <= KERNEL_RANK:
-        call.native(axis=axis)
-    else:
-        inner, _, outer = around(input.shape, axis)
-        call.native(
-            input=folded(input, axis),
-            indices=indices.view(shape=(indices.count,)),
-            output=output.view(shape=(inner, indices.count, outer)),
-            axis=1,
-        )
+    call.check_range(indices, 0, input.dim(axis) - 1)
 
 
 @rule("Scatter")
@@ -77,13 +61,4 @@ def scatter(
     shape, length = (src or output).shape, indices.dim(0)
     most = min(len(shape), 5)
     call.require(length <= most, indices, f"must have at most {most} coordinates in each index")
-    block, indexed = shape[: len(shape) - length], shape[len(shape) - length :]
-    call.shape(updates, (*block, *indices.shape[1:]) or (1,))
-    # ACL tells the dimensions of a block from those of the indices by ranks, which trailing 1s upset.
-    width, count = math.prod(block), indices.count // length
-    call.native(
-        src=src and src.view(shape=(width, *indexed), keep_rank=length + 1),
-        updates=updates.view(shape=(width, count), keep_rank=2),
-        indices=indices.view(shape=(length, count), keep_rank=2),
-        output=output.view(shape=(width, *indexed), keep_rank=length + 1),
-    )
+    call.shape(updates, (*shape[: len(shape) - length], *indices.shape[1:]) or (1,))

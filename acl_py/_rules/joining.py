@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 from .._engine.operand import Operand
-from .._generated.enums import DataType
 from .._values.dimensions import MAX_RANK
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8
-from ._moving import KERNEL_RANK, copy, folded, moved, padded, replaced
+from ._moving import moved, padded, replaced
 from .call import Call
-
-
-def concatenates_along(axis: int, operand: Operand) -> bool:
-    """Whether NE's kernel for this axis takes the type."""
-    common = operand.data_type in (DataType.F32, DataType.F16, *QUANTIZED_8) and operand.spec.channels == 1
-    return axis < 2 or (axis < KERNEL_RANK and common)
 
 
 def _check_alike(call: Call, inputs: tuple[Operand, ...], *, requantizes: bool = False) -> None:
@@ -44,22 +35,6 @@ def concatenate(call: Call, inputs: tuple[Operand, ...], output: Operand, axis: 
         call.output(output, shape, like=first, channels=first.spec.channels)
     else:
         moved(call, output, shape, first)
-    # Along axis 3, ACL requantizes the first 16 elements of a row over and over, and skips the others.
-    # Along axis 1, CL requantizes signed values as unsigned.
-    is_faulty = axis == 3 or (axis == 1 and call.backend == "CL")
-    skips = is_faulty and any(one.quantization != output.quantization for one in inputs)
-    if len(inputs) == 1:
-        copy(call, first, output)
-    elif skips or not concatenates_along(axis, first) or (call.backend == "CL" and output.used_rank > 4):
-        call.native(
-            inputs=tuple(_rows(one, axis + 1) for one in inputs), output=_rows(output, axis + 1), axis=0
-        )
-
-
-def _rows(operand: Operand, rank: int) -> Operand:
-    """A matrix, each of whose rows is the first `rank` dimensions."""
-    width = math.prod(operand.shape[:rank])
-    return operand.view(shape=(width, operand.count // width), keep_rank=2)
 
 
 @rule("StackLayer", channels=True)
@@ -70,10 +45,6 @@ def stack(call: Call, inputs: tuple[Operand, ...], axis: int, output: Operand) -
         call.shape(other, first.shape)
     axis = call.axis("axis", axis, first.rank + 1)
     moved(call, output, (*first.shape[:axis], len(inputs), *first.shape[axis:]), first)
-    if axis <= first.used_rank <= KERNEL_RANK:
-        call.native(axis=axis)
-    else:
-        call.native(inputs=tuple(_rows(one, axis) for one in inputs), axis=1, output=folded(output, axis))
 
 
 @rule("Unstack", channels=True)
@@ -86,10 +57,6 @@ def unstack(call: Call, input: Operand, outputs: tuple[Operand, ...], axis: int)
     )
     for output in outputs:
         moved(call, output, replaced(input.shape, axis), input)
-    if max(axis, 1) < input.used_rank <= KERNEL_RANK:
-        call.native(axis=axis)
-    else:
-        call.native(input=folded(input, axis), outputs=tuple(_rows(one, axis) for one in outputs), axis=1)
 
 
 @rule("Split", channels=True)
@@ -106,10 +73,3 @@ def split(call: Call, input: Operand, outputs: tuple[Operand, ...], axis: int) -
     call.require(sum(sizes) == size, "outputs", mend)
     for output, part in zip(outputs, sizes, strict=True):
         moved(call, output, replaced(input.shape, axis, part), input)
-    if len(outputs) == 1:
-        copy(call, input, outputs[0])
-    elif input.used_rank > KERNEL_RANK:
-        call.native(input=folded(input, axis), outputs=tuple(folded(one, axis) for one in outputs), axis=1)
-    else:
-        # ACL takes nothing from the trailing 1s that an output has dropped.
-        call.native(outputs=tuple(one.view(keep_rank=input.used_rank) for one in outputs))

@@ -19,7 +19,7 @@ def plain_slice(draw: Draw, data_type: DataType) -> Problem:
     sizes = x.stored.shape[::-1][: draw.integer(1, 8)]
     starts = [draw.integer(0, size - 1) for size in sizes]
     ends = [
-        draw.choice([-1, draw.integer(start + 1, size + 1)])
+        draw.choice([-draw.integer(1, 3), draw.integer(start + 1, size + 1)])
         for start, size in zip(starts, sizes, strict=True)
     ]
     index = tuple(slice(start, None if end < 0 else end) for start, end in zip(starts, ends, strict=True))
