@@ -2,7 +2,9 @@
 
 #include "arm_compute/core/Types.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <optional>
 #include <sstream>
@@ -16,52 +18,133 @@ namespace
 {
 using Offender = std::optional<double>;
 
+bool admits(const Check &check, double value)
+{
+    if (std::isnan(value))
+        return check.allows_nan;
+    return check.low <= check.high ? check.low <= value && value <= check.high : check.low <= value || value <= check.high;
+}
+
+// The slow search. The rest of this file only spares it the values that are surely fine.
 template <class T> Offender first_outside(const Check &check, const T *values, size_t count)
 {
     for (size_t index = 0; index < count; ++index)
-        if (const double value = values[index]; std::isnan(value) ? !check.allows_nan : value < check.low || value > check.high)
-            return value;
+        if (!admits(check, values[index]))
+            return values[index];
     return {};
 }
 
-// A loop with no exit, which the compiler can vectorize.
+// The least and the greatest `key` of the values, as integers of type T.
+template <class T, class Key> std::pair<T, T> ends_of(const void *values, size_t count, Key key)
+{
+    typedef T Vector __attribute__((vector_size(16)));
+    constexpr size_t lanes = sizeof(Vector) / sizeof(T);
+    const T *const   all   = static_cast<const T *>(values);
+    Vector           least = Vector{} + key(all[0]), most = least;
+    size_t           index = 0;
+    for (; index + 8 * lanes <= count; index += 8 * lanes)
+#pragma GCC unroll 8
+        for (size_t part = 0; part < 8; ++part)
+        {
+            Vector next;
+            std::memcpy(&next, all + index + part * lanes, sizeof next);
+            next  = key(next);
+            least = next < least ? next : least, most = next > most ? next : most;
+        }
+    std::pair<T, T> ends(least[0], most[0]);
+    const auto      take = [&ends](T one) { ends = {std::min(ends.first, one), std::max(ends.second, one)}; };
+    for (size_t lane = 0; lane < lanes; ++lane)
+        take(least[lane]), take(most[lane]);
+    for (; index < count; ++index)
+        take(key(all[index]));
+    return ends;
+}
+
+bool holds_both(const Check &check, double least, double most)
+{
+    return check.low <= least && most <= check.high;
+}
+
 template <class T> Offender integer_outside(const Check &check, const T *values, size_t count)
 {
-    T ends[2] = {values[0], values[0]};
-    for (size_t index = 0; index < count; ++index)
-        ends[0] = std::min(ends[0], values[index]), ends[1] = std::max(ends[1], values[index]);
-    return first_outside(check, ends, 2);
+    const auto [least, most] = ends_of<T>(values, count, [](auto same) { return same; });
+    return holds_both(check, least, most) ? Offender() : first_outside(check, values, count);
+}
+
+Offender half_outside(const Check &check, const half *values, size_t count)
+{
+    // With the negative ones turned round, the bits are in the values' order, and NaN is beyond both ends.
+    const auto ordered = [](auto bits) -> decltype(bits) { return bits ^ ((bits >> 15) & 0x7FFF); };
+    const auto value   = [&](int16_t key) {
+        half result;
+        key = ordered(key);
+        std::memcpy(static_cast<void *>(&result), &key, sizeof key);
+        return static_cast<double>(result);
+    };
+    const auto [least, most] = ends_of<int16_t>(values, count, ordered);
+    return holds_both(check, value(least), value(most)) ? Offender() : first_outside(check, values, count);
 }
 
 #ifdef __ARM_NEON
-// NEON's min and max pass a NaN on, so one of them alone finds that too.
-template <bool Low, bool High> bool is_inside(const Check &check, const float *values, size_t count)
+constexpr size_t block = 64;
+using Floats           = float32x4_t;
+
+// Takes two vectors at a time into each of four results, and then asks `is_fine` of each of their lanes.
+template <class Take, class Judge> bool fold(const float *values, size_t count, float start, Take take, Judge is_fine)
 {
-    float32x4_t least = vld1q_f32(values), most = least;
-    for (const float *end = values + count; values != end; values += 32)
+    Floats a = vdupq_n_f32(start), b = a, c = a, d = a;
+    for (const float *end = values + count; values != end; values += block)
     {
-        float32x4_t v[8];
-        for (int index = 0; index < 8; ++index)
-            v[index] = vld1q_f32(values + 4 * index);
-        const auto fold = [&v](auto pick) { return pick(pick(pick(v[0], v[1]), pick(v[2], v[3])), pick(pick(v[4], v[5]), pick(v[6], v[7]))); };
-        if constexpr (Low)
-            least = vminq_f32(least, fold([](auto a, auto b) { return vminq_f32(a, b); }));
-        if constexpr (High)
-            most = vmaxq_f32(most, fold([](auto a, auto b) { return vmaxq_f32(a, b); }));
+        const auto with = [&](Floats result, int at) { return take(result, vld1q_f32(values + at), vld1q_f32(values + at + 4)); };
+        a = with(a, 0), b = with(b, 8), c = with(c, 16), d = with(d, 24);
+        a = with(a, 32), b = with(b, 40), c = with(c, 48), d = with(d, 56);
     }
-    float ends[8];
-    vst1q_f32(ends, least), vst1q_f32(ends + 4, most);
-    return std::all_of(ends, ends + 8, [&](double value) { return check.low <= value && value <= check.high; });
+    float lanes[16];
+    vst1q_f32(lanes, a), vst1q_f32(lanes + 4, b), vst1q_f32(lanes + 8, c), vst1q_f32(lanes + 12, d);
+    return std::all_of(lanes, lanes + 16, is_fine);
+}
+
+Floats plus_product(Floats sum, Floats x, Floats y)
+{
+#ifdef __ARM_FEATURE_FMA
+    return vfmaq_f32(sum, x, y);
+#else
+    return vmlaq_f32(sum, x, y);
+#endif
+}
+
+// Every operation here passes a NaN on, NEON's min and max too.
+bool is_surely_inside(const Check &check, const float *values, size_t count)
+{
+    const double low = check.low, high = check.high, reach = std::min(-low, high);
+    if (low > high)
+    {
+        const Floats middle  = vdupq_n_f32((low + high) / 2);
+        const auto   nearest = [middle](Floats r, Floats x, Floats y) { return vminq_f32(r, vminq_f32(vabdq_f32(x, middle), vabdq_f32(y, middle))); };
+        return fold(values, count, HUGE_VALF, nearest, [&](double gap) { return gap > (low - high) / 2 + 1e-6 * (std::abs(low) + std::abs(high)); });
+    }
+    if (reach == HUGE_VAL && fold(values, count, 0, [](Floats r, Floats x, Floats y) { return plus_product(r, x, y); }, [](float sum) { return sum == sum; }))
+        return true;
+    // No value is beyond the root of a sum of squares, which thus tests two distant ends at the price of one.
+    const auto squares = [](Floats r, Floats x, Floats y) { return plus_product(plus_product(r, x, x), y, y); };
+    if (reach >= 1e4 && reach < HUGE_VAL && fold(values, count, 0, squares, [&](double sum) { return sum < reach * reach / 2; }))
+        return true;
+    const auto least = [](Floats r, Floats x, Floats y) { return vminq_f32(r, vminq_f32(x, y)); };
+    const auto most  = [](Floats r, Floats x, Floats y) { return vmaxq_f32(r, vmaxq_f32(x, y)); };
+    const bool has_low = low > -HUGE_VAL, has_high = high < HUGE_VAL || !has_low;
+    return (!has_low || fold(values, count, HUGE_VALF, least, [&](double end) { return low <= end; })) &&
+           (!has_high || fold(values, count, -HUGE_VALF, most, [&](double end) { return end <= high; }));
 }
 #endif
 
 Offender float_outside(const Check &check, const float *values, size_t count)
 {
 #ifdef __ARM_NEON
-    const bool low = check.low > -HUGE_VAL, high = check.high < HUGE_VAL;
-    const auto screen = low && high ? is_inside<true, true> : low ? is_inside<true, false> : is_inside<false, true>;
-    if (const size_t whole = count - count % 32; whole != 0 && screen(check, values, whole))
-        values += whole, count -= whole;
+    // A piece stays in the cache for a second pass, and bounds what one odd value costs.
+    for (size_t piece; (piece = std::min<size_t>(count - count % block, 8192)) != 0; values += piece, count -= piece)
+        if (!is_surely_inside(check, values, piece))
+            if (const Offender offender = first_outside(check, values, piece))
+                return offender;
 #endif
     return first_outside(check, values, count);
 }
@@ -73,7 +156,7 @@ Offender outside(const Check &check, DataType type, const uint8_t *bytes, size_t
     switch (type)
     {
         case DataType::F32: return as(float(), float_outside);
-        case DataType::F16: return as(half(), first_outside<half>);
+        case DataType::F16: return as(half(), half_outside);
         case DataType::U8: case DataType::QASYMM8: return integers(uint8_t());
         case DataType::S8: case DataType::QASYMM8_SIGNED: case DataType::QSYMM8: case DataType::QSYMM8_PER_CHANNEL: return integers(int8_t());
         case DataType::U16: case DataType::QASYMM16: return integers(uint16_t());

@@ -8,7 +8,7 @@ namespace acl_py
 struct Check
 {
     StandIn *tensor;
-    double   low, high;
+    double   low, high; // with low above high, the values must stay out of the gap between them
     bool     allows_nan;
     bool     throws; // otherwise a failure only picks which later steps run
 

@@ -25,7 +25,10 @@ class Use(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """What every value of a tensor must be. Both ends are included, and are stored values."""
+    """What every value of a tensor must be. Both ends are included, and are stored values.
+
+    With `low` above `high`, the values must stay out of the gap between the two.
+    """
 
     low: float
     high: float

@@ -64,4 +64,5 @@ class Explanation:
 def _check_text(step: Step) -> str:
     assert step.bounds is not None
     low, high, allows_nan, _ = step.bounds
-    return f"check that {step.uses[0].operand.name} is from {low:g} to {high:g}{', or NaN' * allows_nan}"
+    where = f"from {low:g} to {high:g}" if low <= high else f"not between {high:g} and {low:g}"
+    return f"check that {step.uses[0].operand.name} is {where}{', or NaN' * allows_nan}"
