@@ -21,7 +21,7 @@ struct Step
     Value                  target;
     std::function<void()>  prepare, run;
     std::vector<std::pair<size_t, bool>> conditions;
-    bool                   passed = false; // of a check
+    bool                   passed = false; // of a check; one that is skipped has failed
 
     void around(const std::function<void()> &action)
     {
@@ -53,6 +53,7 @@ struct Program
     // An exception's text gets the number of the step in front.
     void perform(Step &step, size_t index, const std::function<void()> &action)
     {
+        step.passed = false;
         for (const auto &[distance, passed] : step.conditions)
             if (steps.at(index - distance).passed != passed)
                 return;

@@ -41,6 +41,16 @@ TensorInfo make_info(std::vector<size_t> dimensions, size_t channels, DataType t
     return info;
 }
 
+// ACL merges a dense tensor's rows into one. An odd stride for a last dimension of size 1 keeps them apart.
+TensorInfo with_rows_apart(const TensorInfo &dense)
+{
+    TensorInfo info    = dense;
+    Strides    strides = dense.strides_in_bytes();
+    strides.set(dense.num_dimensions() - 1, 0);
+    info.init(dense.tensor_shape(), dense.num_channels(), dense.data_type(), strides, 0, dense.total_size());
+    return info;
+}
+
 void set_scheduler(Scheduler::Type type, unsigned threads)
 {
     ++scheduler_changes;
@@ -127,6 +137,7 @@ std::pair<Value, uintptr_t> map_shared(int file, int64_t offset, size_t size)
 
 const Table table{
     bind("info", make_info),
+    bind("info.rows_apart", with_rows_apart),
     bind("quantization", +[](std::vector<float> scales, std::vector<int32_t> offsets) { return std::make_shared<QuantizationInfo>(scales, offsets); }),
     bind("pixel", +[](double value, DataType type, const QuantizationInfo &quantization) { return PixelValue(value, type, quantization); }),
     bind("require", +[](Value &status) {

@@ -21,7 +21,7 @@ from .storage import Storage, region_of
 class Operand(TensorLike):
     """What rules work with. Shapes are in ACL's order, and keep the user's trailing 1s."""
 
-    __slots__ = ("dynamic", "keep_rank", "name", "region", "spec", "storage")
+    __slots__ = ("dynamic", "keep_rank", "name", "region", "rows_apart", "spec", "storage")
 
     def __init__(self, name: str, storage: Storage) -> None:
         self.name = name
@@ -29,6 +29,7 @@ class Operand(TensorLike):
         self.spec = storage.spec
         self.region: tuple[slice, ...] | None = None
         self.keep_rank = 0
+        self.rows_apart = False
         self.dynamic: bool | None = None  # None is as the user marked it, unless ACL bakes it in
 
     @property
@@ -93,6 +94,7 @@ class Operand(TensorLike):
         other.name, other.storage, other.region, other.spec = self.name, self.storage, self.region, self.spec
         other.keep_rank = self.keep_rank if keep_rank is None else keep_rank
         other.dynamic = self.dynamic if dynamic is None else dynamic
+        other.rows_apart = self.rows_apart and "shape" not in fields
         if fields:
             if "data_type" in fields or "channels" in fields:
                 fields.setdefault("format", Format.UNKNOWN)
@@ -100,6 +102,12 @@ class Operand(TensorLike):
             other.spec = self.spec._replace(**fields)
             if self.spec.size not in (0, other.spec.size):
                 raise AssertionError(f"a view of {self} cannot be {other.spec.describe()}")
+        return other
+
+    def as_rows(self, width: int) -> Operand:
+        """A view as rows that ACL does not merge, so that its threads share out whole rows."""
+        other = self.view(shape=(width, self.count // width, 1), keep_rank=3)
+        other.rows_apart = True
         return other
 
     def part(self, shape: Sequence[int], start: Sequence[int]) -> Operand:
@@ -118,7 +126,8 @@ class Operand(TensorLike):
         return memory.part(self.region) if memory is not None and self.region is not None else memory
 
     def native_info(self) -> bytes:
-        return encode_info(self.spec, self.keep_rank, not self.dynamic)
+        info = encode_info(self.spec, self.keep_rank, not self.dynamic)
+        return info + wire.call("info.rows_apart") if self.rows_apart else info
 
     def __wire__(self, scope: wire.Scope | None) -> bytes:
         return self.info.__wire__(None) if scope is None else wire.pick(scope.slots[self])

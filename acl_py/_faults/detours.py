@@ -5,11 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+import numpy as np
+
 from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, ConvertPolicy, DataType, Format
 from .._generated.options import ActivationLayerInfo
 from .._values.scalars import QuantizationInfo
 from .planner import Steps
+
+_ADDABLE = {1: DataType.U8, 2: DataType.S16, 4: DataType.S32}  # by size
 
 
 def plain(steps: Steps, like: Operand, data_type: DataType = DataType.F32) -> Operand:
@@ -63,6 +67,12 @@ def at_width(steps: Steps, operand: Operand, width: int) -> Operand:
     if operand.dim(0) == width:
         return operand
     wide, size = steps.temporary(operand, shape=(width, *operand.shape[1:])), operand.spec.element_size
+    if size in _ADDABLE and steps.backend == "NE":  # far quicker than Tile, which copies element by element
+        bits = {"data_type": _ADDABLE[size], "channels": 1, "quantization": QuantizationInfo()}
+        zeros = steps.constant(np.zeros(width), data_type=_ADDABLE[size], layout=operand.layout)
+        source, target = (one.view(keep_rank=0, dynamic=False, **bits) for one in (operand, wide))
+        steps.layer("ArithmeticAddition", zeros, source, target, ConvertPolicy.WRAP)
+        return wide
     as_bytes = {"data_type": DataType.U8, "channels": 1, "quantization": QuantizationInfo()}
     source, target = (
         one.view(keep_rank=0, dynamic=False, shape=(size * one.dim(0), operand.count), **as_bytes)

@@ -317,7 +317,10 @@ class Steps:
         )
 
     def test_range(self, operand: Operand, low: float, high: float, *, allows_nan: bool = False) -> int:
-        """As check_range, but for `when`, so that only the runs that need a slow detour take it."""
+        """As check_range, but for `when`, so that only the runs that need a slow detour take it.
+
+        A test that is skipped has failed, so one inside another's `when` tells whether both passed.
+        """
         self._add_check(operand, Bounds(low, high, allows_nan, None))
         return len(self._plan.steps) - 1
 

@@ -110,6 +110,7 @@ class Setup(NamedTuple):
     layer: str = ""  # by default, the first class that Where covers and this build has
     threads: int = 1
     managed: bool = False  # whether the layer gets a memory manager
+    split: int = 1  # the dimension along which a kernel's threads share its window
 
 
 class Fault:

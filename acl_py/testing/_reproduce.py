@@ -45,7 +45,9 @@ def run(fault: Fault, backend: str) -> list[str]:
     if (setup.layer or name) not in LAYERS:
         raise Unsupported(f"this ACL has no {setup.layer}")
     with _threads(setup.threads):
-        trial = Trial(class_named(setup.layer or name), setup.runs[0], None, managed=setup.managed)
+        trial = Trial(
+            class_named(setup.layer or name), setup.runs[0], None, managed=setup.managed, split=setup.split
+        )
         for problem in setup.runs:
             trial.check(problem)
     return trial.faults

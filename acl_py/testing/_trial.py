@@ -116,7 +116,9 @@ class Trial:
         seed: int | None,
         poison: int = 0xFF,
         managed: bool = False,
+        split: int = 1,
     ) -> None:
+        self._split = split
         self._choices = choices = _NoChoices() if seed is None else random.Random(seed)
         self._native = native = native_of(layer)
         kind = class_named(device_of(native.backend).tensor_name)
@@ -178,9 +180,9 @@ class Trial:
                 run: Any = layer.run_op if pack else layer.run
                 run(*pack, window, ThreadInfo(part, parts))
         elif self._pack is None:
-            Scheduler.get().schedule(layer, Hints(1))
+            Scheduler.get().schedule(layer, Hints(self._split))
         else:
-            Scheduler.get().schedule_op(layer, Hints(1), layer.window(), self._pack)
+            Scheduler.get().schedule_op(layer, Hints(self._split), layer.window(), self._pack)
 
     def results(self, problem: Problem) -> Iterator[tuple[int, Data, Array]]:
         """Runs on the values of `problem`, which has the form of the first. Yields each output's position and
