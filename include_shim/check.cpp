@@ -171,6 +171,8 @@ Offender outside(const Check &check, DataType type, const uint8_t *bytes, size_t
 
 bool Check::passes() const
 {
+    if (once && verdict)
+        return *verdict;
     const ITensorInfo &info = *tensor->tensor().info();
     Offender           offender;
     tensor->inspect([&](const uint8_t *bytes) { offender = outside(*this, info.data_type(), bytes, info.total_size()); });
@@ -181,10 +183,10 @@ bool Check::passes() const
         std::isnan(*offender) ? text << "NaN" : text << *offender;
         throw std::domain_error(text.str());
     }
-    return !offender;
+    return verdict.emplace(!offender);
 }
 
 static const Table table{
-    bind("check", +[](StandIn &tensor, double low, double high, bool allows_nan, bool throws) { return Check{&tensor, low, high, allows_nan, throws}; }),
+    bind("check", +[](StandIn &tensor, double low, double high, bool allows_nan, bool throws, bool once) { return Check{&tensor, low, high, allows_nan, throws, once}; }),
 };
 } // namespace acl_py

@@ -30,8 +30,9 @@ def _configure(
         code = [operand.native_info() + wire.call(f"{device.name}.stand_in") for operand in slots]
         if step.bounds is not None:
             low, high, allows_nan, problem = step.bounds
+            once = bool(step.uses[0].flags & BAKED)
             check = wire.invoke(
-                "check", wire.pick(0), float(low), float(high), allows_nan, problem is not None
+                "check", wire.pick(0), float(low), float(high), allows_nan, problem is not None, once
             )
             code += [wire.encode([program]), check]
         else:

@@ -304,8 +304,8 @@ class Steps:
             for operand, bounds in self._call.bounds:
                 self._add_check(operand, bounds)
 
-    def _add_check(self, operand: Operand, bounds: Bounds) -> None:
-        self._append((), (Use(operand.view(), READ, 0),), bounds=bounds, managed=False)
+    def _add_check(self, operand: Operand, bounds: Bounds, once: bool = False) -> None:
+        self._append((), (Use(operand.view(), READ | BAKED * once, 0),), bounds=bounds, managed=False)
 
     def check_range(
         self, operand: Operand, low: float, high: float, advice: str, *, allows_nan: bool = False
@@ -316,12 +316,15 @@ class Steps:
             operand, Bounds(low, high, allows_nan, f"{fault.summary} (ACL's fault {fault.id}); {advice}")
         )
 
-    def test_range(self, operand: Operand, low: float, high: float, *, allows_nan: bool = False) -> int:
+    def test_range(
+        self, operand: Operand, low: float, high: float, *, allows_nan: bool = False, once: bool = False
+    ) -> int:
         """As check_range, but for `when`, so that only the runs that need a slow detour take it.
 
         A test that is skipped has failed, so one inside another's `when` tells whether both passed.
+        With `once`, which is for baked weights, only the first run reads the values.
         """
-        self._add_check(operand, Bounds(low, high, allows_nan, None))
+        self._add_check(operand, Bounds(low, high, allows_nan, None), once)
         return len(self._plan.steps) - 1
 
     @contextlib.contextmanager

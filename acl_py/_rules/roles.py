@@ -58,6 +58,9 @@ class Roles:
 
     # The rest are for remedies.
 
+    def is_baked(self, operand: Operand) -> bool:
+        return operand in self._positions and bool(self.flags[self._positions[operand]] & BAKED)
+
     def rereads(self, *operands: Operand | None) -> None:
         """Undoes bakes."""
         self._mark(operands, 0, BAKED)
