@@ -9,7 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from .. import _transport
+from .._generated.enums import DataType
 from .._transport.base import Transport
+from .._values import bfloat16
 from .._values.data_types import Array
 from .._values.info import Spec
 from ..errors import ValidationError
@@ -45,7 +47,8 @@ class Listeners:
         return bool(self._members)
 
     def __del__(self) -> None:
-        self._members.clear()  # each member's callback refers back to the set
+        if hasattr(self, "_members"):  # Ctrl-C may have cut __init__ short
+            self._members.clear()  # each member's callback refers back to the set
 
 
 def address_of(array: Array) -> int:
@@ -55,20 +58,21 @@ def address_of(array: Array) -> int:
 class Block:
     """One allocation. A layer that has baked its contents in asks it whether they can have changed."""
 
-    __slots__ = ("_segment", "bytes", "imported", "open_views", "version", "watchers", "writers")
+    __slots__ = ("_mapping", "bytes", "given_as", "imported", "open_views", "version", "watchers", "writers")
 
     def __init__(self, size: int, *, imported: bool = False) -> None:
-        self._segment = None
+        self._mapping = None
         if _transport.in_process():
             whole = np.zeros(size and size + 3 * SPARE_BYTES, np.uint8)
         else:
             from .._transport.shared_memory import Segment
 
-            self._segment = Segment(size + 2 * SPARE_BYTES)
-            whole = np.asarray(self._segment)
+            segment = Segment(size + 2 * SPARE_BYTES)
+            self._mapping, whole = segment.mapping, np.asarray(segment)
         start = SPARE_BYTES + -address_of(whole) % SPARE_BYTES
         self.bytes: Array = whole[start : start + size]
         self.imported = imported
+        self.given_as: np.dtype[Any] | None = None  # ml_dtypes' bfloat16, if the user's array had that type
         self.open_views: set[int] = set()
         self.version = 0
         self.watchers = Listeners()
@@ -99,9 +103,8 @@ class Block:
 
     def address_in(self, transport: Transport, array: Array) -> int:
         """Where the shim sees an array that lies in this block."""
-        if self._segment is None:
-            return address_of(array)
-        return address_of(array) - self._segment.address + self._segment.address_in(transport)
+        address = address_of(array)
+        return address if self._mapping is None else self._mapping.translate(address, transport)
 
 
 class _Lease:
@@ -117,7 +120,8 @@ class _Lease:
         memory.block.touch()
 
     def __del__(self) -> None:
-        self._open.discard(id(self))
+        if hasattr(self, "_open"):
+            self._open.discard(id(self))
 
 
 class Memory:
@@ -143,6 +147,13 @@ class Memory:
     @staticmethod
     def adopt(spec: Spec, source: Any) -> Memory:
         array = _as_elements(spec, source)
+        memory = Memory._alias(spec, bfloat16.bits_of(array))
+        if bfloat16.is_bfloat16(array):
+            memory.block.given_as = array.dtype
+        return memory
+
+    @staticmethod
+    def _alias(spec: Spec, array: Array) -> Memory:
         end = address_of(array) + array.nbytes
         # Reading a little too far is harmless within a page.
         usable = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
@@ -161,9 +172,12 @@ class Memory:
 
     def write(self, values: Array, *, is_first: bool = False) -> None:
         """`is_first` is for a new block that holds this tensor alone."""
-        target, segment = self.values(), self.block._segment
-        if is_first and segment is not None and values.flags.c_contiguous and values.dtype == target.dtype:
-            segment.fill(address_of(target), values.reshape(target.size).view(np.uint8).data)
+        target, mapping = self.values(), self.block._mapping
+        if is_first and bfloat16.is_bfloat16(values):
+            self.block.given_as = values.dtype
+        values = bfloat16.bits_of(values)
+        if is_first and mapping is not None and values.flags.c_contiguous and values.dtype == target.dtype:
+            mapping.fill(address_of(target), values.reshape(target.size).view(np.uint8).data)
         else:
             np.copyto(target, values.reshape(target.shape))
         self.block.push()
@@ -199,11 +213,12 @@ def _as_elements(spec: Spec, source: Any) -> Array:
     """`source` as an array of the tensor's shape and type, without a copy."""
     if isinstance(source, np.ndarray):
         array = source.view(np.ndarray)  # our own header, which the user cannot reshape under us
+        is_bfloat16 = bfloat16.is_bfloat16(array)
     elif hasattr(source, "__dlpack__"):
-        array = np.from_dlpack(source)
+        array, is_bfloat16 = bfloat16.imported(source)
     else:
         try:
-            array = np.asarray(memoryview(source))
+            array, is_bfloat16 = np.asarray(memoryview(source)), False
         except TypeError:
             raise TypeError(
                 f"import_memory takes an array or a buffer, not {type(source).__name__}"
@@ -216,10 +231,10 @@ def _as_elements(spec: Spec, source: Any) -> Array:
     fits = array.squeeze().shape == tuple(size for size in shape if size > 1) or (
         array.ndim == 1 and array.nbytes == spec.size
     )
-    if array.dtype.newbyteorder("=") != dtype or not fits:
+    same_type = spec.data_type is DataType.BFLOAT16 if is_bfloat16 else array.dtype.newbyteorder("=") == dtype
+    if not same_type or not fits:
         raise ValidationError(
-            f"import_memory: a tensor of {spec.describe()} needs a {dtype} array of shape {shape}, "
-            f"which is ACL's "
-            f"shape reversed; this one is {array.dtype} {array.shape}"
+            f"import_memory: a tensor of {spec.describe()} needs a {dtype} array of shape {shape}, which is "
+            f"ACL's shape reversed; this one is {'bfloat16' if is_bfloat16 else array.dtype} {array.shape}"
         )
     return array.reshape(shape)

@@ -27,7 +27,8 @@ class Handle:
         return wire.handle(self.address)
 
     def __del__(self) -> None:
-        self.transport.release(self.address)
+        if hasattr(self, "address"):  # Ctrl-C may have cut __init__ short
+            self.transport.release(self.address)
 
 
 class Transport(ABC):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import threading
 import weakref
 from collections.abc import Callable
@@ -11,13 +12,11 @@ from typing import Protocol
 
 class Heir(Protocol):
     def after_fork(self) -> None:
-        """Called in the child, where no other thread is left."""
+        """Called in the child, where no other thread is left. It may be called twice."""
 
 
 _heirs: weakref.WeakSet[Heir] = weakref.WeakSet()
-# Each is called before a fork, and returns what to call after it with whether this is the child.
-preparations: list[Callable[[], Callable[[bool], None]]] = []
-_pending = threading.local()
+_interrupted: set[int] = set()  # this process's id, while it is owed a Ctrl-C
 
 
 def follow(heir: Heir) -> None:
@@ -41,19 +40,34 @@ class Lock:
         self._lock.release()
 
 
-def _before() -> None:
-    _pending.endings = endings = []
-    for prepare in preparations:
-        endings.append(prepare())
+def register(**steps: Callable[[], None]) -> None:
+    """As os.register_at_fork, where Python would drop a step that Ctrl-C hits, and fork all the same.
+
+    Each step must be safe to repeat. It is registered twice, as Ctrl-C may come before its first line.
+    """
+    for _ in range(2):
+        os.register_at_fork(**{when: _insisting(step, when != "before") for when, step in steps.items()})
 
 
-def _after(in_child: bool) -> None:
-    for heir in list(_heirs) if in_child else ():
+def _insisting(step: Callable[[], None], is_after: bool) -> Callable[[], None]:
+    def hook() -> None:
+        while True:
+            try:
+                step()
+                break
+            except KeyboardInterrupt:
+                _interrupted.add(os.getpid())
+        if is_after and os.getpid() in _interrupted:
+            _interrupted.clear()
+            # A little later, as Python ignores an exception inside fork.
+            threading.Timer(0.02, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+
+    return hook
+
+
+def _tell_heirs() -> None:
+    for heir in list(_heirs):
         heir.after_fork()
-    for end in vars(_pending).pop("endings", ()):
-        end(in_child)
 
 
-os.register_at_fork(
-    before=_before, after_in_parent=lambda: _after(False), after_in_child=lambda: _after(True)
-)
+register(after_in_child=_tell_heirs)

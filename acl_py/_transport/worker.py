@@ -9,12 +9,14 @@ import signal
 import socket
 import struct
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 
 from ..errors import UnavailableError, WorkerError
-from . import fork, launch, shared_memory, wire
+from . import fork, launch, wire
 from .base import FAILED, STALE, Handle, Transport
+from .memory_file import FILE
 
 _REQUEST = struct.Struct("<IIQ")  # size of the packed call, exclusive, program to run
 _ANSWER = struct.Struct("<II")  # outcome, size of the reply
@@ -23,18 +25,19 @@ _ANSWER = struct.Struct("<II")  # outcome, size of the reply
 class Worker(Transport):
     def __init__(self) -> None:
         command = launch.worker_command()
-        self._socket, theirs = socket.socketpair()
-        self._socket.settimeout(None)
         self._lock = threading.Lock()
-        self._released: deque[int] = (
-            deque()
-        )  # finalizers can fire in mid-request, so releases ride on the next one
+        # Finalizers can fire in mid-request, so releases ride on the next one.
+        self._released: deque[int] = deque()
         self._errors = threading.local()
-        with theirs:
-            ours = (theirs.fileno(), shared_memory.file())
-            inherited = (max(ours) + 1, max(ours) + 2)
-            self.memory_file = inherited[1]
-            try:
+        try:
+            self._socket, theirs = socket.socketpair()
+            weakref.finalize(self, self._socket.close).atexit = False
+            fork.follow(self)
+            with theirs:
+                self._socket.settimeout(None)
+                ours = (theirs.fileno(), FILE.descriptor())
+                inherited = [number for number in range(3, 7) if number not in ours][:2]
+                self.memory_file = inherited[1]
                 # A session of its own keeps the terminal's Ctrl-C for Python.
                 self.pid = os.posix_spawnp(
                     command[0],
@@ -43,10 +46,9 @@ class Worker(Transport):
                     file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(ours, inherited, strict=True)],
                     setsid=True,
                 )
-            except OSError as error:
-                self._socket.close()
-                raise UnavailableError(f"the worker does not start: {error}") from None
-        fork.follow(self)
+        except OSError as error:
+            raise UnavailableError(f"the worker does not start: {error}") from None
+        FILE.keep_a_spare()
 
     def runner(self, program: Handle) -> Callable[[], int]:
         return functools.partial(self._run, program.address, _REQUEST.pack(0, False, program.address))
@@ -115,7 +117,3 @@ class Worker(Transport):
         self._socket.close()
 
     after_fork = _disown  # the parent goes on using it
-
-    def __del__(self) -> None:
-        if hasattr(self, "pid"):
-            self._socket.close()
