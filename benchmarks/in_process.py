@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import network, with_acl
 from benchmarks.measure import Side, Target, alternate, check_same, report_ratio, timed
 from benchmarks.processes import in_new_process, start_up
-from benchmarks.with_cpp import Job, check_one_library
+from benchmarks.with_cpp import Job
 from benchmarks.workloads import after_a_run, arrays_of, convolution, tensors_of
 
 NETWORKS = ("ResNet F32", "ResNet int8", "MobileNet F32", "MobileNet int8")
@@ -40,7 +40,6 @@ def calls() -> None:
             from benchmarks.with_armnn import Model
 
             model = Model(name)
-            check_one_library()
             names = model.pinned(np.zeros_like(net.x))
             kept = timed(f"source[...] = x; {_ENQUEUE}; result.copy()", x=net.x, **names)
             kept(1)
@@ -83,7 +82,6 @@ def networks() -> None:
         net = network.load(name)
         x, model = with_acl.input_of(net), Model(name)
         pipes = with_acl.pipeline(net), with_acl.pipeline(net).tune(progress=False)
-        check_one_library()
         results = [model(net.x), *(with_acl.values_of(pipe(x)) for pipe in pipes)]
         check_same(name, net.expected, *results, tolerance=_INT8_ERROR if net.quantization else 1e-4)
         check_same(name, *results, tolerance=_INT8_AGREEMENT if net.quantization else 1e-4)

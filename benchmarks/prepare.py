@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from tools import cache
+from tools.compile import private_copy
 from tools.compile.toolchain import Toolchain
 from tools.shell import capture, stage
 from tools.sources import locate
@@ -17,7 +18,7 @@ WRITER_PACKAGES = ("flatbuffers", "tflite")
 
 
 def has_peer(acl: Acl) -> bool:
-    """PyArmNN is built against Debian 13's ACL, and can share no other."""
+    """PyArmNN is built against Debian 13's ACL, so only that one compares like with like."""
     return acl.version == locate.DEFAULT_VERSION and acl.label in ("", "system") and "NE" in acl.backends
 
 
@@ -53,7 +54,7 @@ def floor(acl: Acl) -> Path:
     def build(folder: Path) -> None:
         flags = ["-std=c++17", "-O3", "-DNDEBUG", "-fPIC", "-shared", *toolchain.include_flags]
         with stage(f"Compiling {source.name} for ACL {acl.version}"):
-            toolchain.link(folder / "floor.so", [source, *acl.libraries], [], *flags)
+            toolchain.link(folder / "floor.so", [source], private_copy.make(acl.libraries, folder), *flags)
 
-    key = cache.digest(toolchain.identity, cache.content_digest([source]))
+    key = cache.digest(toolchain.identity, cache.content_digest([source, Path(private_copy.__file__)]))
     return cache.entry(f"benchmarks/floor-{key}", build) / "floor.so"

@@ -1,4 +1,4 @@
-"""Times acl_py beside plain C++ and PyArmNN, all on one libarm_compute, and prints Markdown tables."""
+"""Times acl_py beside plain C++ and PyArmNN, all on one build of ACL, and prints Markdown tables."""
 
 import argparse
 import os

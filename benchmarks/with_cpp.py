@@ -17,19 +17,12 @@ from benchmarks.network import Array
 
 @functools.cache
 def _floor() -> ctypes.CDLL:
-    acl.Scheduler.get().num_threads()  # loads acl_py's libarm_compute, which the other sides then find loaded
+    acl.Scheduler.get().num_threads()  # loads acl_py's copy of ACL, which the floor then shares
     library = ctypes.CDLL(os.environ["ACL_PY_BENCH_FLOOR"])
     library.make.restype = ctypes.c_void_p
     for name in ("run", "call", "validate", "configure", "rebuild"):
         getattr(library, name).restype = ctypes.c_double
     return library
-
-
-def check_one_library() -> None:
-    with open("/proc/self/maps") as maps:
-        paths = {line.split(maxsplit=5)[-1].strip() for line in maps if "/libarm_compute.so" in line}
-    if len(paths) != 1:
-        raise SystemExit(f"the sides must share one libarm_compute, but this process has {sorted(paths)}")
 
 
 class Job:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,15 +11,21 @@ from ..errors import UnavailableError
 from . import launch
 from .base import Handle, Transport
 
+_IN_EVERY_ACL = "_ZN11arm_compute10TensorInfoC1Ev"
+
 
 class InProcess(Transport):
     def __init__(self) -> None:
         from .._generated.ffi import ffi
 
         self._ffi: Any = ffi
+        # Unloading would pull the code from under ACL's threads.
+        flags = ffi.RTLD_NOW | ffi.RTLD_NODELETE
+        # Another ACL in the global scope would lend ours its code. The cure hides a preloaded malloc too.
+        if hasattr(ctypes.CDLL(None), _IN_EVERY_ACL):
+            flags |= ffi.RTLD_DEEPBIND
         try:
-            # Unloading would pull the code from under ACL's threads.
-            self._shim: Any = self._ffi.dlopen(launch.LIBRARY, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+            self._shim: Any = self._ffi.dlopen(launch.LIBRARY, flags)
         except OSError as error:
             raise UnavailableError(f"ACL does not load in this process: {error}") from None
         self._pointer = ffi.typeof("void *")

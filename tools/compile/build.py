@@ -7,7 +7,7 @@ from collections.abc import Set as AbstractSet
 from pathlib import Path
 
 from tools import cache
-from tools.compile import runtime
+from tools.compile import private_copy, runtime
 from tools.compile.toolchain import SHIM, Toolchain
 from tools.shell import CHECKOUT, BuildError, capture, say, stage
 from tools.sources import elf
@@ -78,14 +78,12 @@ def _assemble(toolchain: Toolchain, output: Path) -> None:
     (native / "licenses").mkdir(parents=True)
     for name, text in toolchain.acl.licence_texts().items():
         (native / "licenses" / f"arm_compute-{name}.txt").write_bytes(text)
-    libraries = {elf.soname(library): library for library in toolchain.acl.libraries}
-    for name, library in libraries.items():
-        shutil.copyfile(library, native / name)
+    libraries = private_copy.make(toolchain.acl.libraries, native)
 
     exports = output / "exports.map"
     exports.write_text("{ global: acl_*; local: *; };\n")
     flags = ["-shared", f"-Wl,-soname,{LIBRARY}", "-Xlinker", f"--version-script={exports}"]
-    toolchain.link(native / LIBRARY, [objects[source] for source in sources], list(libraries), *flags)
+    toolchain.link(native / LIBRARY, [objects[source] for source in sources], libraries, *flags)
     toolchain.link(native / WORKER, [objects[SHIM / "worker.cpp"]], [LIBRARY])
 
     needs = system_needs(native)

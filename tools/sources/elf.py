@@ -72,6 +72,25 @@ def newest_needs(paths: Iterable[Path]) -> list[Need]:
     return sorted({(need.library, need.family): need for need in needs}.values())
 
 
+def name_offsets(path: Path) -> dict[str, int]:
+    """Where the file spells its own name, and those of the libraries that it needs."""
+    with _opened(path) as elf:
+        strings = elf.get_section_by_name(".dynstr")
+        return {
+            strings.get_string(tag["d_val"]): strings["sh_offset"] + tag["d_val"]
+            for tag in elf.get_section_by_name(".dynamic").iter_tags()
+            if tag["d_tag"] in ("DT_SONAME", "DT_NEEDED")
+        }
+
+
+def binding_offsets(path: Path) -> range:
+    """Where each dynamic symbol has its st_info byte."""
+    with _opened(path) as elf:
+        table = elf.get_section_by_name(".dynsym")
+        first = table["sh_offset"] + (4 if elf.elfclass == 64 else 12)
+        return range(first, table["sh_offset"] + table["sh_size"], table["sh_entsize"])
+
+
 def _needs(path: Path) -> list[Need]:
     with _opened(path) as elf:
         versions = {
