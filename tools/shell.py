@@ -55,3 +55,16 @@ def capture(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0))
+
+
+def available_memory() -> int:
+    """In bytes, within a container's limit."""
+    fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
+    free = int(fields["MemAvailable"].split()[0]) << 10
+    with contextlib.suppress(OSError, ValueError):
+        return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
+
+
+def job_count(bytes_a_job: int) -> int:
+    return max(1, min(core_count(), available_memory() // bytes_a_job))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tools import cache
-from tools.shell import CHECKOUT, capture, core_count, say
+from tools.shell import CHECKOUT, capture, job_count, say
 from tools.sources.acl import Acl
 
 SHIM = CHECKOUT / "include_shim"
@@ -136,7 +136,6 @@ def with_own_headers(source: Path) -> set[Path]:
 
 
 def _in_parallel(work: Callable[[Path], Result], sources: Sequence[Path]) -> dict[Path, Result]:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     biggest_first = sorted(sources, key=lambda source: -source.stat().st_size)
-    with ThreadPoolExecutor(max(1, min(core_count(), memory // BYTES_PER_JOB))) as pool:
+    with ThreadPoolExecutor(job_count(BYTES_PER_JOB)) as pool:
         return dict(zip(biggest_first, pool.map(work, biggest_first), strict=True))

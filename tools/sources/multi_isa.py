@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tools import cache
 from tools.machines import AARCH64
-from tools.shell import BuildError, capture, core_count, say, stage
+from tools.shell import BuildError, capture, job_count, say, stage
 
 LABEL = "multi-isa"
 # Each kernel is compiled for its own extension and picked at run time, so the library runs on any aarch64.
@@ -41,10 +41,6 @@ def build(archive: Path) -> Path:
     return cache.entry(f"{LABEL}/{key}", fill)
 
 
-def job_count(available_bytes: int) -> int:
-    return max(1, min(core_count(), available_bytes // _BYTES_A_JOB))
-
-
 def progress(done: int, total: int, seconds: float) -> str:
     return f"  {done} of {total} files, about {seconds / done * (total - done) / 60:.0f} min left"
 
@@ -53,11 +49,6 @@ def _unpack(archive: Path, tree: Path) -> None:
     capture("tar", "-xf", archive, "-C", tree, "--strip-components=1", "--no-same-owner")
     # SCons saves what it has built only as it exits, but fills a CacheDir file by file.
     (tree / "resume.py").write_text('CacheDir("objects")\n')
-
-
-def _available_bytes() -> int:
-    fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
-    return int(fields["MemAvailable"].split()[0]) << 10
 
 
 def _is_compilation(line: str) -> bool:
@@ -81,7 +72,7 @@ def _compile(tree: Path) -> None:
     # ACL's scripts would take a compiler and its flags from these.
     clean = {name: value for name, value in os.environ.items() if name not in ("CC", "CXX")}
     planned = subprocess.run([*command, "--dry-run"], cwd=tree, env=clean, capture_output=True, text=True)
-    total, jobs = sum(map(_is_compilation, planned.stdout.splitlines())), job_count(_available_bytes())
+    total, jobs = sum(map(_is_compilation, planned.stdout.splitlines())), job_count(_BYTES_A_JOB)
     say(f"  {total} files to compile, {jobs} at a time")
     tail: deque[str] = deque(maxlen=40)
     done, start = 0, time.monotonic()
