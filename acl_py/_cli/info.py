@@ -31,4 +31,5 @@ def as_text() -> str:
         f"  {name:4}{'available' if state['available'] else 'unavailable: ' + state['reason']}"
         for name, state in facts["backends"].items()
     ]
-    return "\n".join([*machine.summary(facts), f"Built with: {options}", "Back ends:", *backends])
+    f16 = f"F16 arithmetic on the CPU: {'available' if facts['f16']['available'] else facts['f16']['reason']}"
+    return "\n".join([*machine.summary(facts), f16, f"Built with: {options}", "Back ends:", *backends])

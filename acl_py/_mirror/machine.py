@@ -9,9 +9,9 @@ from typing import Any
 from .._engine.devices import GPUS
 from .._generated import build_config
 from .._generated.options import CPUInfo
-from .._rules._common import computes_in_f16
+from .._rules.checks import why_no_f16
 from .._transport import launch
-from .._values.build import HAS_SVE_KERNELS, build_info
+from .._values.build import HAS_F16_KERNELS, HAS_SVE_KERNELS, HOW_TO_GET_MORE_KERNELS, build_info
 from ..errors import UnavailableError, WorkerError
 from .scheduler import Scheduler
 
@@ -52,7 +52,7 @@ def cpu_features() -> list[str]:
 
 
 def _unused_features(features: list[str]) -> list[str]:
-    used = {"fp16": computes_in_f16("NE"), "sve": HAS_SVE_KERNELS}
+    used = {"fp16": HAS_F16_KERNELS, "sve": HAS_SVE_KERNELS}
     return [feature for feature in used if feature in features and not used[feature]]
 
 
@@ -72,6 +72,7 @@ def describe() -> dict[str, Any]:
             "features": features,
             "unused_features": _unused_features(features),
         },
+        "f16": {"available": why_no_f16("NE") is None, "reason": why_no_f16("NE")},
         "scheduler": Scheduler.get_type().name,
         "threads": Scheduler.get().num_threads(),
     }
@@ -89,7 +90,7 @@ def summary(facts: dict[str, Any]) -> list[str]:
     ]
     if unused := " and ".join(map(str.upper, cpu["unused_features"])):
         lines.append(
-            f"Note: this CPU has {unused}, which this build of ACL does not use. "
-            "Build acl_py with ACL_ROOT set to an ACL built with multi_isa=1"
+            f"Note: this CPU has {unused}, for which this build of ACL has no kernels. "
+            f"{HOW_TO_GET_MORE_KERNELS}"
         )
     return lines

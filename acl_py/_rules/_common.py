@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from .._engine.operand import Operand
 from .._generated.enums import ActivationFunction, DataLayout, DataType
-from .._generated.options import ActivationLayerInfo, CPUInfo
-from .._values.build import HAS_F16_KERNELS
+from .._generated.options import ActivationLayerInfo
 from .call import Call
+from .checks import why_no_f16
 
 QUANTIZED_8 = (DataType.QASYMM8, DataType.QASYMM8_SIGNED)
 # What a layer that only moves elements can take.
@@ -14,14 +14,13 @@ MOVABLE = tuple(kind for kind in DataType if kind.name not in ("UNKNOWN", "SIZET
 
 
 def computes_in_f16(backend: str) -> bool:
-    if backend in ("CL", "GC"):
-        return True
-    return HAS_F16_KERNELS and CPUInfo().has_fp16()
+    return why_no_f16(backend) is None
 
 
 def floats(call: Call) -> tuple[DataType, ...]:
     """The types that this back end does floating-point arithmetic in, on this CPU."""
-    return (DataType.F32, DataType.F16) if computes_in_f16(call.backend) else (DataType.F32,)
+    call.no_f16 = why_no_f16(call.backend)
+    return (DataType.F32,) if call.no_f16 else (DataType.F32, DataType.F16)
 
 
 def check_image(call: Call, image: Operand, *others: Operand | None) -> None:

@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import NoReturn
 
 from .._engine.operand import Operand
 from .._generated.enums import DataType
+from .._generated.options import CPUInfo
+from .._transport import launch
+from .._values.build import HAS_F16_KERNELS, HOW_TO_GET_MORE_KERNELS
 from .._values.dimensions import without_trailing_ones
 from ..errors import ValidationError
+
+
+@functools.cache
+def why_no_f16(backend: str) -> str | None:
+    """What keeps a back end from F16 arithmetic, and the way out. None if nothing does."""
+    if backend in ("CL", "GC"):
+        return None
+    reasons = []
+    if not HAS_F16_KERNELS:
+        reasons.append(f"this build of ACL has no F16 kernels. {HOW_TO_GET_MORE_KERNELS}")
+    if not CPUInfo().has_fp16():
+        other = "; ACL_PY_CPU=cortex-a76 emulates one that has" * launch.is_emulated()
+        reasons.append(f"this CPU has no FP16{other}")
+    return ". Also, ".join(reasons) or None
 
 
 class Checks:
@@ -18,6 +36,7 @@ class Checks:
         self.title = title
         self.real_names: dict[str, str] = {}  # the rule's names for configure's parameters -> ACL's
         self.has_failed = False
+        self.no_f16: str | None = None  # why not, if the rule would have allowed F16 otherwise
         self._lenient = lenient  # in raw mode the rule goes on, for the sake of its outputs and roles
 
     def refuse(self, subject: Operand | str, problem: str) -> NoReturn:
@@ -37,7 +56,9 @@ class Checks:
 
     def types(self, operand: Operand | None, *allowed: DataType) -> None:
         if operand is not None and operand.data_type not in allowed:
-            self._fail(operand, f"must be {' or '.join(dict.fromkeys(kind.name for kind in allowed))}")
+            problem = f"must be {' or '.join(dict.fromkeys(kind.name for kind in allowed))}"
+            is_lacking = self.no_f16 and operand.data_type is DataType.F16 and DataType.F32 in allowed
+            self._fail(operand, f"{problem}, as {self.no_f16}" if is_lacking else problem)
 
     def same_type(self, first: Operand, *others: Operand | None) -> None:
         for other in _present(others):

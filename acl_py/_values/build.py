@@ -13,6 +13,12 @@ IS_ARMHF = build_config.MACHINE == "armhf"
 _IS_MULTI_ISA = build_config.OPTIONS.get("multi_isa") in ("1", "True")
 HAS_F16_KERNELS = _IS_MULTI_ISA or "8." in build_config.OPTIONS.get("arch", "")
 HAS_SVE_KERNELS = _IS_MULTI_ISA or "sve" in build_config.OPTIONS.get("arch", "")
+HOW_TO_GET_MORE_KERNELS = (
+    "That takes a 64-bit system"
+    if IS_ARMHF
+    else "Build one that has them with `ACL_BUILD=multi-isa pip install .`, or set the same variable "
+    "before build_acl.py"
+)
 
 
 def release_of(version: str) -> tuple[int, ...] | None:
