@@ -24,7 +24,11 @@ _SUCCESSORS = {
     "GCGEMMTranspose1xW": "CLGEMM",
     "GCTensorAllocator": "CLTensor",
 }
-_MODULES = {"ops": "ops", "shape_calculator": "_generated.shape_calculator"}
+_MODULES = {
+    "ops": "ops",
+    "quantization": "_generated.quantization",
+    "shape_calculator": "_generated.shape_calculator",
+}
 
 
 def public_names() -> list[str]:

@@ -139,6 +139,7 @@ const Table table{
     bind("info", make_info),
     bind("info.rows_apart", with_rows_apart),
     bind("quantization", +[](std::vector<float> scales, std::vector<int32_t> offsets) { return std::make_shared<QuantizationInfo>(scales, offsets); }),
+    bind("uniform_quantization", +[](float scale, int32_t offset) { return UniformQuantizationInfo(scale, offset); }),
     bind("pixel", +[](double value, DataType type, const QuantizationInfo &quantization) { return PixelValue(value, type, quantization); }),
     bind("require", +[](Value &status) {
         if (status.list().at(0).integer() != 0)

@@ -17,9 +17,7 @@ from .plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step, ValueCheck, pack_
 from .scratch import Scratch
 
 
-def _configure(
-    transport: Transport, step: Step, program: Any = None, manager: Any = None, *, only_validate: bool = False
-) -> None:
+def _configure(transport: Transport, step: Step, program: Any = None, manager: Any = None) -> None:
     """Validates and configures in one call. Without a program, the native object is dropped again."""
     slots = {use.operand: slot for slot, use in enumerate(step.uses)}
     native, overload, device = step.native, step.overload, device_of(step.native.backend)
@@ -39,9 +37,8 @@ def _configure(
             if overload.native_validate is not None:
                 code += [*(arguments[index] for index in overload.order), wire.call(overload.native_validate)]
                 code.append(wire.call("require"))
-            if not (only_validate and overload.native_validate):
-                code += [wire.encode([program]), wire.invoke(native.name, manager), *arguments]
-                code.append(wire.apply(overload.configure.key))
+            code += [wire.encode([program]), wire.invoke(native.name, manager), *arguments]
+            code.append(wire.apply(overload.configure.key))
         ids = [pack_id(overload, use.parameter) for use in step.uses if native.takes_pack and not step.bounds]
         stand_ins = [wire.pick(slot) for slot in slots.values()]
         code.append(wire.invoke("program.add", stand_ins, ids, step.conditions) if program else wire.NONE)
@@ -55,7 +52,7 @@ def _configure(
 def try_out(plan: Plan) -> None:
     """Raises what configure would. ACL's validate alone accepts some things that its configure throws on."""
     for step in plan.steps:
-        _configure(_transport.current(), step, only_validate=plan.raw)
+        _configure(_transport.current(), step)
 
 
 class _Watch:

@@ -19,7 +19,7 @@ _Scheduler = TypeVar("_Scheduler", bound="DeviceScheduler")
 class DeviceTensor(OwningTensor):
     def numpy(self) -> Array:
         """Waits for the queued work and returns a read-only copy. map() is the way to write."""
-        array = self._storage.read()
+        array = self._as_given(self._storage.read())
         array.flags.writeable = False
         return array
 
@@ -37,7 +37,7 @@ class DeviceTensor(OwningTensor):
         memory = self._storage.required_memory()
         block = memory.block
         assert isinstance(block, GpuBlock)
-        array = self._storage.read()
+        array = self._as_given(self._storage.read())
         block.mappings += 1
         self._storage.users.invalidate()
         try:

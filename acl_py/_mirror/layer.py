@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 from .._engine.devices import device_of
 from .._engine.program import try_out
 from .._engine.runner import Runner
 from .._engine.storage import Storage
 from .._generated.enums import ErrorCode
-from .._values.info import TensorInfo, expect
-from .._values.kinds import TensorOf
+from .._transport import wire
+from .._values.info import TensorInfo, encode_info, expect, spec_of
+from .._values.kinds import WRITTEN, TensorOf
 from .._values.option import map_tensors
+from .._values.public import Uncopyable
 from .._values.scalars import Status
 from .._values.signature import NativeClass, Overload
 from ..errors import ValidationError
 from .explanation import Explanation
 from .memory_manager import MemoryManagerOnDemand, scratch_of
+from .requantize import with_present_quantization
 from .request import Request, is_raw
 from .tensor import storage_of
 
@@ -26,7 +29,19 @@ def _info(one: Any) -> TensorInfo:
     return info
 
 
-class Configurable:
+def _verdict_of_acl(backend: str, overload: Overload, infos: tuple[Any, ...]) -> Status:
+    """On the infos as they are, even an empty output."""
+
+    def encoded(info: TensorInfo, _: str) -> bytes:
+        return encode_info(spec_of(info), 0, info.are_values_constant()) + wire.call("NE.stand_in")
+
+    arguments = map_tensors(infos, "", encoded)
+    code = wire.invoke(str(overload.native_validate), *(arguments[index] for index in overload.order))
+    status: Status = WRITTEN["Status"].decode(device_of(backend).start().call(code))
+    return status
+
+
+class Configurable(Uncopyable):
     __native__: ClassVar[NativeClass]
 
     def __init__(self) -> None:
@@ -38,6 +53,8 @@ class Configurable:
         try:
             overload, arguments = cls.__native__.match(args, kwargs, to_validate=True)
             infos = map_tensors(arguments, "", lambda one, _: _info(one))
+            if is_raw() and overload.native_validate:
+                return _verdict_of_acl(cls.__native__.backend, overload, infos)
             try_out(Request(cls.__native__, overload, infos, is_raw()).plan(to_validate=True))
         except ValidationError as error:
             return Status(ErrorCode.RUNTIME_ERROR, str(error))
@@ -47,12 +64,19 @@ class Configurable:
         self._configure_with(*self.__native__.match(args, kwargs))
 
     def _configure_with(self, overload: Overload, arguments: tuple[Any, ...]) -> None:
-        request = Request(self.__native__, overload, arguments, is_raw(), self._runner.scratch is not None)
+        self._follow(
+            Request(self.__native__, overload, arguments, is_raw(), self._runner.scratch is not None)
+        )
+
+    def _follow(self, request: Request) -> None:
         with self._runner.lock:
             self._runner.configure(request.plan)
             self._request = request
 
     def _update(self) -> None:
+        request = self._request
+        if request and (arguments := with_present_quantization(request.arguments)) is not request.arguments:
+            self._follow(request._replace(arguments=arguments))
         self._runner.program()
 
     def _use_manager(self, manager: MemoryManagerOnDemand | None) -> None:
@@ -66,9 +90,6 @@ class Configurable:
     def explain(self) -> Explanation:
         """Which of ACL's functions run for these arguments, and for which of its faults. Print it."""
         return Explanation(self._runner.name, self._runner.program().plan)
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(f"a {self._runner.name} cannot be copied or pickled; make another and configure it")
 
     def __repr__(self) -> str:
         request, tensors = self._request, list[str]()

@@ -13,6 +13,7 @@ from .._engine.storage import RootStorage
 from .._transport import fork
 from .._values.dimensions import as_integer
 from .._values.info import expect
+from .._values.public import Uncopyable
 from ..errors import StateError
 from .tensor import OwningTensor, storage_of
 
@@ -26,7 +27,7 @@ class Allocator(_Plain):
     """The CPU's allocator, for MemoryManagerOnDemand.populate."""
 
 
-class ILifetimeManager(_Plain):
+class ILifetimeManager(_Plain, Uncopyable):
     """Decides which tensors share memory."""
 
     def __init__(self) -> None:
@@ -45,7 +46,7 @@ class OffsetLifetimeManager(ILifetimeManager):
     """Pools are one allocation each."""
 
 
-class PoolManager(_Plain):
+class PoolManager(_Plain, Uncopyable):
     """Holds a manager's pools. Layers that run at the same time need one each, or else they take turns."""
 
     def __init__(self) -> None:
@@ -55,7 +56,7 @@ class PoolManager(_Plain):
         return self._scratch.pools
 
 
-class MemoryManagerOnDemand:
+class MemoryManagerOnDemand(Uncopyable):
     """Lets the layers that are given it share their scratch memory.
 
     populate is optional: a manager with no pool, or with one too small for a layer configured since, is
@@ -117,7 +118,7 @@ class _Members:
             self.lifetimes.end(storage)
 
 
-class MemoryGroup:
+class MemoryGroup(Uncopyable):
     """Tensors that have memory only between acquire and release, and share it where their lifetimes allow.
 
     As in C++, a lifetime starts at manage(tensor), before the layer that writes it is configured, and ends at
@@ -170,7 +171,7 @@ class MemoryGroup:
         return f"<MemoryGroup of {len(self._members.storages)} tensor(s)>"
 
 
-class MemoryGroupResourceScope:
+class MemoryGroupResourceScope(Uncopyable):
     """`with MemoryGroupResourceScope(group):` gives the group's tensors their memory for the block."""
 
     def __init__(self, memory_group: MemoryGroup) -> None:

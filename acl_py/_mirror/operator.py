@@ -11,6 +11,7 @@ from .._engine.storage import RootStorage
 from .._generated.enums import TensorType
 from .._values.dimensions import as_integer, without_trailing_ones
 from .._values.info import Spec, TensorInfo, expect, set_spec, spec_of
+from .._values.public import public
 from .._values.signature import Overload
 from ..errors import ValidationError
 from .layer import Configurable
@@ -19,6 +20,7 @@ from .tensor import ITensor, storage_of
 _SOURCE, _DESTINATION = TensorType.ACL_SRC_0.value, TensorType.ACL_DST.value
 
 
+@public
 class ITensorPack:
     """Tensors by TensorType: ACL_SRC_0, ACL_SRC_1, ... in the order of configure's inputs, and ACL_DST."""
 
@@ -50,6 +52,9 @@ class ITensorPack:
 
     def empty(self) -> bool:
         return not self._tensors
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ITensorPack, (self._tensors,)
 
     def __repr__(self) -> str:
         return f"ITensorPack({self._tensors})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TextIO, TypeVar, overload
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from .._engine.devices import HOST, Device
 from .._engine.memory import Memory, address_of
 from .._engine.storage import Box, RootStorage, Storage, part_of
 from .._generated.enums import DataLayout, DataType
+from .._generated.options import IOFormatInfo
 from .._transport import wire
+from .._values import bfloat16
 from .._values.data_types import STORAGE, Array
 from .._values.dimensions import Coordinates, Strides, TensorShape, as_integer
 from .._values.info import Spec, TensorInfo, array_spec, expect, info_of, spec_of
@@ -19,6 +21,7 @@ from .._values.kinds import TensorLike
 from .._values.public import public
 from .._values.scalars import QuantizationInfo, Status
 from ..errors import StateError, ValidationError
+from .printing import tensor_text
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -41,15 +44,31 @@ class BaseTensor(TensorLike):
 
     def numpy(self) -> Array:
         """A writable view in NumPy's order, the reverse of ACL's. It keeps the memory alive."""
-        return self._storage.required_memory().view()
+        return self._as_given(self._storage.required_memory().view())
+
+    def _as_given(self, array: Array) -> Array:
+        dtype = self._storage.required_memory().block.given_as
+        return array if dtype is None or not self._holds_bfloat16() else array.view(dtype)
+
+    def _holds_bfloat16(self) -> bool:
+        return self._storage.spec.data_type is DataType.BFLOAT16
+
+    def print(self, s: TextIO | None = None, io_fmt: IOFormatInfo | None = None) -> None:
+        """Writes the stored values as C++ does, by default to sys.stdout."""
+        form = IOFormatInfo() if io_fmt is None else expect(io_fmt, IOFormatInfo, "io_fmt")
+        print(tensor_text(self._storage.spec, self._storage.read(), form), end="", file=s)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         array = self.numpy()
+        if dtype is not None and self._holds_bfloat16() and np.dtype(dtype).name == "bfloat16":
+            array = array.view(dtype)
         if copy is False and dtype is not None and np.dtype(dtype) != array.dtype:
             raise ValueError(f"a {array.dtype} tensor cannot be seen as {np.dtype(dtype)} without a copy")
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __dlpack__(self, **options: Any) -> Any:
+        if self._holds_bfloat16():
+            return bfloat16.exported(bfloat16.bits_of(self.numpy()), **options)
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -70,6 +89,24 @@ class ITensor(BaseTensor):
     """A tensor in the CPU's memory: a Tensor or a SubTensor."""
 
     __interface__ = "ITensor"
+
+    def buffer(self) -> Array | None:
+        """The bytes from the first element to the last, as a flat uint8 view. None if there is no memory."""
+        if self._storage.memory is None:
+            return None
+        array, info = self._storage.memory.view(), self.info()
+        shape = self._storage.spec.shape
+        strides = zip(
+            shape[::-1], array.strides, [*info.strides_in_bytes()][: len(shape)][::-1], strict=False
+        )
+        dense_items = array.ndim == len(shape) or array.strides[-1] == array.itemsize
+        if not (dense_items and array.dtype.isnative) or any(
+            n > 1 and own != told for n, own, told in strides
+        ):
+            raise StateError(f"the memory of {self!r} is not laid out as its info says; use numpy()")
+        size = info.offset_element_in_bytes([count - 1 for count in shape]) + info.element_size()
+        first = array[(0,) * (array.ndim - 1)][:1].view(np.uint8)
+        return np.lib.stride_tricks.as_strided(first, (size,), (1,))
 
     def copy_from(self, src: ITensor) -> None:
         source, own = expect(src, ITensor, "src")._storage, self._storage
@@ -125,15 +162,23 @@ class OwningTensor(BaseTensor):
         With `quantization`, the array holds stored values: uint8 is QASYMM8, int8 is QASYMM8_SIGNED (or
         QSYMM8_PER_CHANNEL with several scales), int16 is QSYMM16 and uint16 is QASYMM16. `data_type` picks
         another ACL type with the same storage, such as QSYMM8, or BFLOAT16 for bits in uint16.
+        The bfloat16 of ml_dtypes, or of a DLPack producer such as PyTorch, is BFLOAT16.
         """
-        values = np.atleast_1d(np.asarray(array))
+        try:
+            values = np.asarray(array)
+        except TypeError:
+            if not hasattr(array, "__dlpack__"):
+                raise
+            values, is_bfloat16 = bfloat16.imported(array)
+            data_type = data_type or (DataType.BFLOAT16 if is_bfloat16 else None)
+        values = np.atleast_1d(values)
         return tensor_of(cls, array_spec(values, layout, quantization, data_type), values)
 
     def allocator(self) -> TensorAllocator:
         return TensorAllocator(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        values = self._storage.memory and self._storage.read()
+        values = self._storage.memory and self._as_given(self._storage.read())
         return type(self), (), {"info": self.info().clone(), "values": values}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -181,6 +226,7 @@ class SubTensor(ITensor):
         SubTensor.__init__(self, state["_parent"], state["_shape"], state["_start"])
 
 
+@public
 class TensorAllocator:
     """Gives a tensor its info and its memory. Any order of these calls and configure works."""
 
@@ -260,6 +306,9 @@ class TensorAllocator:
             raise StateError(
                 f"{self._tensor!r} gets its memory from a MemoryGroup, so it cannot take another's"
             )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorAllocator, (self._tensor,)
 
     def __repr__(self) -> str:
         return f"<TensorAllocator of {self._tensor!r}>"

@@ -14,6 +14,7 @@ import numpy as np
 from .._generated.enums import DataLayout, DataLayoutDimension, DataType, Format
 from .._transport import wire
 from ..errors import ValidationError
+from .bfloat16 import bits_of, is_bfloat16
 from .data_types import FORMAT_CHANNELS, PLAIN, QUANTIZED_FOR, STORAGE, Array
 from .dimensions import MAX_RANK, Coordinates, Strides, TensorShape, as_integer, without_trailing_ones
 from .public import STRUCTS, public
@@ -315,6 +316,10 @@ def array_spec(
     quantization: QuantizationInfo | None,
     data_type: DataType | None = None,
 ) -> Spec:
+    if is_bfloat16(values):
+        if data_type not in (None, DataType.BFLOAT16):
+            raise ValidationError(f"an array of bfloat16 makes a BFLOAT16 tensor, not {data_type!r}")
+        values, data_type = bits_of(values), DataType.BFLOAT16
     channels = 2 if values.dtype.kind == "c" else 1
     stored = np.dtype(np.uint8) if values.dtype == np.bool_ else values.real.dtype.newbyteorder("=")
     if stored not in PLAIN:

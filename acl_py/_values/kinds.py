@@ -10,11 +10,12 @@ import numpy as np
 
 from .. import _transport
 from .._generated.enums import ErrorCode
+from .._transport import wire
 from ..errors import ValidationError
 from .dimensions import Coordinates, Dimensions, Strides, TensorShape, as_integer
 from .info import TensorInfo, expect
 from .public import STRUCTS
-from .scalars import PixelValue, QuantizationInfo, Status, as_real
+from .scalars import PixelValue, QuantizationInfo, Status, UniformQuantizationInfo, as_real
 
 
 class TensorLike:
@@ -144,12 +145,26 @@ def _pixel(value: Any, what: str) -> PixelValue:
     return PixelValue(value)
 
 
+def _uniform(value: Any, what: str) -> QuantizationInfo:
+    if not isinstance(value, QuantizationInfo):
+        value = QuantizationInfo(*expect(value, UniformQuantizationInfo, what))
+    return _Uniform(*value.uniform())
+
+
+class _Uniform(QuantizationInfo):
+    """A UniformQuantizationInfo on its way to ACL. The public class is a tuple, and would travel as one."""
+
+    def __wire__(self, scope: wire.Scope | None) -> bytes:
+        return wire.invoke("uniform_quantization", *self.uniform())
+
+
 WRITTEN = {
     **{kind.__name__: _dimensions(kind) for kind in (Coordinates, Strides, TensorShape)},
     "PixelValue": Kind(_pixel),
     "QuantizationInfo": Kind(
         lambda value, what: expect(value, QuantizationInfo, what), lambda raw: QuantizationInfo(*raw)
     ),
+    "UniformQuantizationInfo": Kind(_uniform),
     "Status": Kind(
         lambda value, what: expect(value, Status, what), lambda raw: Status(ErrorCode(raw[0]), raw[1])
     ),

@@ -192,6 +192,13 @@ def arguments_of(option: Option) -> dict[str, Any]:
     }
 
 
+def assign_fields(target: _Self, source: _Self) -> None:
+    old = target._state()
+    for name, value in source._state().items():
+        if value != old[name]:
+            setattr(target, name, value)
+
+
 def map_arguments(option: _Self, convert: Callable[[Any, str], Any]) -> _Self:
     """A copy in which each argument has been through `convert(value, name)`."""
     return option._with(
@@ -267,9 +274,12 @@ class Field(Generic[_T]):
 
 
 def call_function(signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls a free function or a static helper."""
+    """Calls a static helper of a class."""
     index, arguments = resolve(signatures, args, kwargs)
-    signature = signatures[index]
+    return evaluate_call(signatures[index], arguments)
+
+
+def evaluate_call(signature: Signature, arguments: tuple[Any, ...]) -> Any:
     try:
         for parameter, value in zip(signature.parameters, arguments, strict=True):
             if isinstance(value, TensorInfo) and not value.total_size() and not parameter.writes:

@@ -28,6 +28,7 @@ class Parameter(NamedTuple):
     default: Any = _REQUIRED
     optional: bool = False
     writes: bool = False  # an output, as far as the header tells; the layer's rule has the last word
+    updated: bool = False  # an object that a free function changes in place
 
     def is_default(self, value: Any) -> bool:
         default = self.default
@@ -58,13 +59,15 @@ class Signature:
             if name not in self.names[len(args) :]:
                 raise TypeError(f"{self.name} got an unexpected or repeated argument {name!r}")
         bound = []
-        for index, (name, kind, default, optional, _) in enumerate(self.parameters):
+        for index, (name, kind, default, optional, _, updated) in enumerate(self.parameters):
             value = args[index] if index < len(args) else kwargs.get(name, default)
             if value is _REQUIRED:
                 raise TypeError(f"{self.name} lacks the argument {name!r}")
             if type(value) is _NativeDefault:
                 value = kind.evaluate(wire.call(value))
             bound.append(None if value is None and optional else kind.accept(value, f"{self.name}: {name}"))
+            if updated and type(value) is not type(bound[-1]):
+                raise TypeError(f"{self.name} changes {name}, so it must be a {type(bound[-1]).__name__}")
         return tuple(bound)
 
 

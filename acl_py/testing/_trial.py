@@ -157,7 +157,7 @@ class Trial:
             if status and not is_raw():  # ACL's own validate does accept some that its configure throws on
                 raise Mismatch(f"validate accepted what configure refused: {error}") from None
             raise
-        if not status:
+        if not status and not is_raw():  # nor does it always take an empty output, which configure fills in
             raise Mismatch(f"configure accepted what validate refused: {status.error_description()}")
         self._pack = None
         if args is infos[0]:

@@ -9,7 +9,6 @@ from helpers import F32, OLD_ACL, RELU, close, configured, declared, noise
 
 import acl_py as acl
 from acl_py import _transport
-from acl_py._generated import index
 from acl_py._transport import wire
 
 
@@ -22,10 +21,10 @@ def test_every_public_name_loads():
 
 @pytest.mark.host
 def test_type_checkers_see_the_names_that_load():
-    from acl_py import _public
+    from acl_py._generated import public
 
-    seen = {name for name in vars(_public) if not name.startswith("_")} | {*index.HOMES, "shape_calculator"}
-    assert {name for name in set(dir(acl)) ^ seen if not name.startswith("GC")} == {
+    seen = {name for name in vars(public) if not name.startswith("_")} - {"annotations"}
+    assert {name for name in set(dir(acl)) ^ seen if not name.startswith(("CL", "GC"))} == {
         name for name in vars(acl.errors) if name.endswith("Error")
     }
 

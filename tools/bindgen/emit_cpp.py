@@ -43,8 +43,9 @@ def _entry(key: str, parameters: str, body: str) -> str:
 
 
 def _entries(function: Function, call: str, receiver: str = "") -> Iterator[str]:
-    """The function's entry, and one for each default that Python cannot spell. `call` has {} for the
-    arguments.
+    """The function's entry, and one for each default that Python cannot spell and each updated argument.
+
+    `call` has {} for the arguments.
     """
     declared, passed, results, body = [receiver] if receiver else [], [], [], ""
     for index, parameter in enumerate(function.parameters):
@@ -61,8 +62,15 @@ def _entries(function: Function, call: str, receiver: str = "") -> Iterator[str]
                 value = f"{parameter.type.cpp} value = {parameter.default}; return value;"
                 yield _entry(default_key(parameter), "", value)
     expression = call.replace("{}", ", ".join(passed), 1)
+    for index, parameter in enumerate(function.parameters):
+        if parameter.updated:
+            key = f"{function.key} {parameter.name}"
+            yield _entry(key, ", ".join(declared), f"{body}{expression}; return p{index};")
     if function.mutates:
         body += f"{expression};"
+    elif results and function.result.kind == "void":
+        gathered = results[0] if len(results) == 1 else f"std::tuple({', '.join(results)})"
+        body += f"{expression}; return {gathered};"
     elif results:
         body += f"auto result = {expression}; return std::tuple(result, {', '.join(results)});"
     else:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tools.bindgen import written
+from tools.bindgen import overrides, written
 from tools.bindgen.emit_signatures import annotation, converter, definition, docstring, indent, signature
 from tools.bindgen.model import Api, Enum, Function, Layer, Option, Overload, Type
 
@@ -37,8 +37,8 @@ def emit_python(api: Api) -> dict[str, str]:
     """Path inside the package -> contents."""
     enums = {"acl_py._generated.enums": tuple(api.enums)}
     everything = {**enums, "acl_py._generated.options": tuple(api.options)}
-    shapes = [one for space, group in api.functions.items() if "shape_calculator" in space for one in group]
-    others = [one for group in api.functions.values() for one in group if one not in shapes]
+    inner = {space.rpartition("::")[2]: group for space, group in api.functions.items()}
+    others = inner.pop("arm_compute")
     modules = {
         "enums": (
             list(api.enums),
@@ -49,6 +49,7 @@ def emit_python(api: Api) -> dict[str, str]:
         **{f"layers.{one.name}": ([one.name], _with_imports(_layer(one), everything)) for one in api.layers},
     }
     homes = {name: f"_generated.{module}" for module, (names, _) in modules.items() for name in names}
+    homes |= {name: f"_generated.{module}" for name, module in overrides.ALSO_AT_THE_TOP.items()}
     homes |= {name: module for module, names in written.PUBLIC.items() for name in names.split()}
     aliases = {alias: name for alias, name in written.ALIASES.items() if name in homes}
     # Type checkers get the names of every back end, so that a script's types do not depend on the build.
@@ -62,9 +63,10 @@ def emit_python(api: Api) -> dict[str, str]:
     layers = tuple(layer.name for layer in api.layers)
     sources = {
         **{module: source for module, (_, source) in modules.items()},
-        "shape_calculator": _with_imports(_functions(shapes), everything),
+        **{module: _with_imports(_functions(group), everything) for module, group in inner.items()},
         "public": "from acl_py import ops as ops\n"
-        f"from . import shape_calculator as shape_calculator\n{imports}",
+        + "".join(f"from . import {module} as {module}\n" for module in inner)
+        + imports,
         "index": (
             f"HOMES = {homes!r}\nALIASES = {aliases!r}\n"
             f"LAYERS: tuple[str, ...] = {layers!r}\nSKIPPED: dict[str, str] = "
@@ -118,7 +120,7 @@ def _enum(enum: Enum) -> str:
 def _functions(functions: Iterable[Function]) -> str:
     return "\n".join(
         _table(f"_{name}", map(signature, overloads))
-        + definition(name, overloads, f"return call_function(_{name}{{}})", receiver="")
+        + definition(name, overloads, f"return call_helper(_{name}{{}})", receiver="")
         for name, overloads in _by_name(functions).items()
     )
 
@@ -146,7 +148,8 @@ def _option(option: Option) -> str:
     ]
     for field in option.fields:
         shown_as = annotation(field.type, accepted=False)
-        members.append(f"{field.name}: Field[{shown_as}] = Field({converter(field.type)}, {field.doc!r})\n")
+        made = f"Field({converter(field.type)}, {docstring(' '.join(field.doc.split()))})"
+        members.append(f"{field.name}: Field[{shown_as}] = {made}\n")
     for name, overloads in _by_name(option.methods).items():
         table = f"_{option.name}_{name.strip('_')}"
         tables += _table(table, map(signature, overloads))

@@ -29,7 +29,7 @@ def annotation(kind: Type, *, accepted: bool) -> str:
 
 
 def converter(kind: Type) -> str:
-    """The expression for the type's Kind in acl_py/_kinds.py."""
+    """The expression for the type's Kind in acl_py/_values/kinds.py."""
     items = ", ".join(map(converter, kind.items))
     return {
         "int": f"kinds.Integer{kind.bounds}",
@@ -46,20 +46,17 @@ def _default(parameter: Parameter) -> str:
     return python_literal(parameter) or f"native_default({default_key(parameter)!r})"
 
 
-def _results(function: Function) -> list[Type]:
-    return [function.result, *(one.type for one in function.parameters if one.passing == "result")]
-
-
 def signature(function: Function) -> str:
     parameters = "".join(
         f'\n    Parameter("{one.name}", {converter(one.type)}'
         + (f", {_default(one)}" if one.default is not None else "")
         + (", optional=True" if one.optional else "")
         + (", writes=True" if one.writes else "")
+        + (", updated=True" if one.updated else "")
         + "),"
         for one in function.arguments
     )
-    results = [converter(result) for result in _results(function)]
+    results = [converter(result) for result in function.results]
     result = results[0] if len(results) == 1 else f"kinds.Row({', '.join(results)})"
     return f'Signature("{function.key}", {result}, {function.mutates},{parameters}\n)'
 
@@ -75,14 +72,14 @@ def indent(text: str) -> str:
 
 def _parameter_list(function: Function) -> list[str]:
     return [
-        f"{one.name}: {annotation(one.type, accepted=True)}{' | None' if one.optional else ''}"
+        f"{one.name}: {annotation(one.type, accepted=not one.updated)}{' | None' if one.optional else ''}"
         + (f" = {_default(one)}" if one.default is not None else "")
         for one in function.arguments
     ]
 
 
 def _result_annotation(function: Function) -> str:
-    results = [annotation(result, accepted=False) for result in _results(function)]
+    results = [annotation(result, accepted=False) for result in function.results]
     if function.result.kind == "tensor":
         return f"{results[0]} | None"
     return results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"

@@ -94,7 +94,7 @@ class Headers:
         for cursor in namespace.get_children():
             if cursor.kind == CursorKind.NAMESPACE:
                 self._index(cursor)
-            elif cursor.kind == CursorKind.FUNCTION_DECL:
+            elif cursor.kind in (CursorKind.FUNCTION_DECL, CursorKind.FUNCTION_TEMPLATE):
                 self.functions[qualified_name(namespace)].append(cursor)
             elif cursor.kind in (CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR):
                 self._defined_inline.add(cursor.canonical.hash)

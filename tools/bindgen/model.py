@@ -46,6 +46,7 @@ class Parameter:
     # `result`: ACL writes it and Python gets it back. `fixed`: Python cannot express it, so it keeps its
     # default.
     passing: Literal["argument", "result", "fixed"] = "argument"
+    updated: bool = False  # an object that a free function changes in place
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ class Function:
     @property
     def arguments(self) -> tuple[Parameter, ...]:
         return tuple(parameter for parameter in self.parameters if parameter.passing == "argument")
+
+    @property
+    def results(self) -> list[Type]:
+        """What Python gets back."""
+        passed = [parameter.type for parameter in self.parameters if parameter.passing == "result"]
+        return passed if passed and self.result.kind == "void" else [self.result, *passed]
 
 
 @dataclass(frozen=True)

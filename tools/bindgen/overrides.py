@@ -35,25 +35,35 @@ KERNELS = {
     ),
 }
 
-# Classes that acl_py writes by hand, with a converter in acl_py/_kinds.py and one in include_shim/convert.h.
-WRITTEN_TYPES = {"TensorShape", "Coordinates", "Strides", "QuantizationInfo", "PixelValue", "Status"}
+# Classes that acl_py writes by hand, with a converter in acl_py/_values/kinds.py and one in include_shim.
+WRITTEN_TYPES = {
+    "Coordinates", "PixelValue", "QuantizationInfo", "Status", "Strides", "TensorShape",
+    "UniformQuantizationInfo",
+}  # fmt: skip
 TENSOR_TYPES = {"ITensor", "ICLTensor", "IGCTensor"}
 
 # Bound although no signature may mention them.
 EXTRA_TYPES = (
     "ActivationLayerInfo", "BorderSize", "CPUInfo", "DataLayout", "DataLayoutDimension", "DataType",
-    "ErrorCode", "Format", "IScheduler::Hints", "LSTMParams", "TensorType", "Window",
+    "ErrorCode", "Format", "IOFormatInfo", "IScheduler::Hints", "LSTMParams", "TensorType", "Window",
 )  # fmt: skip
 # A build without NE or CPP gets every type of these headers.
 SHARED_TYPE_HEADERS = r"/(core/(Core)?Types|Rounding|(Kernel|Function)Descriptors|function_info/\w+)\.h$"
 # Classes with one instance, and the expression that gives it.
 SINGLETONS = {"CPUInfo": "Scheduler::get().cpu_info()"}
 
-# Namespace -> its bound free functions; None is all of them.
-FUNCTIONS: dict[str, tuple[str, ...] | None] = {
-    "arm_compute::misc::shape_calculator": None,
-    "arm_compute::quantization": ("calculate_quantized_multiplier",),
-    "arm_compute": ("deconvolution_output_dimensions", "scaled_dimensions"),
+# Namespace -> a pattern for its bound free functions. An inner namespace becomes a module of its own.
+FUNCTIONS = {
+    "arm_compute::misc::shape_calculator": r"\w+",
+    "arm_compute::quantization": r"\w+",
+    "arm_compute": r"deconvolution_output_dimensions|scaled_dimensions|permute|(de)?quantize_\w+",
+}
+# Those of an inner namespace that are names of acl_py itself too.
+ALSO_AT_THE_TOP = {"calculate_quantized_multiplier": "quantization"}
+# Function templates -> the types of their one templated parameter.
+FUNCTION_TEMPLATES = {
+    r"(de)?quantize_\w+": ("QuantizationInfo", "UniformQuantizationInfo"),
+    "permute": ("Coordinates", "Strides"),
 }
 
 # Parameters that are outputs, whatever their comment says.
@@ -105,6 +115,7 @@ SKIPPED = {
     "ActivationLayerInfo.lut": "a table that ACL's kernels fill for themselves",
     "ActivationLayerInfo.lut_fp16": "a table that ACL's kernels fill for themselves",
     "ActivationLayerInfo.setLookupTable256": "a table that ACL's kernels fill for themselves",
+    "quantization.compute_quantized_multipliers_and_shifts": "fills arrays of a length that it is not told",
     "CPUInfo.get_isa": "returns an internal type",
     "CPUInfo.set_cpu_model": "would make ACL pick kernels that the CPU may not have",
     "CPUInfo.set_cpu_num": "would make ACL pick kernels that the CPU may not have",

@@ -52,12 +52,29 @@ def parse_api(
                 api.layers.append(layer)
         except Unbindable as reason:
             api.skipped[name] = str(reason)
-    for namespace, names in overrides.FUNCTIONS.items():
-        cursors = {
-            one.get_usr(): one for one in headers.functions[namespace] if not names or one.spelling in names
-        }
-        api.functions[namespace] = reader.functions(cursors.values(), namespace.rpartition("::")[2], {})
+    for namespace, pattern in overrides.FUNCTIONS.items():
+        api.functions[namespace] = list(_read_functions(reader, namespace, pattern))
     return api
+
+
+def _read_functions(reader: TypeReader, namespace: str, pattern: str) -> Iterator[Function]:
+    owner, declared = namespace.rpartition("::")[2], reader.headers.functions[namespace]
+    for cursor in {one.get_usr(): one for one in declared if re.fullmatch(pattern, one.spelling)}.values():
+        if cursor.kind == CursorKind.FUNCTION_DECL:
+            yield from map(_mark_updated, reader.functions([cursor], owner, {}))
+            continue
+        for names, kinds in overrides.FUNCTION_TEMPLATES.items():
+            for kind in kinds if re.fullmatch(names, cursor.spelling) else ():
+                for function in reader.functions([cursor], owner, {0: Type("written", kind, kind)}):
+                    yield _mark_updated(replace(function, key=f"{function.key}<{kind}>"))
+
+
+def _mark_updated(function: Function) -> Function:
+    parameters = tuple(
+        replace(one, updated=one.type.is_mutable and one.type.kind in ("option", "written"))
+        for one in function.parameters
+    )
+    return replace(function, parameters=parameters)
 
 
 def _read_shared_types(reader: TypeReader) -> None:
@@ -149,7 +166,7 @@ def _read_methods(
             names = Type("sequence", "std::vector<std::string>", items=(Type("str", "std::string"),))
             yield Function(method.spelling, key, (), names, "The names of the micro-kernels.")
         elif method.spelling == "update_quantization_parameters":
-            doc = "Takes in the tensors' present quantization. run() does so too."
+            doc = "Takes in the tensors' present quantization, and derives any output stage from it anew."
             yield Function(method.spelling, key, (), VOID, doc, static=False, mutates=True)
         elif "CLCompileContext" not in method.displayname:  # each has a twin that uses the default context
             for function in reader.functions([method], layer.name, arguments):

@@ -87,6 +87,8 @@ class TypeReader:
         if name == "pair":
             first, second = argument(0), argument(1)
             return Type("pair", f"std::pair<{first.cpp}, {second.cpp}>", items=(first, second))
+        if name == "Dimensions" and template:  # Dimensions<T> stands for the class that derives from it
+            return template[0]
         if name == "LSTMParams":
             self.named(self.headers.types[name])
             return Type("option", f"{name}<{argument(0).cpp}>", name)

@@ -19,6 +19,7 @@ PUBLIC = {
 # Generated code uses these too.
 INTERNAL = {
     "_mirror.gpu": "ICLTensor IGCTensor",
+    "_mirror.helpers": "call_helper",
     "_values.kinds": "AnyTensor",
     "_values.option": "Field Option call_function",
     "_values.signature": "NativeClass Overload Parameter Signature native_default",
@@ -28,6 +29,7 @@ ALIASES = {
     "CLTensorAllocator": "TensorAllocator",
     "CropInfo": "Padding2D",
     "GCTensorAllocator": "TensorAllocator",
+    "Image": "Tensor",
     "NEScheduler": "Scheduler",
     "PermutationVector": "Strides",
 }
