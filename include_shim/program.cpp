@@ -5,7 +5,9 @@
 #include "check.h"
 #include <chrono>
 #include <deque>
+#include <future>
 #include <mutex>
+#include <pthread.h>
 
 namespace acl_py
 {
@@ -95,8 +97,24 @@ void make_operator_step([[maybe_unused]] Step &step)
 #endif
 }
 
+// Only the pages that `action` touches take memory.
+void run_with_stack(uint64_t bytes, const std::function<void()> &action)
+{
+    std::packaged_task<void()> task(action);
+    const auto                 start = [](void *task) -> void * { return (*static_cast<std::packaged_task<void()> *>(task))(), nullptr; };
+    pthread_attr_t             attributes;
+    pthread_t                  thread;
+    pthread_attr_init(&attributes);
+    const bool started = bytes <= SIZE_MAX && pthread_attr_setstacksize(&attributes, bytes) == 0 && pthread_create(&thread, &attributes, start, &task) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!started)
+        throw std::bad_alloc();
+    pthread_join(thread, nullptr);
+    task.get_future().get();
+}
+
 // `slots` are the ids of the stand-ins in the tensor pack of an operator or kernel.
-void add_step(Program &program, Value &target, Value &tensors, std::vector<int> slots, decltype(Step::conditions) conditions)
+void add_step(Program &program, Value &target, Value &tensors, std::vector<int> slots, decltype(Step::conditions) conditions, uint64_t stack_bytes)
 {
     Step &step   = program.steps.emplace_back();
     step.target  = target;
@@ -109,6 +127,8 @@ void add_step(Program &program, Value &target, Value &tensors, std::vector<int> 
         auto &function = unbox<IFunction>(target);
         step.prepare   = [&function] { function.prepare(); };
         step.run       = [&function] { function.run(); };
+        if (stack_bytes != 0)
+            step.run = [run = step.run, stack_bytes] { run_with_stack(stack_bytes, run); };
     }
     else if (target.holds(typeid(experimental::IOperator)))
         make_operator_step(step);

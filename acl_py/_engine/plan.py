@@ -57,6 +57,7 @@ class Step(NamedTuple):
     faults: tuple[str, ...] = ()  # those whose remedies led to it
     conditions: tuple[Condition, ...] = ()  # it runs only if all hold
     bounds: Bounds | None = None
+    stack_bytes: int = 0  # unless 0, it runs on a thread of its own with such a stack
 
 
 def pack_id(overload: Overload, parameter: int) -> int:

@@ -41,7 +41,8 @@ def _configure(transport: Transport, step: Step, program: Any = None, manager: A
             code.append(wire.apply(overload.configure.key))
         ids = [pack_id(overload, use.parameter) for use in step.uses if native.takes_pack and not step.bounds]
         stand_ins = [wire.pick(slot) for slot in slots.values()]
-        code.append(wire.invoke("program.add", stand_ins, ids, step.conditions) if program else wire.NONE)
+        traits = step.conditions, step.stack_bytes
+        code.append(wire.invoke("program.add", stand_ins, ids, *traits) if program else wire.NONE)
         transport.call(b"".join(code), exclusive=manager is not None)
     except ValidationError as error:
         inner = "" if step.title == native.name else f" (in {native.name})"

@@ -242,6 +242,7 @@ class Steps:
             in_place=roles.in_place,
             single_use=roles.single_use,
             managed=roles.managed,
+            stack_bytes=roles.stack_bytes,
         )
 
     def _append(self, arguments: tuple[Any, ...], uses: tuple[Use, ...], **traits: Any) -> None:

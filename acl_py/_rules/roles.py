@@ -17,6 +17,7 @@ class Roles:
         self.flags: dict[int, int] = {}
         self.in_place = self.single_use = False
         self.managed = True
+        self.stack_bytes = 0
         self._positions: dict[Operand, int] = {}
         for position, value in enumerate(arguments):
             self.place(value, position)
@@ -72,6 +73,10 @@ class Roles:
     def renew_each_run(self) -> None:
         """One run leaves the native function spoilt for the next, so each run gets a new one."""
         self.single_use = True
+
+    def needs_stack(self, size: int) -> None:
+        """The native function recurses deeply, so it runs on a thread with a stack of so many bytes."""
+        self.stack_bytes = size
 
     def unmanaged(self) -> None:
         """The native function gets no memory manager, as it would misuse one."""
