@@ -19,24 +19,10 @@ def check_planes(call: Call, image: Operand, *types: DataType) -> None:
     call.require(image.layout is DataLayout.NCHW, image, "must be NCHW, with one plane for each channel")
 
 
-def as_plane(image: Operand) -> Operand:
-    """Without its second dimension, ACL would take an image's only row for the rows above and below."""
-    return image.view(keep_rank=2)
-
-
-def _filter(
-    call: Call, input: Operand, mode: Enum, *, undefined: str = "REPLICATE", **changes: object
-) -> None:
-    """With UNDEFINED, ACL would leave part of the rim unwritten, and its later stages read that."""
-    defined = type(mode)[undefined] if mode.name == "UNDEFINED" else mode
-    call.native(input=as_plane(input), mode=defined, **changes)
-
-
 @rule("Box3x3", "Dilate", "Erode", "Gaussian3x3", "Gaussian5x5", "Median3x3")
 def fixed_filter(call: Call, input: Operand, output: Operand, mode: Enum) -> None:
     check_planes(call, input)
     call.output(output, input.shape, like=input)
-    _filter(call, input, mode)
 
 
 @rule("Derivative", "Scharr3x3", "Sobel3x3", "Sobel5x5", "Sobel7x7")
@@ -47,7 +33,6 @@ def gradients(
     call.require(output_x or output_y, "output_x", "and output_y are both None; pass at least one")
     for output in (output_x, output_y):
         call.output(output, input.shape, like=input, types=[DataType.S32 if "7" in call.family else S16])
-    _filter(call, input, mode)
 
 
 @rule("HOGGradient")
@@ -55,7 +40,6 @@ def hog_gradient(call: Call, input: Operand, magnitude: Operand, phase: Operand,
     check_planes(call, input)
     call.output(magnitude, input.shape, like=input, types=[S16])
     call.output(phase, input.shape, like=input)
-    _filter(call, input, mode)
 
 
 def _check_convolution(
@@ -66,27 +50,12 @@ def _check_convolution(
     call.output(output, input.shape, like=input, types=[U8, S16])
 
 
-def _is_wrongly_separated(conv: tuple[int, ...], size: int) -> bool:
-    """ACL divides the first row by its smallest entry, and checks the quotients on the other rows alone."""
-    rows = [conv[start : start + size] for start in range(0, len(conv), size)]
-    if not any(rows[0]):
-        return False
-    pivot = min((index for index in range(size) if rows[0][index]), key=lambda index: abs(rows[0][index]))
-    factors = [int(value / rows[0][pivot]) for value in rows[0]]
-    fits = [list(row) == [row[pivot] * factor for factor in factors] for row in rows]
-    return all(fits[1:]) and not fits[0]
-
-
 @rule("Convolution3x3", "Convolution5x5", "Convolution7x7", "Convolution9x9")
 def square_convolution(
     call: Call, input: Operand, output: Operand, conv: tuple[int, ...], scale: int, mode: Enum, constant: int
 ) -> None:
     size = int(call.family[-1])
     _check_convolution(call, input, output, conv, size * size)
-    if size > 3 and _is_wrongly_separated(conv, size):
-        call.layer("ConvolutionRectangle", input, output, conv, size, size, scale, mode, constant)
-    else:
-        _filter(call, input, mode)
 
 
 @rule("ConvolutionRectangle")
@@ -103,8 +72,6 @@ def rectangle_convolution(
     for name, size in (("rows", rows), ("cols", cols)):
         call.require(size in (3, 5, 7, 9), name, f"must be 3, 5, 7 or 9, not {size}")
     _check_convolution(call, input, output, conv, rows * cols)
-    # Against its own header, ACL takes `rows` for the width, and divides by a scale of 0.
-    _filter(call, input, mode, rows=cols, cols=rows, scale=scale or abs(sum(conv)) or 1)
 
 
 @rule("NonLinearFilter")
@@ -122,12 +89,8 @@ def non_linear_filter(
     call.require(size in (3, 5), "size", f"must be 3 or 5, not {size}")
     if pattern.name == "OTHER":
         call.require(len(mask) == size**2, "mask", f"must have {size**2} items, row by row, not {len(mask)}")
-        is_usable = any(mask) and set(mask) <= {0, 255}
-        call.require(
-            is_usable, "mask", "must have 255 for each pixel that counts, at least one, and 0 elsewhere"
-        )
+        call.require(255 in mask, "mask", "must have 255 for each pixel that counts, and at least one")
     call.output(output, input.shape, like=input)
-    _filter(call, input, mode)
 
 
 @rule("NonMaximaSuppression3x3")
@@ -135,7 +98,6 @@ def non_maxima_suppression(call: Call, input: Operand, output: Operand, mode: En
     check_planes(call, input, U8, DataType.F32)
     call.require(mode.name != "REPLICATE", "mode", "must be CONSTANT, which is 0 here, or UNDEFINED")
     call.output(output, input.shape, like=input)
-    _filter(call, input, mode, undefined="CONSTANT")
 
 
 @rule("CannyEdge")
@@ -147,9 +109,6 @@ def canny_edge(
     call.require(size in (3, 5, 7), "size", f"must be 3, 5 or 7, not {size}")
     call.require(norm in (1, 2), "norm", f"must be 1 (L1) or 2 (L2), not {norm}")
     call.output(output, input.shape, like=input)
-    # The smaller gradients have 16-bit magnitudes, and ACL drops a threshold's higher bits.
-    limit = upper if size == 7 else 0xFFFF
-    _filter(call, input, mode, upper=min(upper, limit), lower=min(lower, limit - 1))
 
 
 @rule("FillBorder")
@@ -172,7 +131,6 @@ def remap(
     for coordinates in (map_x, map_y):
         call.types(coordinates, DataType.F32)
         call.shape(coordinates, output.shape)
-    _filter(call, input, mode)
 
 
 @rule("WarpAffine", "WarpPerspective")

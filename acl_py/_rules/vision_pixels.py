@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from enum import Enum
 
-import numpy as np
-
 from .._engine.operand import Operand
-from .._generated import enums
-from .._generated.enums import ActivationFunction, DataType, Format
-from .._generated.options import ActivationLayerInfo
-from .._values.data_types import FORMAT_CHANNELS, Array
+from .._generated.enums import DataType, Format
+from .._values.data_types import FORMAT_CHANNELS
 from . import rule
 from .call import Call
-from .vision_filters import S16, U8, as_plane, check_planes
+from .vision_filters import S16, U8, check_planes
 
 _CHANNELS = {"RGB888": "RGB", "RGBA8888": "RGBA", "YUYV422": "YUV", "UYVY422": "YUV"}
 _CONVERSIONS = {
@@ -49,8 +45,6 @@ def accumulate(call: Call, input: Operand, output: Operand) -> None:
 def accumulate_squared(call: Call, input: Operand, shift: int, output: Operand) -> None:
     call.require(shift <= 15, "shift", f"must be from 0 to 15, not {shift}")
     _check_accumulator(call, input, output, S16)
-    # ACL reads the sums as unsigned.
-    call.check_values(output, lambda sums: "must hold no negative sum" if sums.min() < 0 else None)
 
 
 @rule("AccumulateWeighted")
@@ -78,7 +72,6 @@ def threshold(call: Call, input: Operand, output: Operand) -> None:
 def integral_image(call: Call, input: Operand, output: Operand) -> None:
     check_planes(call, input)
     call.output(output, input.shape, like=input, types=[DataType.U32])
-    call.native(output=as_plane(output))
 
 
 @rule("EqualizeHistogram")
@@ -86,7 +79,6 @@ def equalize_histogram(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, U8)
     call.max_rank(2, input)
     call.output(output, input.shape, like=input)
-    call.roles.renew_each_run()  # ACL never clears its histogram
 
 
 @rule("MeanStdDev")
@@ -95,27 +87,6 @@ def mean_and_deviation(call: Call, input: Operand, mean: Operand, stddev: Operan
     call.max_rank(2, input)
     for output in (mean, stddev):
         call.output(output, (1,), like=input, types=[DataType.F32])
-    call.native(stddev=None)
-    if stddev is None:
-        return
-    # ACL's E[x^2] - E[x]^2 in F32 cancels on a flat image, even to NaN, so the mean is taken off first.
-    real, centred = (call.temporary(input, data_type=DataType.F32, format=Format.UNKNOWN) for _ in range(2))
-    call.layer("Cast", input, real, enums.ConvertPolicy.SATURATE)
-    call.layer("ArithmeticSubtraction", real, mean.view(shape=(1,)), centred, enums.ConvertPolicy.SATURATE)
-    rows = call.temporary(real, shape=(1, input.dim(1)))
-    total, variance = (call.temporary(real, shape=(1,)) for _ in range(2))
-    call.layer("ReductionOperation", centred, rows, 0, enums.ReductionOperation.SUM_SQUARE)
-    call.layer("ReductionOperation", rows.view(shape=(rows.count,)), total, 0, enums.ReductionOperation.SUM)
-    call.layer(
-        "ActivationLayer", total, variance, ActivationLayerInfo(ActivationFunction.LINEAR, 1 / input.count)
-    )
-    call.layer("ActivationLayer", variance, stddev, ActivationLayerInfo(ActivationFunction.SQRT))
-
-
-def _has_no_extremes(values: Array) -> str | None:
-    """A NaN makes ACL lose other values, and its search starts from finite ones."""
-    low, high = values.min(), values.max()
-    return None if low < np.inf and high > -np.inf else "must have no NaN, and not be one infinity throughout"
 
 
 @rule("MinMaxLocation")
@@ -128,12 +99,29 @@ def extremes(
     for value, count in ((low, lows), (high, highs)):
         call.output(value, (1,), like=input, types=[DataType.F32 if is_float else DataType.S32])
         call.output(count, (1,), like=input, types=[DataType.U32])
-    if is_float:
-        call.check_values(input, _has_no_extremes)
+
+
+def _format_of(operand: Operand, plain_channels: int) -> Format:
+    """One with no Format goes by its channels, which for a plain array are `plain_channels`."""
+    spec = operand.spec
+    if spec.format.name in FORMAT_CHANNELS:
+        return spec.format
+    return _BY_CHANNEL_COUNT.get(spec.channels if spec.channels > 1 else plain_channels, Format.UNKNOWN)
 
 
 def _as_image(operand: Operand, shape: tuple[int, ...], image_format: Format) -> Operand:
     return operand.view(shape=shape, channels=FORMAT_CHANNELS.get(image_format.name, 1), format=image_format)
+
+
+def as_colour_input(input: Operand) -> Operand:
+    """A plain array whose last NumPy axis has 3 or 4 items is RGB or RGBA."""
+    shape = input.shape if input.spec.channels > 1 else input.shape[1:] or (1,)
+    return _as_image(input, shape, _format_of(input, input.dim(0)))
+
+
+def as_colour_output(output: Operand, like: Operand) -> Operand:
+    """A declared output, as an image of the size of `like`."""
+    return _as_image(output, like.shape, _format_of(output, output.count // like.count))
 
 
 def _check_width(call: Call, image: Operand, image_format: Format) -> None:
@@ -142,42 +130,31 @@ def _check_width(call: Call, image: Operand, image_format: Format) -> None:
 
 
 def _colour_input(call: Call, input: Operand) -> Operand:
-    """A plain array whose last NumPy axis has 3 or 4 items is RGB or RGBA."""
     call.types(input, U8)
-    channels, shape = input.spec.channels, input.shape
-    if channels == 1:
-        channels, shape = shape[0], shape[1:] or (1,)
-    image_format = input.spec.format if input.spec.format.name in FORMAT_CHANNELS else None
-    image_format = image_format or _BY_CHANNEL_COUNT.get(channels, Format.UNKNOWN)
-    call.require(
-        image_format.name in _CHANNELS,
-        input,
-        f"must have the Format {' or '.join(_CHANNELS)}, or 3 or 4 channels on NumPy's last axis",
-    )
-    image = _as_image(input, shape, image_format)
-    _check_width(call, image, image_format)
+    if input.data_type is not U8 or _format_of(input, input.dim(0)).name not in _CHANNELS:
+        call.refuse(
+            input, f"must have the Format {' or '.join(_CHANNELS)}, or 3 or 4 channels on NumPy's last axis"
+        )
+    image = as_colour_input(input)
+    _check_width(call, image, image.spec.format)
     return image
 
 
 def _colour_output(call: Call, output: Operand, like: Operand, default: Format) -> Operand:
     """An image of the size of `like`. One with no Format is told by its shape, or else gets `default`."""
     spec = output.spec
-    if spec.format.name in FORMAT_CHANNELS or spec.channels > 1:
-        image_format = spec.format if spec.format.name in FORMAT_CHANNELS else None
-        image_format = image_format or _BY_CHANNEL_COUNT.get(spec.channels, Format.UNKNOWN)
-        shape = like.shape
-    else:
-        unsized = Format.U8 if spec.format is Format.U8 else default
-        image_format = _BY_CHANNEL_COUNT.get(output.count // like.count, default) if spec.shape else unsized
-        channels = FORMAT_CHANNELS.get(image_format.name, 1)
-        shape = (channels, *like.shape) if channels > 1 else like.shape
-    call.require(
-        image_format is not Format.UNKNOWN,
-        output,
-        "must say what to make: init it with TensorInfo(format), or give it the shape of the result",
-    )
+    unsized = 1 if spec.format is Format.U8 else FORMAT_CHANNELS.get(default.name, 0)
+    channels = output.count // like.count if spec.shape else unsized
+    if _format_of(output, channels) is Format.UNKNOWN:
+        call.refuse(
+            output,
+            "must say what to make: init it with TensorInfo(format), or give it the shape of the result",
+        )
+    shape = (channels, *like.shape) if spec.channels == 1 and channels > 1 else like.shape
     call.output(output, shape, like=like, types=[U8], channels=spec.channels)
-    return _as_image(output, like.shape, image_format)
+    if call.has_failed:  # in raw mode, which goes on
+        call.refuse(output, "is not an image of the input's size")
+    return as_colour_output(output, like)
 
 
 @rule("ColorConvert", channels=True)
@@ -190,7 +167,6 @@ def color_convert(call: Call, input: Operand, output: Operand) -> None:
         target,
         f"must be {' or '.join(_CONVERSIONS[name])}, which is all that ACL makes from {name}",
     )
-    call.native(input=source, output=target)
 
 
 def _plane_shape(image: Operand, channel: str) -> tuple[int, ...]:
@@ -203,7 +179,6 @@ def channel_extract(call: Call, input: Operand, channel: Enum, output: Operand) 
     names = list(_CHANNELS[image.spec.format.name])
     call.require(channel.name in names, "channel", f"must be {' or '.join(names)} for {image}")
     call.output(output, _plane_shape(image, channel.name), like=input)
-    call.native(input=image, output=output.view(format=Format.U8))
 
 
 @rule("ChannelCombine", channels=True)
@@ -220,6 +195,3 @@ def channel_combine(
         call.types(plane, U8)
         call.require(plane.spec.channels == 1, plane, "must have one channel")
         call.shape(plane, _plane_shape(image, name))
-    call.native(
-        output=image, **{f"plane{at}": plane.view(format=Format.U8) for at, plane in enumerate(planes)}
-    )

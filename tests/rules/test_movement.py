@@ -96,6 +96,41 @@ def test_types_that_ACL_cannot_compute_in_still_move(name, arguments, reference,
     same(run(name, *arguments(x))[0], reference(x))
 
 
+# Signalling and quiet NaNs with payloads, -0, a denormal and -inf; as integers, most are beyond 2^24.
+BITS = np.uint32([0x7F800001, 0xFFC12345, 0x80000000, 1, 0xFF800000, 2**24 + 1, 2**31 - 1])
+MOVES = {
+    "NECopy": (lambda x: (x, OUT), lambda x: x),
+    "NETile": (lambda x: (x, OUT, (2,)), lambda x: np.tile(x, 2)),
+    "NETranspose": (lambda x: (x, OUT), lambda x: x.swapaxes(-1, -2)),
+    "NEPermute": (lambda x: (x, OUT, (2, 0, 1)), lambda x: np.moveaxis(x, -3, -1)),
+    "NEStridedSlice": (lambda x: (x, OUT, (-1,), (0,), (-2,)), lambda x: x[..., :0:-2]),
+    "NEGather": (lambda x: (x, np.int32([8, 0]), OUT, 1), lambda x: x[..., [8, 0], :]),
+    "NEConcatenateLayer": (lambda x: ([x, x], OUT, 2), lambda x: np.concatenate([x, x], -3)),
+    "NEPadLayer": (
+        lambda x: (x, OUT, [(1, 0)], -np.inf if x.dtype.kind == "f" else -(2**23)),
+        lambda x: np.insert(x, 0, 0xFF800000, -1),
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("batch", [(), (2,), (2, 1, 2)], ids=["3-D", "4-D", "6-D"])
+@pytest.mark.parametrize("name", MOVES)
+def test_every_bit_is_kept(name, batch, dtype):
+    (arguments, reference), bits = MOVES[name], np.resize(BITS, (*batch, 5, 9, 19))
+    same(run(name, *arguments(bits.view(dtype)))[0].view(np.uint32), reference(bits))
+
+
+@pytest.mark.parametrize("scales", [(1e6, 1e-6), (1.0, 1e-7), (1e38, 1e30), (1e-30, 1e-39)])
+@pytest.mark.parametrize("axis", range(4))
+def test_a_concatenation_saturates_at_any_scales(axis, scales):
+    x = np.resize(np.uint8([0, 127, 128, 129, 255]), (2, 2, 2, 35))
+    parts = [np.where(x == 128, 3, 255 * (x > 128)).astype(np.uint8), x]
+    output = quantized(np.concatenate([0 * x] * 2, 3 - axis), scales[1], 3)
+    run("NEConcatenateLayer", [quantized(x, scales[0], 128), quantized(x, scales[1], 3)], output, axis)
+    same(output.numpy(), np.concatenate(parts, 3 - axis))
+
+
 def test_a_transpose_may_overwrite_its_input():
     x = acl.Tensor.from_numpy(numbered(9, 9))
     run("NETranspose", x, x)

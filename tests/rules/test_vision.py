@@ -1,9 +1,10 @@
-"""The computer vision functions, which ACL had up to 21.02: its faults, and what acl_py refuses."""
+"""The computer vision functions, which ACL had up to 21.02: real sizes, and what acl_py refuses."""
 
 import numpy as np
 import pytest
 
 import acl_py as acl
+from acl_py.testing._cases.vision_filters import Border
 
 pytestmark = pytest.mark.skipif(not hasattr(acl, "NESobel3x3"), reason="ACL dropped these after 21.02")
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 50), np.uint8)
@@ -34,25 +35,6 @@ def empty(image_format):
     return tensor
 
 
-def test_an_image_of_one_row_has_a_border_above_and_below():
-    row = NOISE[:1]
-    assert (run("Median3x3", row, OUT, "BorderMode.CONSTANT", 91) == 91).all()
-    assert np.array_equal(run("IntegralImage", row, OUT), row.cumsum(1))
-
-
-def test_an_undefined_border_is_replicated():
-    undefined, replicated = (
-        run("Gaussian5x5", NOISE, OUT, f"BorderMode.{mode}") for mode in ("UNDEFINED", "REPLICATE")
-    )
-    assert np.array_equal(undefined, replicated)
-
-
-def test_a_matrix_that_only_looks_separable():
-    taps = [2, 3, 0, 0, 0] + [0] * 20
-    result = run("Convolution5x5", np.full((6, 9), 10, np.uint8), OUT, taps, 1, "BorderMode.REPLICATE")
-    assert (result == 50).all()
-
-
 def test_a_rectangle_has_its_rows_and_columns_and_a_default_scale():
     taps = np.zeros((3, 5), np.int16)
     taps[1, 4] = 4
@@ -65,19 +47,6 @@ def test_canny_finds_a_step_unless_the_thresholds_are_beyond_16_bits():
     edges = run("CannyEdge", step, OUT, 300, 100, 3, 1, "BorderMode.REPLICATE")
     assert np.array_equal(edges, 255 * (step == 100))
     assert not run("CannyEdge", step, OUT, 65536 + 300, 65536, 3, 1, "BorderMode.REPLICATE").any()
-
-
-def test_equalizing_forgets_the_last_frame():
-    frame, result, layer = (
-        acl.Tensor.from_numpy(np.uint8([1, 2, 3, 4])),
-        acl.Tensor(),
-        acl.NEEqualizeHistogram(),
-    )
-    layer.configure(frame, result)
-    for levels in ([1, 2, 3, 4], [50, 60, 70, 80]):
-        frame.numpy()[...] = levels
-        layer.run()
-        assert result.numpy().tolist() == [0, 85, 170, 255]
 
 
 @pytest.mark.parametrize("level", [0, 201, 253, 254])
@@ -105,6 +74,46 @@ def test_a_warp_with_an_undefined_border_keeps_the_pixels_that_have_no_source():
     assert np.array_equal(canvas.numpy()[:, :-10], NOISE[:, 10:]) and (canvas.numpy()[:, -10:] == 7).all()
 
 
+FRAME = np.random.default_rng(1).integers(0, 256, (1080, 1920), np.uint8)
+
+
+@pytest.mark.parametrize("frame", [FRAME, 254 + (FRAME > 3)], ids=["noise", "white"])
+def test_sums_over_a_full_frame(frame):
+    frame = np.uint8(frame)
+    mean, deviation = run("MeanStdDev", frame, OUT, OUT)
+    np.testing.assert_allclose([*mean, *deviation], [frame.mean(), frame.std()], rtol=1e-4)
+    assert np.array_equal(run("IntegralImage", frame, OUT), frame.cumsum(0).cumsum(1))
+    counts = np.bincount(frame.ravel())
+    found = np.concatenate(run("MinMaxLocation", frame, OUT, OUT, OUT, OUT))
+    assert found.tolist() == [frame.min(), 255, counts[frame.min()], counts[255]]
+    brighter = counts.cumsum() - counts[frame.min()]
+    levels = np.rint(255 * brighter / brighter[-1])
+    assert abs(run("EqualizeHistogram", frame, OUT) - levels[frame]).max() <= 1
+
+
+@pytest.mark.parametrize("mode", ["CONSTANT", "REPLICATE", "UNDEFINED"])
+@pytest.mark.parametrize("policy", ["NEAREST_NEIGHBOR", "BILINEAR"])
+@pytest.mark.parametrize("divisor", [None, (1e-5, 1e-3, 0.97)], ids=["affine", "perspective"])
+def test_a_warp_does_not_drift_across_a_full_frame(divisor, policy, mode):
+    image = FRAME[:24].reshape(2, 12, -1)
+    matrix = np.float32([(1.1, 0.3, -20.7), (0.003, 0.9, -2.2), divisor or (0, 0, 1)])
+    listed = matrix.T.ravel().tolist() if divisor else [*matrix[:2].T.ravel().tolist(), 0, 0, 0]
+    canvas = acl.Tensor.from_numpy(np.full_like(image, 7))
+    options = f"InterpolationPolicy.{policy}", f"BorderMode.{mode}", 7
+    run("WarpPerspective" if divisor else "WarpAffine", image, canvas, listed, *options)
+
+    _, rows, columns = np.indices(image.shape)
+    x, y, depth = np.tensordot(np.float64(matrix), [columns, rows, np.ones(image.shape)], 1)
+    x, y, border = x / depth, y / depth, Border(mode, 7)
+    if policy == "BILINEAR":
+        expected = np.floor(border.bilinear(image, x, y))
+    else:
+        expected = border.pixels(image, np.floor(x), np.floor(y))
+    if mode == "UNDEFINED":
+        expected = np.where((x >= 0) & (x < 1920) & (y >= 0) & (y < 12), expected, 7)
+    assert abs(canvas.numpy() - expected.astype(int)).max() <= (policy == "BILINEAR")
+
+
 CONSTANT, LINEAR = "BorderMode.CONSTANT", "InterpolationPolicy.BILINEAR"
 MEDIAN_OF = ("NonLinearFilterFunction.MEDIAN", 3, "MatrixPattern.OTHER")
 
@@ -120,10 +129,11 @@ MEDIAN_OF = ("NonLinearFilterFunction.MEDIAN", 3, "MatrixPattern.OTHER")
         ("Sobel3x3", (NOISE, None, None, CONSTANT), "at least one"),
         ("Box3x3", (np.float32(NOISE), OUT, CONSTANT), "must be U8"),
         ("CannyEdge", (NOISE, OUT, 10, 50, 3, 1, CONSTANT), "lower_thr must be"),
-        ("AccumulateSquared", (NOISE, 0, -np.int16(NOISE)), "no negative sum"),
+        ("AccumulateSquared", (NOISE, 0, -np.int16(NOISE)), "negative sum"),
         ("AccumulateWeighted", (NOISE, 1.5, NOISE), "from 0 to 1"),
-        ("MinMaxLocation", (np.float32([1, np.nan] * 8), OUT, OUT), "no NaN"),
-        ("MinMaxLocation", (np.float32([np.inf]), OUT, OUT), "infinity"),
+        ("MinMaxLocation", (np.float32([1, np.nan] * 8), OUT, OUT), "holds NaN"),
+        ("MinMaxLocation", (np.float32([np.inf]), OUT, OUT), "holds inf"),
+        ("MinMaxLocation", (np.float32([-np.inf]), OUT, OUT), "holds -inf"),
         ("MeanStdDev", (np.stack([NOISE, NOISE]), OUT), "at most 2 dimensions"),
         ("ColorConvert", (np.dstack([NOISE] * 3), OUT), "must say what to make"),
         ("ColorConvert", (np.dstack([NOISE] * 4), NOISE), "must be RGB888"),

@@ -26,7 +26,10 @@ def any_type(draw: Draw, data_type: DataType) -> DataType:
 def elements(draw: Draw, data_type: DataType, shape: Sequence[int] | None = None) -> Data:
     """An input of up to six dimensions, with a layout that the layer should ignore."""
     layout = draw.choice(LAYOUTS, wild=[one for one in DataLayout if one is not DataLayout.UNKNOWN])
-    return draw.tensor(shape or draw.shape(1, 6), any_type(draw, data_type), layout=layout)
+    shape = shape or draw.shape(1, 6)
+    if draw.hard == "long":  # with all its other dimensions, it would be millions of elements
+        shape = [size if size > 3 or axis >= len(shape) - 2 else 1 for axis, size in enumerate(shape)]
+    return draw.tensor(shape, any_type(draw, data_type), layout=layout)
 
 
 def moved(stored: Array, like: Data, **fields: Any) -> Data:

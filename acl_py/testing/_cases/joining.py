@@ -33,7 +33,7 @@ def concatenate(draw: Draw, data_type: DataType) -> Problem:
 
 @case("ConcatenateLayer", data_type=QUANTIZED_8, axis=range(4))
 def requantize(draw: Draw, data_type: DataType, axis: int) -> Problem:
-    shape = draw.shape(4, 5)
+    shape = draw.shape(4, 4 if draw.hard == "long" else 5)
     along = len(shape) - 1 - axis
     parts = [draw.tensor(_resized(draw, shape, along), data_type) for _ in range(draw.integer(2, 3))]
     whole = np.concatenate([part.real for part in parts], along)
@@ -59,7 +59,7 @@ def unstack(draw: Draw, data_type: DataType) -> Problem:
 
 @case("Split", data_type=WIDE_TYPES, parts=("equal", "unequal"))
 def split(draw: Draw, data_type: DataType, parts: str) -> Problem:
-    shape = draw.shape(1, 6)
+    shape = draw.shape(1, 2 if draw.hard == "long" else 6)
     axis, count = draw.integer(0, len(shape) - 1), draw.integer(1, 3)
     sizes = [shape[axis] if parts == "equal" else _resized(draw, shape, axis)[axis] for _ in range(count)]
     x = elements(draw, data_type, (*shape[:axis], sum(sizes), *shape[axis + 1 :]))

@@ -49,7 +49,8 @@ def strided_slice(draw: Draw, data_type: DataType, masks: str) -> Problem:
 @case("Tile", data_type=WIDE_TYPES)
 def tile(draw: Draw, data_type: DataType) -> Problem:
     x = elements(draw, data_type)
-    multiples = [draw.integer(1, 3 if axis < 2 else 2) for axis in range(draw.integer(1, 6))]
+    count = draw.integer(1, 2 if draw.hard == "long" else 6)
+    multiples = [draw.integer(1, 3 if axis < 2 else 2) for axis in range(count)]
     return Problem(x, moved(np.tile(x.stored, multiples[::-1]), x), multiples)
 
 
@@ -61,6 +62,7 @@ def pad(draw: Draw, data_type: DataType, mode: PaddingMode) -> Problem:
         most = {"CONSTANT": 2, "REFLECT": size - 1, "SYMMETRIC": size}[mode.name] * bool(draw.integer(0, 3))
         padding.append((draw.integer(0, most), draw.integer(0, most)))
     widths = [(0, 0)] * (x.stored.ndim - len(padding)) + padding[::-1]
-    value = 0 if x.data_type is DataType.BFLOAT16 else draw.choice([0, 7, 100])
+    specials = [-np.inf, np.nan] * (x.stored.dtype.kind == "f")
+    value = 0 if x.data_type is DataType.BFLOAT16 else draw.choice([0, 7, 100, *specials])
     how: Any = {"constant_values": value} if mode is PaddingMode.CONSTANT else {"mode": mode.name.lower()}
     return Problem(x, moved(np.pad(x.stored, widths, **how), x), padding, value, mode)

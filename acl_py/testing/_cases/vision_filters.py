@@ -104,7 +104,8 @@ def masked_rank_filter(draw: Draw, pattern: str, function: str) -> Problem:
         "DISK": np.hypot(i, j) <= size / 2,
         "OTHER": (bits >> np.arange(size * size).reshape(size, size)) % 2 == 1,
     }[pattern]
-    listed = (mask.ravel() * 255).tolist() if pattern == "OTHER" or draw.flag() else []
+    ignored = draw.choice([0, 1, 254]) * (pattern == "OTHER")  # only 255 counts
+    listed = np.where(mask.ravel(), 255, ignored).tolist() if pattern == "OTHER" or draw.flag() else []
     options = member("NonLinearFilterFunction", function), size, member("MatrixPattern", pattern), listed
     return Problem(x, _ranked(x, border, mask, function), *options, *border.arguments)
 
