@@ -1,13 +1,11 @@
-"""What the detection layers share. Where ACL's other types go wrong, they compute in F32."""
+"""What the detection layers share."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from .._engine.operand import Operand
-from .._generated.enums import ActivationFunction, ComparisonOperation, ConvertPolicy, DataType
+from .._generated.enums import ActivationFunction, ConvertPolicy, DataType
 from .._generated.options import ActivationLayerInfo
 from .._values.scalars import QuantizationInfo
 from .call import Call
@@ -34,16 +32,13 @@ def declare_coordinates(call: Call, boxes: Operand, shape: tuple[int, ...], like
     call.output(boxes, shape, like=like, types=types, quantization=EIGHTHS)
 
 
-def scratch(call: Call, *shape: int, data_type: DataType = DataType.F32) -> Operand:
-    return call.temporary(shape=shape, data_type=data_type)
+def check_scores(call: Call, scores: Operand) -> None:
+    if scores.data_type in (DataType.F32, DataType.F16):
+        call.check_range(scores, -math.inf, math.inf, "scores must be numbers, to be ranked")
 
 
 def scratch_like(call: Call, like: Operand, data_type: DataType = DataType.F32) -> Operand:
     return call.temporary(shape=like.shape, data_type=data_type, layout=like.layout)
-
-
-def filled(call: Call, like: Operand, value: float) -> Operand:
-    return call.constant(np.full(like.shape[::-1], value), like)
 
 
 def to_f32(call: Call, operand: Operand) -> Operand:
@@ -72,18 +67,3 @@ def convert(call: Call, source: Operand, target: Operand) -> None:
         call.layer("DequantizationLayer" if source.is_quantized else "QuantizationLayer", source, target)
     else:
         call.layer("Cast", source, target, ConvertPolicy.SATURATE)
-
-
-def select(
-    call: Call,
-    tested: Operand,
-    operation: ComparisonOperation,
-    bound: float,
-    then: Operand,
-    otherwise: Operand,
-) -> Operand:
-    """Elements of `then` where `tested` compares so with `bound`."""
-    mask, result = scratch_like(call, tested, DataType.U8), call.temporary(then)
-    call.layer("ElementwiseComparison", tested, filled(call, tested, bound), mask, operation)
-    call.layer("Select", mask, then, otherwise, result)
-    return result

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._engine.operand import Operand
-from .._generated.enums import ActivationFunction, ConvertPolicy, DataType
+from .._generated.enums import DataType
 from .._generated.options import ActivationLayerInfo, LSTMParams
-from .._values.option import arguments_of, map_tensors
+from .._values.option import arguments_of
 from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import floats
 from .call import Call
-from .conversion import dequantized
-from .gemm_lowp import stage_info
 from .recurrent import check_cell_activation
 
 _GATES = ("input", "forget", "cell", "output")
+_INPUT_GATE = ("input_to_input_weights", "recurrent_to_input_weights", "input_gate_bias")
 _UNIT_RANGE = QuantizationInfo(1 / 128, 128)
 _CELL_RANGE = QuantizationInfo(16 / 32768, 0)
-_FRACTION_BITS = 8
 
 
-class _Gate(NamedTuple):
+class Gate(NamedTuple):
     weights: Operand
     recurrent: Operand
     bias: Operand
@@ -31,51 +29,52 @@ class _Gate(NamedTuple):
     norm: Operand | None = None
 
 
-def _tensors(params: LSTMParams) -> dict[str, Any]:
-    return arguments_of(params)
-
-
-def _gates(call: Call, params: LSTMParams, tensors: Sequence[Operand]) -> list[_Gate]:
+def gates_of(params: LSTMParams, tensors: Sequence[Operand]) -> dict[str, Gate]:
     """`tensors` are configure's own three weights, three recurrent weights and three biases."""
-    given = _tensors(params)
-
-    def take(name: str, needed: bool) -> Any:
-        call.require(not needed or given.get(name), "params", f"lacks {name}")
-        call.require(
-            needed or not given.get(name), "params", f"has {name}, which nothing would use; pass None"
+    given = arguments_of(params)
+    groups = [[given.get(name) for name in _INPUT_GATE], *(tensors[index::3] for index in range(3))]
+    return {
+        name: Gate(
+            weights,
+            recurrent,
+            bias,
+            given.get(f"cell_to_{name}_weights"),
+            given.get(f"{name}_layer_norm_weights"),
         )
-        return given.get(name)
+        for name, (weights, recurrent, bias) in zip(_GATES, groups, strict=True)
+        if weights and recurrent and bias
+    }
 
-    coupled, peephole, norm = params.has_cifg_opt(), params.has_peephole_opt(), params.use_layer_norm()
-    input_gate = [
-        take(name, not coupled)
-        for name in ("input_to_input_weights", "recurrent_to_input_weights", "input_gate_bias")
-    ]
-    gates = []
-    for name, (weights, recurrent, bias) in zip(
-        _GATES, [input_gate, *(tensors[index::3] for index in range(3))], strict=True
-    ):
-        exists = weights is not None
-        peep = take(f"cell_to_{name}_weights", exists and peephole and name != "cell")
-        gates += [
-            _Gate(weights, recurrent, bias, peep, take(f"{name}_layer_norm_weights", exists and norm))
-        ] * exists
-    take("projection_weights", params.has_projection())
-    return gates
+
+def _checked_gates(call: Call, params: LSTMParams, tensors: Sequence[Operand]) -> list[Gate]:
+    needed = dict.fromkeys(_INPUT_GATE, not params.has_cifg_opt())
+    for gate in _GATES:
+        exists = gate != "input" or not params.has_cifg_opt()
+        needed[f"cell_to_{gate}_weights"] = exists and params.has_peephole_opt() and gate != "cell"
+        needed[f"{gate}_layer_norm_weights"] = exists and params.use_layer_norm()
+    needed["projection_weights"] = params.has_projection()
+    given = arguments_of(params)
+    for name, is_needed in needed.items():
+        call.require(not is_needed or given.get(name), "params", f"lacks {name}")
+        call.require(
+            is_needed or not given.get(name), "params", f"has {name}, which nothing would use; pass None"
+        )
+    return list(gates_of(params, tensors).values())
 
 
 def _check_shapes(
-    call: Call, input: Operand, state: Operand, cell: Operand, gates: Sequence[_Gate], params: LSTMParams
+    call: Call, input: Operand, state: Operand, cell: Operand, gates: Sequence[Gate], params: LSTMParams
 ) -> None:
     call.max_rank(2, input)
-    given, units = _tensors(params), gates[-1].weights.dim(1)
-    outputs = given["projection_weights"].dim(1) if params.has_projection() else units
+    given, units = arguments_of(params), gates[-1].weights.dim(1)
+    projection = given.get("projection_weights")
+    outputs = projection.dim(1) if projection else units
     for gate in gates:
         call.shape(gate.weights, (input.dim(0), units))
         call.shape(gate.recurrent, (outputs, units))
         for vector in (gate.bias, gate.peephole, gate.norm):
             call.shape(vector, (units,))
-    call.shape(given.get("projection_weights"), (units, outputs))
+    call.shape(projection, (units, outputs))
     call.shape(given.get("projection_bias"), (outputs,))
     call.shape(state, (outputs, input.dim(1)))
     call.shape(cell, (units, input.dim(1)))
@@ -113,12 +112,12 @@ def lstm(
         cell_recurrent,
         output_recurrent,
     )
-    gates = _gates(call, params, (*weights, forget_bias, cell_bias, output_bias))
-    projection = [_tensors(params).get(name) for name in ("projection_weights", "projection_bias")]
+    gates = _checked_gates(call, params, (*weights, forget_bias, cell_bias, output_bias))
+    projection = [arguments_of(params).get(name) for name in ("projection_weights", "projection_bias")]
     call.types(input, *floats(call))
     call.same_type(input, state, cell, *projection, *(tensor for gate in gates for tensor in gate))
     _check_shapes(call, input, state, cell, gates, params)
-    check_cell_activation(call, input, info)
+    check_cell_activation(call, info)
     for name, clip, ignored in (
         ("cell_clip", cell_clip, params.cell_clip()),
         ("projection_clip", projection_clip, params.projection_clip()),
@@ -132,11 +131,6 @@ def lstm(
     call.output(new_state, state.shape, like=input)
     call.output(output, state.shape, like=input)
     call.roles.bakes(projection[0], *(matrix for gate in gates for matrix in (gate.weights, gate.recurrent)))
-    is_old = call.version < (22, 0)
-    if is_old:
-        call.roles.unmanaged()  # configure would never return
-    # ACL swaps the bounds of the projection's clipping, and used to swap those of the cell's.
-    call.native(cell_clip=-cell_clip if is_old else cell_clip, projection_clip=-projection_clip)
 
 
 @rule("LSTMLayerQuantized")
@@ -161,10 +155,10 @@ def lstm_quantized(
     new_state: Operand,
 ) -> None:
     gates = [
-        _Gate(input_weights, input_recurrent, input_bias),
-        _Gate(forget_weights, forget_recurrent, forget_bias),
-        _Gate(cell_weights, cell_recurrent, cell_bias),
-        _Gate(output_weights, output_recurrent, output_bias),
+        Gate(input_weights, input_recurrent, input_bias),
+        Gate(forget_weights, forget_recurrent, forget_bias),
+        Gate(cell_weights, cell_recurrent, cell_bias),
+        Gate(output_weights, output_recurrent, output_bias),
     ]
 
     def check(operand: Operand, data_type: DataType, quantization: QuantizationInfo) -> None:
@@ -182,42 +176,6 @@ def lstm_quantized(
     _check_shapes(call, input, state, cell, gates, LSTMParams())
     call.output(new_cell, cell.shape, like=cell, quantization=_CELL_RANGE)
     call.output(new_state, state.shape, like=state, quantization=_UNIT_RANGE)
-    # ACL joins the weights as (recurrent, input) but the values as (input, state). So it gets the two pieces
-    # of a row that is already joined in the order of the weights.
-    features, units, batch = input.dim(0), state.dim(0), input.dim(1)
-    joined = call.temporary(input, shape=(units + features, batch))
-    call.layer("ConcatenateLayer", [state.view(layout=input.layout), input], joined, 0)
-    call.native(
-        input=joined.part((features, batch), (0, 0)), state=joined.part((units, batch), (features, 0))
-    )
-
-
-def _scaled(call: Call, values: Operand, factor: float) -> Operand:
-    result = call.temporary(values)
-    call.layer("ActivationLayer", values, result, ActivationLayerInfo(ActivationFunction.LINEAR, factor, 0))
-    return result
-
-
-def _real(call: Call, operand: Operand) -> Operand:
-    return call.temporary(operand, data_type=DataType.F32, quantization=QuantizationInfo())
-
-
-def _dequantize(call: Call, operand: Operand, bias_scale: float | None) -> Operand:
-    if bias_scale is None:
-        return dequantized(call, operand)
-    real = _real(call, operand)
-    call.layer("Cast", operand, real, ConvertPolicy.SATURATE)
-    return _scaled(call, real, bias_scale)
-
-
-def _quantize_to_16_bits(call: Call, real: Operand, output: Operand) -> None:
-    """QuantizationLayer has no QSYMM16, but an output stage rounds and saturates as well."""
-    fixed = call.temporary(real, data_type=DataType.S32)
-    steps = _scaled(call, real, 2**_FRACTION_BITS / output.quantization.uniform().scale)
-    call.layer("Cast", steps, fixed, ConvertPolicy.SATURATE)
-    call.layer(
-        "GEMMLowpOutputStage", fixed, None, output, stage_info(multiplier=2**30, shift=_FRACTION_BITS - 1)
-    )
 
 
 @rule("QLSTMLayer")
@@ -240,9 +198,6 @@ def qlstm(
     output: Operand,
     params: LSTMParams,
 ) -> None:
-    """ACL's own is wrong for nearly all arguments (docs/layers/recurrent.md), so its float LSTM does the
-    work.
-    """
     weights = (
         forget_weights,
         cell_weights,
@@ -252,7 +207,7 @@ def qlstm(
         output_recurrent,
     )
     tensors = (*weights, forget_bias, cell_bias, output_bias)
-    gates, given = _gates(call, params, tensors), _tensors(params)
+    gates, given = _checked_gates(call, params, tensors), arguments_of(params)
     projection, projection_bias = given.get("projection_weights"), given.get("projection_bias")
     call.types(input, DataType.QASYMM8_SIGNED)
     call.same_type(input, state)
@@ -273,31 +228,4 @@ def qlstm(
     call.output(new_cell, cell.shape, like=cell, quantization=cell.quantization)
     call.output(new_state, state.shape, like=state, quantization=state.quantization)
     call.output(output, state.shape, like=state, quantization=state.quantization)
-
-    def scale(operand: Operand) -> float:
-        return operand.quantization.uniform().scale
-
-    bias_scales = {
-        gate.bias: scale(gate.norm) / 1024 if gate.norm else scale(input) * scale(gate.weights)
-        for gate in gates
-    }
-    if projection and projection_bias:
-        bias_scales[projection_bias] = scale(projection) * params.hidden_state_scale()
-    *inputs, real_params = map_tensors(
-        (input, *tensors, state, cell, params),
-        "",
-        lambda one, _: _dequantize(call, one, bias_scales.get(one)),
-    )
-    real_state, real_cell = _real(call, state), _real(call, cell)
-    tanh = ActivationLayerInfo(ActivationFunction.TANH, 1, 1)
-    results = (call.temporary(), real_state, real_cell, call.temporary())
-    call.layer(
-        "LSTMLayer", *inputs, *results, real_params, tanh, params.cell_clip(), params.projection_clip()
-    )
-    _quantize_to_16_bits(call, real_cell, new_cell)
-    # With no projection, the hidden state is the output, as it is stored.
-    hidden = QuantizationInfo(params.hidden_state_scale(), params.hidden_state_zero())
-    for target in (new_state, output):
-        call.layer(
-            "QuantizationLayer", real_state, target if projection else target.view(quantization=hidden)
-        )
+    call.roles.bakes(projection, *(matrix for gate in gates for matrix in (gate.weights, gate.recurrent)))

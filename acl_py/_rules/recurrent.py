@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from .._engine.operand import Operand
-from .._generated.enums import DataLayout, DataType
 from .._generated.options import ActivationLayerInfo
 from . import rule
 from ._common import check_activation, floats
 from .call import Call
 
 
-def check_cell_activation(call: Call, input: Operand, info: ActivationLayerInfo) -> None:
+def check_cell_activation(call: Call, info: ActivationLayerInfo) -> None:
     call.require(info.enabled(), "info", "is disabled; pass a function such as TANH with a=1, b=1")
     check_activation(call, "info", info)
-    if call.backend == "CL" or call.version < (21, 0) or input.data_type is DataType.F16:
-        call.require(
-            info.activation().name != "SOFT_RELU", "info", "is SOFT_RELU, which would overflow; use RELU"
-        )
 
 
 @rule("RNNLayer")
@@ -33,7 +28,7 @@ def rnn(
     call.types(input, *floats(call))
     call.same_type(input, weights, recurrent, bias, hidden)
     call.max_rank(2, input)
-    check_cell_activation(call, input, info)
+    check_cell_activation(call, info)
     units = weights.dim(1)
     call.shape(weights, (input.dim(0), units))
     call.shape(recurrent, (units, units))
@@ -42,5 +37,3 @@ def rnn(
     call.output(output, hidden.shape, like=input)
     call.roles.updates(hidden)
     call.roles.bakes(weights, recurrent)
-    # ACL finds rows and columns through the input's layout, and wants two dimensions even for one sample.
-    call.native(input=input.view(layout=DataLayout.NCHW, keep_rank=2))

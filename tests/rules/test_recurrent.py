@@ -124,22 +124,15 @@ def test_lstm_refuses_a_clip_that_it_would_ignore():
 
 
 @pytest.mark.parametrize("batch", [1, 2])
-@pytest.mark.parametrize("name", ["NELSTMLayerQuantized", "NEQLSTMLayer"])
-def test_quantized_lstms_carry_their_state(name, batch):
-    signed = name == "NEQLSTMLayer"
-    value_form = (DataType.QASYMM8_SIGNED, 1 / 100, 9) if signed else (DataType.QASYMM8, 1 / 128, 128)
-    weight_form = (DataType.QSYMM8, 1 / 256) if signed else (DataType.QASYMM8, 1 / 256, 128)
-    *matrices, biases = gate_values(3 if signed else 4)
-    weights, recurrent = ([quantized(one, *weight_form) for one in group] for group in matrices)
-    stored_biases = [
-        tensor(np.rint(bias / value_form[1] / weight_form[1]).astype(np.int32)) for bias in biases
-    ]
+def test_qlstm_carries_its_state(batch):
+    value_form = DataType.QASYMM8_SIGNED, 1 / 100, 9
+    *matrices, biases = gate_values(3)
+    weights, recurrent = ([quantized(one, DataType.QSYMM8, 1 / 256) for one in group] for group in matrices)
+    stored_biases = [tensor(np.rint(bias * 100 * 256).astype(np.int32)) for bias in biases]
     x, state = (quantized(noise(batch, size) / 3, *value_form) for size in (FEATURES, UNITS))
     cell = quantized(3 * noise(batch, UNITS, seed=1), DataType.QSYMM16, 1 / 2048)
-    rest = [acl.Tensor(), acl.LSTMParams().set_hidden_state_params(9, 1 / 100)] if signed else []
-    layer = configured(
-        getattr(acl, name), x, *weights, *recurrent, *stored_biases, cell, state, cell, state, *rest
-    )
+    rest = cell, state, cell, state, acl.Tensor(), acl.LSTMParams().set_hidden_state_params(9, 1 / 100)
+    layer = configured(acl.NEQLSTMLayer, x, *weights, *recurrent, *stored_biases, *rest)
     for _ in range(3):
         expected = lstm_step(real(x), real(state), real(cell), weights, recurrent, biases)
         layer.run()

@@ -132,7 +132,7 @@ def proposals(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
     deltas = _deltas(
         draw, in_layout(np.empty((1, 4 * count, height, width)), layout).shape, data_type, layout
     )
-    before, after = draw.choice([6000, 9, 1, 0]), draw.choice([300, 4, -1])
+    before, after = draw.choice([6000, 9, 1, 0]), draw.choice([300, 4, 2, -1])
     threshold, least = draw.choice(THRESHOLDS), draw.choice([0, 0.9, 2.1])
     ranks = as_nchw(scores).transpose(0, 2, 3, 1).ravel()
     moves = as_nchw(deltas).transpose(0, 2, 3, 1).reshape(-1, 4)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,8 +92,10 @@ def _clip(values: Array, bound: float) -> Array:
     return np.clip(values, -bound, bound) if bound else values
 
 
-def _draw_cell(draw: Draw, feature: str, make: _Make) -> _Cell:
-    has = {name: draw.flag() if feature == "any" else feature == name for name in _FEATURES}
+def _draw_cell(draw: Draw, feature: str, make: _Make, always: str = "") -> _Cell:
+    has = {
+        name: name == always or (draw.flag() if feature == "any" else feature == name) for name in _FEATURES
+    }
     # Normalizing a few nearly equal sums would magnify their rounding errors without bound.
     batch, features, units = draw.choice([1, 2, 5]), draw.width(), max(draw.width(), 7 * has["norm"])
     projects = has["projection"] or (has["clip"] and draw.flag())
@@ -129,6 +131,15 @@ def lstm(draw: Draw, data_type: DataType, feature: str) -> Problem:
     return Problem(*inputs, *outputs, cell.params, info, cell.cell_clip, cell.projection_clip)
 
 
+def _as_joined(cell: _Cell) -> _Cell:
+    """As in Android NN, a row of (recurrent weights, weights) multiplies (x, state)."""
+    result = replace(cell, weights={}, recurrent={})
+    for gate, weights in cell.weights.items():
+        parts = np.hsplit(np.hstack([cell.recurrent[gate].stored, weights.stored]), [cell.x.stored.shape[1]])
+        result.weights[gate], result.recurrent[gate] = (replace(weights, values=part) for part in parts)
+    return result
+
+
 @case("LSTMLayerQuantized", weight_scale=(1 / 512, 0.004))
 def lstm_quantized(draw: Draw, weight_scale: float) -> Problem:
     weights = QuantizationInfo(weight_scale, draw.integer(110, 140))
@@ -145,24 +156,15 @@ def lstm_quantized(draw: Draw, weight_scale: float) -> Problem:
         )
 
     cell = _draw_cell(draw, "plain", make)
-    state, new_cell, _ = cell.step(bias_scale=lambda _: weight_scale / 128)
+    state, new_cell, _ = _as_joined(cell).step(bias_scale=lambda _: weight_scale / 128)
     # The gates saturate at 8, where the sigmoid is 1 - 1/3000; with three roundings that is up to 4 steps.
     outputs = expect(new_cell, cell.cell, atol=4), expect(state, cell.state)
     return Problem(cell.x, *cell.gate_tensors("ifco"), cell.cell, cell.state, *outputs)
 
 
-@case("QLSTMLayer", feature=_FEATURES)
-def qlstm(draw: Draw, feature: str) -> Problem:
-    def make(role: str, shape: tuple[int, ...]) -> Data:
-        if role == "bias":
-            return draw.tensor(shape, DataType.S32, -30000, 30000)
-        if role == "cell":
-            scale = 2.0 ** draw.choice([-11, -12, -15])
-            return draw.tensor(shape, DataType.QSYMM16, -8000, 8000, quantization=QuantizationInfo(scale))
-        data_type = {"matrix": DataType.QSYMM8, "vector": DataType.QSYMM16}.get(role, DataType.QASYMM8_SIGNED)
-        reach = 1.5 / np.sqrt(shape[-1]) if role == "matrix" else 1
-        return draw.tensor(shape, data_type, quantization=draw.quantization(data_type, reach))
-
+def _qlstm_problem(
+    cell: _Cell, matmul_scale: float, cell_steps: float | None = None, state_steps: float | None = None
+) -> Problem:
     def scale(data: Data | None) -> float:
         assert data is not None
         return data.quantization.uniform().scale
@@ -174,11 +176,54 @@ def qlstm(draw: Draw, feature: str) -> Problem:
 
     def params(place: Callable[[Data], Any]) -> LSTMParams:
         result = cell.params(place).set_hidden_state_params(hidden.offset, hidden.scale)
-        result.set_matmul_scale_params(*[2**-12] * 4).set_cell_clip_params(cell.cell_clip)
+        result.set_matmul_scale_params(*[matmul_scale] * 4).set_cell_clip_params(cell.cell_clip)
         return result.set_projection_clip_params(cell.projection_clip)
 
-    cell = _draw_cell(draw, feature, make)
     hidden = (QuantizationInfo(1 / 120, 3) if cell.projection else cell.state.quantization).uniform()
     state, new_cell, _ = cell.step(bias_scale=bias_scale)
-    outputs = expect(new_cell, cell.cell), expect(state, cell.state), expect(state, cell.state)
+    outputs = (
+        expect(new_cell, cell.cell, atol=cell_steps),
+        *(expect(state, cell.state, atol=state_steps) for _ in range(2)),
+    )
     return Problem(cell.x, *cell.gate_tensors("fco"), cell.cell, cell.state, *outputs, params)
+
+
+def _qlstm_tensor(draw: Draw, role: str, shape: tuple[int, ...], cell_scale: float) -> Data:
+    if role == "bias":
+        return draw.tensor(shape, DataType.S32, -30000, 30000)
+    if role == "cell":
+        return draw.tensor(shape, DataType.QSYMM16, -8000, 8000, quantization=QuantizationInfo(cell_scale))
+    data_type = {"matrix": DataType.QSYMM8, "vector": DataType.QSYMM16}.get(role, DataType.QASYMM8_SIGNED)
+    reach = 1.5 / np.sqrt(shape[-1]) if role == "matrix" else 1
+    return draw.tensor(shape, data_type, quantization=draw.quantization(data_type, reach))
+
+
+@case("QLSTMLayer", feature=_FEATURES)
+def qlstm(draw: Draw, feature: str) -> Problem:
+    """With an offset in x, so that it runs in floats."""
+
+    def make(role: str, shape: tuple[int, ...]) -> Data:
+        data = _qlstm_tensor(draw, role, shape, 2.0 ** draw.choice([-11, -12, -15]))
+        if role == "x":
+            scale, offset = data.quantization.uniform()
+            data.quantization = QuantizationInfo(scale, offset or 1)
+        return data
+
+    return _qlstm_problem(_draw_cell(draw, feature, make), 2**-12)
+
+
+@case("QLSTMLayer", feature=("plain", "cifg", "peephole", "projection"))
+def qlstm_in_integers(draw: Draw, feature: str) -> Problem:
+    """As Android NN's models are: layer normalization, no offsets, and a cell from -1 to 1."""
+
+    def make(role: str, shape: tuple[int, ...]) -> Data:
+        if role in ("x", "state"):
+            return draw.tensor(shape, DataType.QASYMM8_SIGNED, quantization=QuantizationInfo(1 / 128))
+        return _qlstm_tensor(draw, role, shape, 2**-15)
+
+    draw.needs(
+        draw.hard in ("", "specials", "mean"), "ACL's integer LSTM rounds its gates too coarsely to compare"
+    )
+    cell = _draw_cell(draw, feature, make, always="norm")
+    # Three gates are each rounded to 2**-10 twice, and a projection adds up rounded values.
+    return _qlstm_problem(cell, 2**-10, cell_steps=2**-8 / 2**-15, state_steps=2 if cell.projection else 1)

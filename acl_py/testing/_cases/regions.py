@@ -31,12 +31,13 @@ def _tents(places: Array, size: int) -> Array:
     return weights
 
 
-def _bin_weights(low: float, high: float, bins: int, ratio: int, size: int) -> Array:
-    step = max(high - low, 1) / bins
-    samples = ratio or math.ceil(step)
-    places = low + step * (np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples)
-    weights: Array = _tents(np.minimum(places, size - 1), size).mean(1)
-    return weights
+def _aligned(maps: Array, low: float, high: float, bins: int, ratio: int) -> Array:
+    """Pools the last axis. A bin is moved to start at 0 or later, and is 0 if it is wholly outside."""
+    size, step = maps.shape[-1], max(high - low, 1) / bins
+    samples, edges = ratio or math.ceil(step), np.clip(low + step * np.arange(bins + 1), 0, size)
+    places = edges[:-1, None] + step * (np.arange(samples) + 0.5) / samples
+    before, after = (maps[..., np.minimum(places.astype(int) + one, size - 1)] for one in (0, 1))
+    return np.where(np.diff(edges) > 0, (before * (1 - places % 1) + after * (places % 1)).mean(-1), 0)
 
 
 @case("ROIAlignLayer", data_type=FLOATS + QUANTIZED_8, layout=LAYOUTS)
@@ -50,13 +51,17 @@ def roi_align(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
     scale, size = draw.choice([1, 0.5, 0.125]), np.array(maps.shape[:1:-1])
     low = draw.numbers.integers(0, 4 * size - 4, (count, 2), endpoint=True)
     high = np.minimum(low + draw.numbers.integers(0, 4 * size, (count, 2), endpoint=True), 4 * size)
+    if draw.flag():  # past the edges, with no bin's end on one
+        least = 0 if x.data_type in QUANTIZED_8 else -2 * size
+        low = draw.numbers.integers(least, 4 * size, (count, 2)) + 0.5
+        high = low + 12 * draw.numbers.integers(0, size // 3, (count, 2), endpoint=True)
     images = draw.numbers.integers(0, len(maps), count)
     rois = coordinates(np.column_stack([images, low / 4 / scale, high / 4 / scale]), data_type)
     rois.stored[:, 0] = images  # never quantized
     regions = [
-        _bin_weights(y1, y2, down, ratio, size[1])
-        @ maps[index]
-        @ _bin_weights(x1, x2, across, ratio, size[0]).T
+        _aligned(_aligned(maps[index], x1, x2, across, ratio).swapaxes(1, 2), y1, y2, down, ratio).swapaxes(
+            1, 2
+        )
         for index, (x1, y1), (x2, y2) in zip(images, low / 4, high / 4, strict=True)
     ]
     info = ROIPoolingLayerInfo(across, down, scale, ratio)

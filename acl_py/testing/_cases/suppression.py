@@ -38,6 +38,8 @@ def in_top_k(draw: Draw, data_type: DataType) -> Problem:
     predictions = draw.tensor((batches, classes), data_type, reach and -reach, reach)
     targets, k = draw.tensor((batches,), DataType.U32, 0, classes - 1), draw.integer(0, classes)
     better = (predictions.real > predictions.real[np.arange(batches), targets.stored, None]).sum(1)
+    if draw.flag():
+        predictions.quantization = QuantizationInfo()
     return Problem(predictions, targets, expect(better < k, like=targets, data_type=DataType.U8), k)
 
 
@@ -48,9 +50,12 @@ def suppress(draw: Draw, threshold: float) -> Problem:
         given(random_boxes(draw, (count,)), DataType.F32),
         distinct_scores(draw, (count,), DataType.F32),
     )
-    order = best_first(scores.real, np.flatnonzero(scores.real >= least))
-    kept = in_rows(unsuppressed(boxes.real, order, threshold)[:most], (most,), -1)
-    return Problem(boxes, scores, expect(kept, like=boxes, data_type=DataType.S32), most, least, threshold)
+    order, room = best_first(scores.real, np.flatnonzero(scores.real >= least)), most + draw.choice([0, 3])
+    kept = in_rows(unsuppressed(boxes.real, order, threshold)[:most], (room,), -1)
+    indices = expect(
+        kept, like=boxes, data_type=DataType.S32, defined=np.arange(room) < most, inferable=room == most
+    )
+    return Problem(boxes, scores, indices, most, least, threshold)
 
 
 @case("DetectionPostProcessLayer", data_type=(DataType.F32, *QUANTIZED_8), method=("fast", "regular"))
