@@ -5,20 +5,13 @@ from __future__ import annotations
 import math
 
 from .._engine.operand import Operand
-from .._generated.enums import (
-    ConvertPolicy,
-    DataLayout,
-    DataType,
-    FuseBatchNormalizationType,
-    ReductionOperation,
-)
+from .._generated.enums import FuseBatchNormalizationType
 from .._generated.options import ActivationLayerInfo, NormalizationLayerInfo
 from . import rule
 from ._common import QUANTIZED_8, check_activation, check_image, floats
-from ._detours import around, in_f32, is_long_f16_sum
 from .call import Call
 
-_FUSED_ACTIVATIONS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
+L2_AXES = 3  # a negative axis wraps around this, whatever the rank
 _WIDEST_WINDOW = 2**16 - 1  # ACL squares the size in 32 bits
 
 
@@ -32,28 +25,13 @@ def _check_vectors(call: Call, like: Operand, length: int, *vectors: Operand | N
         call.shape(vector, [length])
 
 
-def _centred(call: Call, input: Operand, shape: tuple[int, ...], axis: int) -> Operand:
-    """The input less its mean along an axis of `shape`.
-
-    ACL takes the variance as mean(x*x) - mean(x)^2. That is noise where the mean is far larger than the
-    spread, and may be negative for a constant input, which then gives NaN.
-    """
-    rows = input.view(shape=shape)
-    mean, centred = call.temporary(), call.temporary(rows)
-    call.layer("ReductionOperation", rows, mean, axis, ReductionOperation.MEAN_SUM, True)
-    call.layer("ArithmeticSubtraction", rows, mean, centred, ConvertPolicy.SATURATE)
-    return centred.view(shape=input.shape)
-
-
 @rule("L2NormalizeLayer")
 def l2_normalize(call: Call, input: Operand, output: Operand, axis: int, epsilon: float) -> None:
     call.types(input, *floats(call))
     _check_epsilon(call, epsilon)
-    shape, axis = around(input.shape, call.axis("axis", axis, input.rank))
+    last = max(input.rank, L2_AXES) - 1
+    call.require(axis <= last, "axis", f"must be at most {last}, not {axis}")
     call.output(output, input.shape, like=input)
-    inexact = call.backend == "NE" and is_long_f16_sum(input, shape[axis])
-    with in_f32(call, input.view(shape=shape), output.view(shape=shape), inexact) as (source, result):
-        call.native(input=source, output=result, axis=axis)
 
 
 @rule("MeanStdDevNormalizationLayer")
@@ -62,10 +40,7 @@ def mean_std_dev(call: Call, input: Operand, output: Operand | None, epsilon: fl
     _check_epsilon(call, epsilon)
     output = output or call.overwrite(input, "output")
     call.output(output, input.shape, like=input)
-    shape, _ = around(input.shape, 0)
-    # The QASYMM8 kernel wraps around at the end of a row, and F16 cannot hold the usual epsilon.
-    with in_f32(call, input.view(shape=shape), output.view(shape=shape), True) as (source, result):
-        call.native(input=_centred(call, source, shape, 0), output=result)
+    call.roles.allow_in_place()
 
 
 @rule("InstanceNormalizationLayer")
@@ -77,11 +52,7 @@ def instance_normalization(
     _check_epsilon(call, epsilon)
     output = output or call.overwrite(input, "output")
     call.output(output, input.shape, like=input, layout=input.layout)
-    plane, channels, batches = input.dim("H") * input.dim("W"), input.dim("C"), input.dim("N")
-    axis = int(input.layout is DataLayout.NHWC)
-    shape = (channels, plane, batches) if axis else (plane, channels * batches)
-    with in_f32(call, input, output, True) as (source, result):
-        call.native(input=_centred(call, source, shape, axis), output=result)
+    call.roles.allow_in_place()
 
 
 @rule("NormalizationLayer")
@@ -92,10 +63,7 @@ def local_response(call: Call, input: Operand, output: Operand, info: Normalizat
     call.require(
         size % 2 and size <= _WIDEST_WINDOW, "info", f"needs an odd norm_size to {_WIDEST_WINDOW}, not {size}"
     )
-    call.require(info.alpha() >= 0 and info.kappa() >= 0, "info", "needs an alpha and a kappa of 0 or more")
     call.output(output, input.shape, like=input, layout=input.layout)
-    if call.backend == "NE":  # it keeps the squares apart; a GPU reads the neighbours as it goes
-        call.roles.allow_in_place()
 
 
 @rule("BatchNormalizationLayer")
@@ -118,12 +86,7 @@ def batch_normalization(
     check_activation(call, "activation", activation)
     output = output or call.overwrite(input, "output")
     call.output(output, input.shape, like=input, layout=input.layout)
-    # The SVE kernel for F16 moves on by half a vector, so in place it would normalize most values twice.
-    if call.backend != "NE" or input.data_type is DataType.F32 or input.layout is DataLayout.NCHW:
-        call.roles.allow_in_place()
-    if activation.enabled() and activation.activation().name not in _FUSED_ACTIVATIONS:
-        call.native(activation=ActivationLayerInfo())
-        call.layer("ActivationLayer", output, None, activation)
+    call.roles.allow_in_place()
 
 
 @rule("FuseBatchNormalization")

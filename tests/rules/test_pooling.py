@@ -34,8 +34,7 @@ def plane(values, layout, **options):
         ((1, 4, 4, 4), (MAX, 2, 0, 1), "stride of 0"),
         ((1, 4, 4, 4), (MAX, 5), "smaller along W than the pool"),
         ((2, 2, 4, 4, 4), (MAX, 2), "at most 4 dimensions"),
-        ((1, 4, 4, 4), (AVG, 2, 1, 1, 2, 2), "wholly outside"),
-        ((1, 5, 5, 5), (AVG, 2, 2, 2, 1, 1, CEIL), "wholly outside"),
+        ((1, 4, 4, 4), (AVG, 1, 2, 2, 0, 0, CEIL), "wholly outside"),
     ],
 )
 def test_impossible_pooling_is_refused(shape, info, message, layout):

@@ -129,7 +129,6 @@ def test_long_f16_sums_and_batch_normalization_in_place_are_right_or_f16_is_refu
 @pytest.mark.parametrize("axis", [-1, -2, -4, 3])
 def test_negative_axes_count_trailing_ones(axis):
     x = noise(1, 2, 3, 5)
-    close(run("NEL2NormalizeLayer", x, OUT, axis)[0], x / np.linalg.norm(x, axis=~axis, keepdims=True))
     [mean], [place] = (
         run("NEReduceMean", x, [axis], False, OUT),
         run("NEArgMinMaxLayer", x, axis, OUT, Op.ARG_IDX_MIN),
@@ -157,11 +156,11 @@ def test_quantized_standardizing_saturates_at_the_end_of_a_row():
     ("name", "arguments", "message"),
     [
         ("NESoftmaxLayer", [OUT, 1.0, 2], "axis must be from -2 to 1"),
-        ("NESoftmaxLayer", [OUT, -1.0], "beta must be 0 or more"),
+        ("NESoftmaxLayer", [OUT, np.inf], "beta must be finite"),
         ("NEReduceMean", [[0, -2], True, OUT], "each once"),
         ("NEReduceMean", [[], True, OUT], "one or more axes"),
         ("NEArgMinMaxLayer", [0, OUT, Op.SUM], "ARG_IDX_MAX or ARG_IDX_MIN"),
-        ("NEL2NormalizeLayer", [OUT, 3], "axis must be from -2 to 1"),
+        ("NEL2NormalizeLayer", [OUT, 3], "axis must be at most 2"),
         (
             "NENormalizationLayer",
             [OUT, acl.NormalizationLayerInfo(acl.NormType.CROSS_MAP, 4)],

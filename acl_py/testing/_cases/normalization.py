@@ -20,9 +20,10 @@ from .reduction import output_quantization, shape_and_axis
 
 def feature_map(draw: Draw, data_type: DataType, layout: DataLayout, **fields: Any) -> Data:
     """An image that is long in whichever dimension the layout makes the fastest."""
-    short, long = draw.integer(1, 6), draw.width()
+    short, long = draw.integer(1, 6), draw.length(0, 4000) or draw.width()
     channels, width = (short, long) if layout is DataLayout.NCHW else (long, short)
-    return image(draw, (draw.integer(1, 2), channels, draw.integer(1, 5), width), data_type, layout, **fields)
+    nchw = (draw.integer(1, 2), channels, draw.integer(1, 2 if long > 1000 else 5), width)
+    return image(draw, nchw, data_type, layout, **fields)
 
 
 def _maybe_in_place(draw: Draw, x: Data, y: Data) -> tuple[Data, Data | None]:
@@ -40,12 +41,13 @@ def _standardized(values: Array, axes: Any, epsilon: float) -> Array:
 
 def _spread(draw: Draw, data_type: DataType) -> dict[str, Any]:
     """Bounds about 0, or far from it."""
-    return {"low": 996, "high": 1004} if data_type is DataType.F32 and draw.flag() else {}
+    return {"low": 996, "high": 1004} if data_type is DataType.F32 and not draw.hard and draw.flag() else {}
 
 
 @case("L2NormalizeLayer", data_type=FLOATS, epsilon=(1e-6, 9.0))
 def l2_normalize(draw: Draw, data_type: DataType, epsilon: float) -> Problem:
-    shape, axis, numpy_axis = shape_and_axis(draw)
+    shape, axis, numpy_axis = shape_and_axis(draw, negative=False)
+    axis -= 3 * draw.integer(0, 2) * (axis < 3)  # a negative axis wraps modulo 3, whatever the rank
     x = draw.tensor(shape, data_type)
     norm = np.sqrt(np.maximum((x.real**2).sum(numpy_axis, keepdims=True), epsilon))
     return Problem(x, expect(x.real / norm, like=x), axis, epsilon)
@@ -53,7 +55,8 @@ def l2_normalize(draw: Draw, data_type: DataType, epsilon: float) -> Problem:
 
 @case("MeanStdDevNormalizationLayer", data_type=FLOATS + QUANTIZED_8)
 def mean_std_dev(draw: Draw, data_type: DataType) -> Problem:
-    x = draw.tensor(draw.shape(1, 3), data_type, **_spread(draw, data_type))
+    width = draw.length(0) or draw.choice([draw.width(), draw.width(), 130, 768])
+    x = draw.tensor((*draw.shape(1, 3)[:-1], width), data_type, **_spread(draw, data_type))
     epsilon = draw.choice([1e-8, 1e-3, 0.5])
     y = expect(_standardized(x.real, -1, epsilon), like=x, quantization=output_quantization(draw, x, 1))
     return Problem(*_maybe_in_place(draw, x, y), epsilon)
@@ -61,7 +64,11 @@ def mean_std_dev(draw: Draw, data_type: DataType) -> Problem:
 
 @case("InstanceNormalizationLayer", data_type=FLOATS, layout=LAYOUTS)
 def instance_normalization(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
-    x = feature_map(draw, data_type, layout, **_spread(draw, data_type))
+    if long := draw.length(0, 30_000):
+        height, width = draw.choice([(long, 1), (2, long), (long // 150, 150)])
+        x = image(draw, (1, draw.choice([1, 2, 5]), height, width), data_type, layout)
+    else:
+        x = feature_map(draw, data_type, layout, **_spread(draw, data_type))
     gamma, beta, epsilon = draw.choice([1.0, -1.5]), draw.choice([0.0, 0.75]), draw.choice([1e-12, 1e-5, 0.5])
     y = expect(in_layout(gamma * _standardized(as_nchw(x), (2, 3), epsilon) + beta, layout), like=x)
     return Problem(*_maybe_in_place(draw, x, y), gamma, beta, epsilon)
@@ -69,8 +76,15 @@ def instance_normalization(draw: Draw, data_type: DataType, layout: DataLayout) 
 
 @case("NormalizationLayer", data_type=FLOATS, layout=LAYOUTS, kind=list(NormType))
 def local_response(draw: Draw, data_type: DataType, layout: DataLayout, kind: NormType) -> Problem:
-    x = feature_map(draw, data_type, layout)
     size, is_scaled = draw.choice([3, 5, 1], wild=[7, 11, 21]), draw.flag()
+    if long := draw.length(0, 2400):  # a window of all that
+        side = int(long**0.5)
+        nchw = {NormType.CROSS_MAP: (1, long, 1, 1), NormType.IN_MAP_1D: (1, 1, 1, long)}.get(
+            kind, (1, 1, side, side)
+        )
+        x, size = image(draw, nchw, data_type, layout), max(nchw) | 1
+    else:
+        x = feature_map(draw, data_type, layout)
     alpha, beta, kappa = draw.choice([1e-4, 0.25]), draw.choice([0.5, 0.75, 1.0]), draw.choice([1.0, 2.0])
     axes = {NormType.CROSS_MAP: [1], NormType.IN_MAP_1D: [3], NormType.IN_MAP_2D: [2, 3]}[kind]
     total = as_nchw(x) ** 2

@@ -17,7 +17,7 @@ from ..._values.data_types import Array
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image, in_layout
-from .reduction import output_quantization
+from .reduction import cancelling, output_quantization
 
 
 class _Axis(NamedTuple):
@@ -82,11 +82,12 @@ def _plane(
 ) -> tuple[Data, list[_Axis], PoolingLayerInfo]:
     """An image, its two axes, and an info for MAX pooling."""
     nchw = layout is DataLayout.NCHW
+    long = draw.length(0, 2000)  # unless the window is
     rows, columns = (
         _axis(draw, size[0], 4, padded, ceil),
-        _axis(draw, size[1], 36 if nchw else 5, padded, ceil),
+        _axis(draw, size[1], 36 if nchw and size[1] < 1000 else 5, padded and size[1] < 1000, ceil),
     )
-    channels = draw.integer(1, 3) if nchw else draw.width()
+    channels = draw.integer(1, 3) if nchw or size[1] > 1000 else long or draw.width()
     x = image(draw, (draw.integer(1, 2), channels, rows.length, columns.length), data_type, layout)
     steps = PadStrideInfo(
         columns.stride, rows.stride, columns.before, columns.after, rows.before, rows.after, _rounding(ceil)
@@ -99,13 +100,16 @@ def _plane(
 
 
 def _output(draw: Draw, nchw: Array, x: Data) -> Data:
-    return expect(in_layout(nchw, x.layout), like=x, quantization=output_quantization(draw, x))
+    quantization = output_quantization(draw, x)
+    return expect(in_layout(nchw, x.layout), like=x, quantization=quantization, **cancelling(draw, x))
 
 
 @case("PoolingLayer", data_type=FLOATS + QUANTIZED_8, layout=LAYOUTS, kind=list(PoolingType))
 def pooling(draw: Draw, data_type: DataType, layout: DataLayout, kind: PoolingType) -> Problem:
     # ACL has a kernel for each of these squares.
     size = draw.choice([(2, 2), (3, 3), (7, 7), (draw.integer(1, 4), draw.choice([1, 2, 3, 5, 9, 17]))])
+    if long := draw.length(0, 12_000):
+        size = (draw.integer(1, 2), long)
     ceil, exclude_padding = draw.flag(), draw.flag()
     x, axes, info = _plane(draw, data_type, layout, size, draw.flag(), ceil)
     info.pool_type, info.exclude_padding = kind, exclude_padding
@@ -116,7 +120,10 @@ def pooling(draw: Draw, data_type: DataType, layout: DataLayout, kind: PoolingTy
 def global_pooling(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
     kind, height = draw.choice(list(PoolingType)), draw.choice([1, 2, 3, 7, 12])
     width = height if draw.flag() else draw.integer(1, 19)
-    x = image(draw, (draw.integer(1, 2), draw.choice([1, 3, 19]), height, width), data_type, layout)
+    channels = draw.choice([1, 3, 19])
+    if long := draw.length(0):
+        channels, (height, width) = min(channels, 5), draw.choice([(1, long), (long, 1), (long // 200, 200)])
+    x = image(draw, (draw.integer(1, 2), channels, height, width), data_type, layout)
     result = _pooled(as_nchw(x), [_Axis(height, height), _Axis(width, width)], kind, False, False)
     return Problem(x, _output(draw, result, x), PoolingLayerInfo(kind, layout))
 
@@ -184,9 +191,13 @@ def pooling_3d(draw: Draw, data_type: DataType, kind: PoolingType) -> Problem:
         exclude_padding,
         round_type=_rounding(ceil),
     )
-    if not draw.integer(0, 4):
+    if long := draw.length(0, 4000):
+        d, h, w = axes = [d, h, _Axis(long, long)]
+    if long or not draw.integer(0, 4):
         info, axes = options.Pooling3dLayerInfo(kind), [_Axis(axis.length, axis.length) for axis in axes]
-    shape = (draw.integer(1, 2), d.length, h.length, w.length, draw.width())
+    shape = (draw.integer(1, 2), d.length, h.length, w.length, draw.choice([1, 5]) if long else draw.width())
     x = draw.tensor(shape, data_type, layout=DataLayout["NDHWC"])
     result = np.moveaxis(_pooled(np.moveaxis(x.real, -1, 1), axes, kind, ceil, exclude_padding), 1, -1)
-    return Problem(x, expect(result, like=x, quantization=output_quantization(draw, x)), info)
+    return Problem(
+        x, expect(result, like=x, quantization=output_quantization(draw, x), **cancelling(draw, x)), info
+    )

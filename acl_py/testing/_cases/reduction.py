@@ -29,10 +29,13 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 
 def shape_and_axis(draw: Draw, negative: bool = True) -> tuple[tuple[int, ...], int, int]:
     """A shape, and one of its axes as ACL and as NumPy count it."""
+    long = draw.length(0, 40_000)
     shape = list(draw.shape(1, 6 if draw.flag() else 3))
+    if long:
+        shape = [*shape[:-1][:2], draw.choice([1, 2, 5])]
     axis = draw.integer(0, len(shape) - 1)
-    if len(shape) <= 3 and draw.flag():
-        shape[~axis] = draw.choice([5, 18, 150])
+    if len(shape) <= 3 and (long or draw.flag()):
+        shape[~axis] = long or draw.choice([5, 18, 150])
     return tuple(shape), axis - len(shape) * (negative and draw.flag()), ~axis
 
 
@@ -41,16 +44,33 @@ def output_quantization(draw: Draw, x: Data, reach: float = 4.0) -> Quantization
     return draw.quantization(x.data_type, reach) if draw.flag() else x.quantization
 
 
+def cancelling(draw: Draw, x: Data) -> dict[str, Any]:
+    """For hard floats whose terms may cancel: a tolerance of 1e-4 of the largest."""
+    if not draw.hard or x.data_type is not DataType.F32:
+        return {}
+    return {"atol": 1e-4 * float(abs(x.real[np.isfinite(x.real)]).max(initial=0))}
+
+
 @case("SoftmaxLayer", "LogSoftmaxLayer", data_type=FLOATS + QUANTIZED_8)
 def softmax(draw: Draw, data_type: DataType) -> Problem:
     is_log = draw.family == "LogSoftmaxLayer"
     # CL's axis was unsigned at first.
     shape, axis, numpy_axis = shape_and_axis(draw, negative=draw.backend != "CL" or draw.version >= (20, 11))
     x = draw.tensor(shape, data_type, quantization=draw.quantization(data_type, draw.choice([1, 4, 25])))
+    if data_type in FLOATS and draw.hard in ("specials", "long"):  # masks, and a few that stand out
+        marks = [-np.inf, np.finfo(x.stored.dtype).min] if draw.hard == "specials" else [17]
+        share = 0.3 if draw.hard == "specials" else 1 / shape[numpy_axis]
+        x.stored[...] = np.where(
+            draw.numbers.random(shape) < share, draw.numbers.choice(marks, shape), x.stored
+        )
     beta = draw.choice([1.0, 1.0, 0.5, 2.0], wild=[0.0, -1.0, 30.0])
     scaled = beta * x.real
-    logarithm = scaled - np.logaddexp.reduce(scaled, numpy_axis, keepdims=True)
-    fields: dict[str, Any] = {}
+    largest = scaled.max(numpy_axis, keepdims=True)
+    logarithm = scaled - largest - np.log(np.exp(scaled - largest).sum(numpy_axis, keepdims=True))
+    # Beside an infinite largest value, a logarithm is -inf or NaN as one looks at it.
+    fields: dict[str, Any] = {"defined": np.broadcast_to(~np.isinf(largest), shape)} if is_log else {}
+    if draw.hard and data_type is DataType.F32:  # not in proportion to a mask
+        fields["atol"] = 1e-4 if is_log else 1e-9
     if data_type in QUANTIZED_8:
         lowest = int(np.iinfo(x.stored.dtype).min)
         scale, offset = (1 / 16, lowest + 255) if is_log else (1 / 256, lowest)
@@ -63,12 +83,18 @@ def _terms(draw: Draw, shape: tuple[int, ...], data_type: DataType, op: str) -> 
     if op.startswith("ARG") and draw.flag():
         return given(draw.numbers.integers(1, 9, shape), data_type, quantization=draw.quantization(data_type))
     if op == "PROD" and data_type in FLOATS:
-        return given(draw.numbers.uniform(0.8, 1.2, shape) * draw.numbers.choice([-1, 1], shape), data_type)
+        reach, hard = 0.2 if max(shape) < 1000 else 0.01, draw.tensor(shape, data_type).stored
+        factors = draw.numbers.uniform(1 - reach, 1 + reach, shape) * draw.numbers.choice([-1, 1], shape)
+        return given(np.where(np.isfinite(hard), factors, hard), data_type)
+    if data_type is DataType.S32 and draw.hard == "extremes" and draw.flag():
+        return draw.tensor(shape, data_type)  # an overflow saturates, or is refused
     if op == "PROD" and data_type is DataType.S32:
-        return given(draw.numbers.choice([-1, 1, 2], shape, p=[0.48, 0.48, 0.04]), data_type)
+        doubles = min(0.04, 6 / max(shape))
+        return given(draw.numbers.choice([-1, 1, 2], shape, p=[0.5, 0.5 - doubles, doubles]), data_type)
     if data_type is DataType.S32:
-        limit = {"SUM": 2**23, "MEAN_SUM": 2**23, "SUM_SQUARE": 2**11}.get(op, 2**31 - 1)
-        return draw.tensor(shape, data_type, -limit, limit)
+        room = 2**31 // max(*shape, 256)
+        limit = {"SUM": room, "MEAN_SUM": room, "SUM_SQUARE": int(room**0.5)}.get(op, 2**31) - 1
+        return draw.tensor(shape, data_type, 0 if op == "MEAN_SUM" else -limit, limit)
     if op == "PROD":
         return draw.tensor(shape, data_type, quantization=draw.quantization(data_type, 2))
     return draw.tensor(shape, data_type)
@@ -90,9 +116,14 @@ def reduction(draw: Draw, data_type: DataType, op: str) -> Problem:
         tolerance = _f16_tolerance(x, shape[numpy_axis]) if "SUM" in op or op == "PROD" else {}
         if data_type is DataType.F32 and op == "SUM":
             tolerance = {"atol": 1e-4}  # up to 150 terms cancel
+        if op in ("SUM", "MEAN_SUM"):
+            tolerance |= cancelling(draw, x)
+        if data_type is DataType.S32:  # in floats, as 64 bits would wrap too; a mean is truncated
+            result = np.trunc(_REDUCTIONS[op](x.real * 1.0, axis=numpy_axis, keepdims=keep_dims))
+        if data_type not in FLOATS:
+            result = np.nan_to_num(result)  # an overflowing product, times 0
         y = expect(result, like=x, quantization=output_quantization(draw, x, 16), **tolerance)
-    refused = (data_type, op) == (DataType.S32, "MEAN_SUM")
-    return Problem(x, y, axis, ReductionOperation[op], keep_dims, may_refuse=refused)
+    return Problem(x, y, axis, ReductionOperation[op], keep_dims)
 
 
 @case("ReductionOperation")
@@ -118,9 +149,9 @@ def arg_min_max(draw: Draw, data_type: DataType, op: str) -> Problem:
 
 @case("ReduceMean", data_type=FLOATS + QUANTIZED_8, keep_dims=(True, False))
 def reduce_mean(draw: Draw, data_type: DataType, keep_dims: bool) -> Problem:
-    x = draw.tensor(draw.shape(1, 6), data_type)
-    rank = x.stored.ndim
-    axes = list(dict.fromkeys(draw.integer(0, rank - 1) for _ in range(draw.integer(1, 4))))
+    shape, first, _ = shape_and_axis(draw, negative=False)
+    x, rank = draw.tensor(shape, data_type), len(shape)
+    axes = list(dict.fromkeys([first, *(draw.integer(0, rank - 1) for _ in range(draw.integer(0, 3)))]))
     mean = x.real.mean(tuple(~axis for axis in axes), keepdims=keep_dims)
-    y = expect(mean, like=x, quantization=output_quantization(draw, x, 2))
+    y = expect(mean, like=x, quantization=output_quantization(draw, x, 2), **cancelling(draw, x))
     return Problem(x, [axis - rank * draw.flag() for axis in axes], keep_dims, y)

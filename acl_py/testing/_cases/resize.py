@@ -23,7 +23,7 @@ from .._draw import Draw
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image, in_layout
 from .normalization import feature_map
-from .reduction import output_quantization
+from .reduction import cancelling, output_quantization
 
 _SCALED = (*FLOATS, *QUANTIZED_8, DataType.U8, DataType.S16)
 _HALF = Fraction(1, 2)
@@ -61,9 +61,9 @@ def nearest(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
     for old, new in sampling.sizes:
         points = [point + _HALF * sampling.align_corners for point in sampling.points(old, new)]
         picks.append(np.array([math.floor(point) for point in points]))
-        # A point on the line between two pixels may go to either, unless the ratio is exact in binary.
-        exact = sampling.ratio(old, new).denominator.bit_count() == 1
-        sure.append([exact or point.denominator > 1 or not point for point in points])
+        # A point within F32's error of the line between two pixels may go to either.
+        exact = sampling.ratio(old, new).denominator.bit_count() == 1 and old * new < 2**22
+        sure.append([exact or not point or abs(point - round(point)) > point / 2**22 for point in points])
     result = as_nchw(x)[:, :, picks[0][:, None], picks[1]]
     defined = in_layout(np.broadcast_to(np.outer(sure[0], sure[1]), result.shape), layout)
     y = _output(draw, result, x, inferable=False, defined=defined)
@@ -82,20 +82,26 @@ def bilinear(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
         )
     else:
         result = np.pad(result, frame, "edge")
-    for old, new in sampling.sizes:
-        points = np.array([float(point - sampling.centre) for point in sampling.points(old, new)])
-        weights = np.maximum(1 - abs(np.arange(-1, old + 1)[:, None] - points), 0)
-        result = np.tensordot(result, weights, (2, 0))
-    # Positions are F32, so they are off by up to 1e-5 of a pixel; integers are truncated.
+    for axis, (old, new) in enumerate(sampling.sizes, 2):
+        # Positions are F32, in ACL's reference too.
+        centre, ratio = np.float32(sampling.centre), np.float32(sampling.ratio(old, new))
+        whole, share = np.divmod(
+            (np.arange(new, dtype=np.float32) + centre) * ratio - centre + np.float64(1), 1
+        )
+        first, second = (result.take(whole.astype(int) + step, axis, mode="clip") for step in (0, 1))
+        share = share.reshape(-1, *[1] * (3 - axis))
+        result = first * (1 - share) + second * share
+    # Integers are truncated. Whether inf or NaN spreads from a neighbour of little weight is left open.
     atol = {DataType.F32: 2e-4, DataType.F16: None, DataType.S16: 2}.get(data_type, 1)
-    y = _output(draw, result, x, inferable=False, atol=atol)
+    y = _output(draw, result, x, inferable=False, **({"atol": atol} | cancelling(draw, x)))
+    y.defined = np.isfinite(y.stored) if draw.hard == "specials" else None
     arguments = sampling.arguments(draw, InterpolationPolicy.BILINEAR, border, value)
     return Problem(x, y, *arguments, may_refuse=data_type is DataType.S8)
 
 
 @case("Scale", data_type=(DataType.U8, DataType.F32), layout=LAYOUTS)
 def area(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
-    channels, height, width = draw.integer(1, 3), draw.integer(1, 3), draw.width()
+    channels, height, width = draw.integer(1, 3), draw.integer(1, 3), draw.length(0, 4000) or draw.width()
     rows, columns = draw.integer(1, 3), draw.integer(1, 3)
     x = image(draw, (1, channels, height * rows, width * columns), data_type, layout)
     result = as_nchw(x).reshape(1, channels, height, rows, width, columns).mean((3, 5))

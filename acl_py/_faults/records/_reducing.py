@@ -1,0 +1,117 @@
+"""What the remedies of reductions, normalizations, softmax and pooling share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from ..._engine.operand import Operand
+from ..._generated.enums import ComparisonOperation, DataType, ReductionOperation
+from ..._values.scalars import QuantizationInfo
+from ..detours import activated, as_f32, plain
+from ..planner import Steps
+
+# Each addition may lose 2**-24 of the running sum, so this many stay within 1e-4.
+LONGEST_CHAIN = 1536
+LONGEST_F16_SUM = 128  # in F16, 2048 + 1 is 2048
+LARGEST_F32 = (2 - 2**-23) * 2.0**127
+FLOATS = (DataType.F32, DataType.F16)
+_ROUNDER = 1.5 * 2**23  # in F32, adding this leaves no bits for a fraction
+
+
+def chain_of(input: Operand, axis: int) -> int:
+    """The additions that follow one another in a sum of F32. Axis 0 is shared among a vector's lanes."""
+    return input.dim(axis) if axis else input.dim(0) // 4
+
+
+def has_tail(input: Operand) -> bool:
+    """Whether each row ends in elements that fill no vector."""
+    return bool(input.dim(0) * input.spec.element_size % 16)
+
+
+def requantizes(input: Operand, output: Operand) -> bool:
+    return input.is_quantized and output.is_quantized and input.quantization != output.quantization
+
+
+def scale_ratio(input: Operand, output: Operand) -> float:
+    return input.quantization.uniform().scale / output.quantization.uniform().scale
+
+
+def split_at(input: Operand, axis: int) -> tuple[int, int, int]:
+    """The shape with the dimensions on each side of `axis` merged."""
+    return math.prod(input.shape[:axis]), input.dim(axis), math.prod(input.shape[axis + 1 :])
+
+
+def merged(input: Operand, axis: int) -> tuple[Operand, int]:
+    """A view of at most three dimensions, and where the axis is in it: 0 or 1."""
+    inner, size, outer = split_at(input, axis)
+    if 1 in (inner, size):
+        return input.view(shape=(size, inner * outer)), 0
+    return input.view(shape=(inner, size, outer)), 1
+
+
+def swapped(steps: Steps, input: Operand) -> Operand:
+    """A copy of a tensor of three dimensions, with the first two swapped."""
+    result = steps.temporary(input, shape=(input.dim(1), input.dim(0), input.dim(2)))
+    steps.layer("Permute", input, result, (1, 0, 2))
+    return result
+
+
+def along_rows(steps: Steps, input: Operand, output: Operand, axis: int) -> None:
+    """Runs a layer that keeps the shape along axis 0 instead."""
+    source, axis = merged(input, axis)
+    result = output.view(shape=source.shape)
+    if not axis:
+        return steps.native(input=source, output=result, axis=0)
+    source = swapped(steps, source)
+    steps.native(input=source, output=(turned := steps.temporary(result, shape=source.shape)), axis=0)
+    steps.layer("Permute", turned, result, (1, 0, 2))
+
+
+def reduced(steps: Steps, input: Operand, axis: int, op: str) -> Operand:
+    steps.layer("ReductionOperation", input, result := steps.temporary(), axis, ReductionOperation[op], True)
+    return result
+
+
+def in_steps(steps: Steps, input: Operand) -> Operand:
+    """A quantized tensor in F32, counted in its steps. Sums of those are exact, in whatever order."""
+    return as_f32(steps, input.view(quantization=QuantizationInfo(1.0, input.quantization.uniform().offset)))
+
+
+def round_into(steps: Steps, values: Operand, factor: float, output: Operand) -> None:
+    """`values` times `factor` are output steps. Quantizing alone rounds a row's last ties apart."""
+    values = values.view(shape=(values.count,))
+    for a, b in [(factor, 0.0)] * (factor != 1) + [(1.0, _ROUNDER), (1.0, -_ROUNDER)]:
+        activated(steps, values, "LINEAR", a, b, into=values)
+    unit = QuantizationInfo(1.0, output.quantization.uniform().offset)
+    steps.layer("QuantizationLayer", values, output.view(shape=values.shape, quantization=unit))
+
+
+def differing(steps: Steps, first: Operand, second: Operand) -> Operand:
+    """A mask, as QASYMM8 so that it can be reduced and pooled. NaN alone differs from itself."""
+    mask = plain(steps, first, DataType.U8)
+    steps.layer("ElementwiseComparison", first, second, mask, ComparisonOperation.NotEqual)
+    return mask.view(data_type=DataType.QASYMM8, quantization=QuantizationInfo(1.0, 0))
+
+
+def filled(steps: Steps, like: Operand, value: float) -> Operand:
+    steps.layer("Fill", result := steps.temporary(like), value)
+    return result
+
+
+def select(steps: Steps, mask: Operand, chosen: Operand, other: Operand, output: Operand) -> None:
+    flat = (output.count,)
+    mask = mask.view(shape=flat, data_type=DataType.U8, quantization=QuantizationInfo())
+    steps.layer("Select", mask, *(one.view(shape=flat) for one in (chosen, other, output)))
+
+
+def restore_nan(
+    steps: Steps, input: Operand, output: Operand, mend: Callable[[Operand], tuple[Operand, Operand]]
+) -> None:
+    """If there is a NaN, `mend` turns a mask of them into a mask of the output, and the values for there."""
+    test = steps.test_range(input, -math.inf, math.inf)
+    with steps.when(test, False):
+        mask, values = mend(differing(steps, input, input))
+    steps.native()
+    with steps.when(test, False):
+        select(steps, mask, values, output, output)
