@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import math
 
 from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
-from .._generated.options import ActivationLayerInfo, FullyConnectedLayerInfo
+from .._generated.options import FullyConnectedLayerInfo
 from .._values.dimensions import TensorShape, without_trailing_ones
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_activation, floats
-from ._products import (
-    activate,
-    as_rows,
-    check_gain,
-    check_plain_weights,
-    check_quantized_activation,
-    is_clamp,
-)
+from ._products import check_plain_weights, check_quantized_activation
 from .call import Call
 
 _LAYOUTS = (DataLayout.NCHW, DataLayout.NHWC)
+
+
+def transposes_weights(info: FullyConnectedLayerInfo) -> bool:
+    return info.transpose_weights and not info.are_weights_reshaped
 
 
 def _takes_images(input: Operand, output: Operand, features: int) -> bool:
@@ -37,67 +33,37 @@ def _takes_images(input: Operand, output: Operand, features: int) -> bool:
 @rule("FullyConnectedLayer")
 def fully_connected(
     call: Call,
-    input: Operand,
-    weights: Operand,
-    biases: Operand | None,
-    output: Operand,
+    a: Operand,
+    b: Operand,
+    c: Operand | None,
+    d: Operand,
     info: FullyConnectedLayerInfo,
     *,
     weights_info: object = None,
 ) -> None:
-    if call.name == "CpuFullyConnected":  # it takes only fixed-format weights, and crashes without a bias
-        call.layer("FullyConnectedLayer", input, weights, biases, output, info, weights_info)
-        return
-    call.types(input, *floats(call), *QUANTIZED_8)
-    call.same_type(input, weights)
-    call.types(biases, DataType.S32 if input.is_quantized else input.data_type)
-    call.max_rank(2, weights)
+    call.types(a, *floats(call), *QUANTIZED_8)
+    call.same_type(a, b)
+    call.types(c, DataType.S32 if a.is_quantized else a.data_type)
+    call.max_rank(2, b)
     check_plain_weights(call, "weights_info", weights_info)
-    activation = copy.copy(info.activation_info)
+    activation = info.activation_info
     check_activation(call, "info", activation)
-    check_quantized_activation(call, "info", input, activation)
-    transposes = info.transpose_weights and not info.are_weights_reshaped
-    features, units = (weights.dim(0), weights.dim(1)) if transposes else (weights.dim(1), weights.dim(0))
-    call.shape(biases, (units,))
-    images = _takes_images(input, output, features)
+    check_quantized_activation(call, "info", a, activation)
+    features, units = (b.dim(0), b.dim(1)) if transposes_weights(info) else (b.dim(1), b.dim(0))
+    call.shape(c, (units,))
+    images = _takes_images(a, d, features)
     call.require(
-        not images or math.prod(input.shape[:3]) == features,
-        input,
-        f"must have {features} values in its first dimension or its first three, to match {weights}",
+        not images or math.prod(a.shape[:3]) == features,
+        a,
+        f"must have {features} values in its first dimension or its first three, to match {b}",
     )
-    call.output(output, (units, *input.shape[3 if images else 1 :]), like=input)
-    check_gain(call, input, weights, output, features)
-
-    # ACL guesses from the output's shape whether it has images, so it sees them only to reorder the weights.
-    samples, reorders = input.view(shape=(features, input.count // features)), False
-    if images and input.layout is not info.weights_trained_layout:
-        call.require(input.layout in _LAYOUTS, input, "must be NCHW or NHWC")
+    call.output(d, (units, *a.shape[3 if images else 1 :]), like=a)
+    if images and a.layout is not info.weights_trained_layout:
+        call.require(a.layout in _LAYOUTS, a, "must be NCHW or NHWC")
         call.require(
             info.weights_trained_layout in _LAYOUTS, "info", "needs NCHW or NHWC as weights_trained_layout"
         )
-        reorders = 1 < input.dim("C") < features
-        if reorders:
-            samples = input.view(shape=(*map(input.dim, range(3)), input.count // features))
-    dynamic = (
-        call.backend == "NE"
-        and call.version >= (24, 0)
-        and call.changes(weights)
-        and not (reorders or input.is_quantized)
-    )
-    if not dynamic:
-        call.roles.bakes(weights, biases if input.is_quantized else None)
-    elif call.version >= (25, 0):
-        call.roles.unmanaged()  # it would prepare the weights in scratch memory that it has not acquired
-    # Old releases read a negative bound of a signed type as a positive one.
-    fused = is_clamp(activation) and not (
-        call.version < (22, 0) and input.data_type is DataType.QASYMM8_SIGNED
-    )
-    info = copy.copy(info)
-    info.retain_internal_weights = False  # a fresh native layer has none to retain
-    info.activation_info = activation if fused else ActivationLayerInfo()
-    call.native(input=samples, weights=weights.view(dynamic=dynamic), output=as_rows(output), info=info)
-    if not fused:
-        activate(call, output, activation)
+    call.roles.bakes(b, c if a.is_quantized else None)
 
 
 @rule("ConvertFullyConnectedWeights")
@@ -112,7 +78,6 @@ def convert_weights(
         len(image) and math.prod(sizes) == input.dim(1), "image", f"must have a value for each row of {input}"
     )
     call.output(output, input.shape, like=input, quantization=input.quantization)
-    call.native(input=input.view(keep_rank=2), output=output.view(keep_rank=2))
 
 
 @rule("FullyConnectedLayerReshapeWeights")

@@ -205,13 +205,6 @@ def test_signed_fully_connected_clamps_to_a_negative_bound():
     assert run(acl.NEFullyConnectedLayer, inputs, info, output=output).tolist() == [[-4, -2, 0, 3, 4]]
 
 
-@pytest.mark.parametrize("scale", [1e-5, 1e6 if OLD_ACL else 1e12])
-def test_quantized_fully_connected_refuses_a_scale_out_of_reach(scale):
-    inputs = [tensor(bytes_of(np.uint8, 2, 9), 1, 0), tensor(bytes_of(np.uint8, 3, 9), 1, 0), None]
-    with pytest.raises(acl.ValidationError, match="output .* beyond ACL's"):
-        run(acl.NEFullyConnectedLayer, inputs, output=tensor(bytes_of(np.uint8, 2, 3), scale, 0))
-
-
 @modes
 @pytest.mark.parametrize("b_shape", [(19, 7), (2, 19, 7)])
 @pytest.mark.parametrize(
@@ -257,7 +250,7 @@ def test_lowp_stage_saturates_with_default_bounds_and_applies_the_activation(dty
     [
         ({"gemmlowp_multiplier": 0}, "multiplier above 0"),
         ({"gemmlowp_shift": 32}, "shift from -30 to 31"),
-        ({"gemmlowp_min_bound": 0, "gemmlowp_max_bound": 0}, "lower bound below"),
+        ({"gemmlowp_min_bound": 1, "gemmlowp_max_bound": 0}, "can hold no value"),
         ({"gemmlowp_offset": 3, "output_data_type": DataType.QSYMM16}, "no offset"),
         ({"is_quantized_per_channel": True}, "per channel only in"),
         ({"type": acl.GEMMLowpOutputStageType.QUANTIZE_DOWN_FLOAT}, "needs a stage of type"),

@@ -10,7 +10,7 @@ from ..._generated.options import FullyConnectedLayerInfo
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, fused_activation, in_layout
-from .gemm import MOVED, batch_sizes, expect_sums, factor, matrix_sizes, moved
+from .gemm import MOVED, batch_sizes, bias_reach, expect_sums, factor, feeding, matrix_sizes, moved
 
 
 def _image_sizes(draw: Draw) -> tuple[int, int, int]:
@@ -27,7 +27,8 @@ def fully_connected(draw: Draw, data_type: DataType, samples: str) -> Problem:
         x = factor(draw, (*outer, features), data_type, layout=draw.choice(LAYOUTS))
         rows = x.real
     else:
-        x = factor(draw, (batch, *_image_sizes(draw)), data_type, layout=DataLayout[samples])
+        sizes = (2, 3, features // 6) if draw.hard == "long" else _image_sizes(draw)
+        x = factor(draw, (batch, *sizes), data_type, layout=DataLayout[samples])
         rows = in_layout(as_nchw(x), trained).reshape(batch, -1)
         features = rows.shape[-1]
     info.transpose_weights, info.are_weights_reshaped = draw.choice(
@@ -39,13 +40,15 @@ def fully_connected(draw: Draw, data_type: DataType, samples: str) -> Problem:
     result, bias = rows @ (weights.real.T if by_unit else weights.real), None
     if draw.flag():
         if data_type in QUANTIZED_8:
-            bias = draw.tensor((units,), DataType.S32, -5000, 5000)
+            reach = bias_reach(draw, 5000)
+            bias = draw.tensor((units,), DataType.S32, -reach, reach)
             result += bias.real * x.quantization.uniform().scale * weights.quantization.uniform().scale
         else:
             bias = factor(draw, (units,), data_type)
             result += bias.real
     info.activation_info, function = fused_activation(draw)
-    return Problem(x, weights, bias, expect_sums(draw, function(result), x, features), info)
+    output = expect_sums(draw, function(result), x, features, feeding(result, x, weights))
+    return Problem(x, weights, bias, output, info)
 
 
 @case("ConvertFullyConnectedWeights", data_type=MOVED, trained=LAYOUTS)

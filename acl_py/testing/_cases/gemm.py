@@ -22,26 +22,46 @@ MOVED = (DataType.F32, DataType.S16, DataType.QASYMM8)
 
 def matrix_sizes(draw: Draw) -> tuple[int, int, int]:
     """Rows, inner size and columns. One row selects other kernels."""
-    return draw.choice([1, 2, 5, 9, 13], wild=[4, 8, 33]), draw.width(), draw.width()
+    rows = {"long": [1, 2, 5], "specials": [1, 5, 40, 64]}.get(draw.hard, [1, 2, 5, 9, 13])
+    sizes = draw.choice(rows, wild=[4, 8, 33]), draw.width()
+    return *sizes, draw.choice([1, 3, 13]) if draw.hard == "long" else draw.width()
 
 
 def batch_sizes(draw: Draw, low: int = 0) -> tuple[int, ...]:
+    if draw.hard in ("long", "specials"):  # their matrices are large
+        return (2,) * draw.integer(low, 1)
     return tuple(draw.integer(1, 3) for _ in range(draw.choice([low, 1, 2], wild=[3])))
 
 
 def factor(draw: Draw, shape: tuple[int, ...], data_type: DataType, **fields: Any) -> Data:
-    """Floats stay within 1, so that the error of a long sum stays small."""
-    bounds = () if data_type in QUANTIZED else (-1, 1)
-    return draw.tensor(shape, data_type, *bounds, **fields)
+    """Ordinary floats stay within 1, so that the error of a long sum stays small."""
+    is_hard = draw.hard == "specials" if data_type is DataType.F16 else draw.hard
+    draw.needs(data_type is not DataType.F16 or draw.hard != "long", "ACL's reference sums F16 in F16")
+    return draw.tensor(shape, data_type, *(() if data_type in QUANTIZED or is_hard else (-1, 1)), **fields)
 
 
-def expect_sums(draw: Draw, real: Array, like: Data, terms: int) -> Data:
+def bias_reach(draw: Draw, usual: int) -> int:
+    return draw.choice([usual, 2**31 - 1]) if draw.hard else usual
+
+
+def _largest(values: Array) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def feeding(sums: Array, left: Data, right: Data) -> float:
+    """The largest value that feeds a result: a sum before its activation, or one product."""
+    return max(_largest(sums), _largest(left.real) * _largest(right.real))
+
+
+def expect_sums(draw: Draw, real: Array, like: Data, terms: int, largest: float | None = None) -> Data:
     """The result of dot products with this many terms."""
     if like.data_type in QUANTIZED:
-        reach = draw.choice([12 * math.sqrt(terms)] * 3, wild=[1, 0.1, 0.02, 1e-4, 1e6, 1e12])
+        usual = 12 * (terms if draw.hard in ("long", "extremes") else math.sqrt(terms))
+        reach = draw.choice([usual] * 3, wild=[1, 0.1, 0.02, 1e-4, 1e6, 1e12])
         return expect(real, like, quantization=draw.quantization(like.data_type, reach))
-    # ACL rounds each partial sum to F16.
-    return expect(real, like, atol=0.01 + 0.001 * terms if like.data_type is DataType.F16 else None)
+    if like.data_type is DataType.F16:  # ACL rounds each partial sum to F16
+        return expect(real, like, atol=(0.01 + 0.001 * terms) * (16 if draw.hard == "specials" else 1))
+    return expect(real, like, atol=1e-4 * largest if draw.hard and largest else None)
 
 
 @case("GEMM", data_type=FLOATS, addend=("none", "row", "matrix", "broadcast"), batched_b=(False, True))
@@ -57,12 +77,13 @@ def gemm(draw: Draw, data_type: DataType, addend: str, batched_b: bool) -> Probl
     if addend != "none":
         shape = tuple(size if addend == "matrix" or draw.flag() else 1 for size in result.shape)
         c = factor(draw, (columns,) if addend == "row" else shape, data_type)
-        result = result + beta * c.real
+        result = result + beta * c.real if beta else result
     activation, function = fused_activation(draw)
     info = GEMMInfo(False, False, draw.flag(), activation_info=activation)
     if transposed:
         info.set_pretranspose_B(True)
-    return Problem(a, b, c, expect_sums(draw, function(result), a, inner), alpha, beta, info)
+    d = expect_sums(draw, function(result), a, inner, feeding(result, a, b))
+    return Problem(a, b, c, d, alpha, beta, info)
 
 
 @case("GEMM", form=("3-D input", "3-D output", "3-D both", "a B for each group", "vector"))
@@ -79,7 +100,7 @@ def reshaping_gemm(draw: Draw, form: str) -> Problem:
     result = (a.real @ (b.real[:, None] if grouped else b.real) + c.real).reshape(*d_shape, columns)
     output_depth = depth if form in ("3-D output", "3-D both") else 0
     info = GEMMInfo(False, False, draw.flag(), output_depth, form in ("3-D input", "3-D both"))
-    return Problem(a, b, c, expect(result, a), 1, 1, info)
+    return Problem(a, b, c, expect_sums(draw, result, a, inner, feeding(result, a, b)), 1, 1, info)
 
 
 @case("GEMM", batched_b=(False, True))
@@ -90,7 +111,9 @@ def accumulating_gemm(draw: Draw, batched_b: bool) -> Problem:
     b = factor(draw, (*batches * batched_b, inner, columns), DataType.F32)
     d = factor(draw, (*batches, rows, columns), DataType.F32)
     activation, function = fused_activation(draw)
-    d.expected = expect(function(d.real + a.real @ b.real), d).expected
+    result = d.real + a.real @ b.real
+    total = expect_sums(draw, function(result), d, inner, feeding(result, a, b))
+    d.expected, d.atol = total.expected, total.atol
     return Problem(
         a, b, None, d, 1, 0, GEMMInfo(False, False, draw.flag(), activation_info=activation, accumulate=True)
     )
@@ -109,7 +132,8 @@ def matmul(draw: Draw, data_type: DataType, adjoint: str) -> Problem:
     activation, function = fused_activation(draw)
     info = acl_py.MatMulInfo().adj_lhs(adj_lhs).adj_rhs(adj_rhs)
     settings = acl_py.GpuMatMulSettings() if draw.backend == "CL" else acl_py.CpuMatMulSettings()
-    return Problem(lhs, rhs, expect_sums(draw, function(result), lhs, inner), info, settings, activation)
+    dst = expect_sums(draw, function(result), lhs, inner, feeding(result, lhs, rhs))
+    return Problem(lhs, rhs, dst, info, settings, activation)
 
 
 def _zero_extended(array: Array, axis: int, multiple: int) -> Array:

@@ -14,7 +14,7 @@ from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from . import case
 from ._common import QUANTIZED_8, fused_activation
-from .gemm import batch_sizes, matrix_sizes
+from .gemm import batch_sizes, bias_reach, matrix_sizes
 
 _TYPES = {
     "u8*u8": (DataType.QASYMM8, DataType.QASYMM8),
@@ -53,10 +53,12 @@ def _stage(
     stage.type = GEMMLowpOutputStageType[kind]
     stage.output_data_type = draw.choice([data_type], wild=[DataType.UNKNOWN])
     shift, zero = round(math.log2(reach / limits.max)), draw.quantization(data_type).uniform().offset
+    if draw.hard == "scales":
+        shift = draw.integer(-29, 28)
     shifts = np.array([shift + draw.integer(-1, 0) for _ in range(count)])
     if kind == "QUANTIZE_DOWN":
         multipliers, shifts = np.array([draw.integer(4, 8) for _ in range(count)]), np.maximum(shifts + 3, 0)
-        stage.gemmlowp_offset = offset = zero << max(shift, 0)
+        stage.gemmlowp_offset = offset = zero << min(max(shift, 0), 22)
         scaled = (sums + offset) * multipliers >> shifts
     else:
         multipliers = np.array([draw.integer(2**30, 2**31 - 1) for _ in range(count)])
@@ -72,7 +74,7 @@ def _stage(
     if draw.flag():
         stage.gemmlowp_max_bound = limits.max - draw.choice([0, 40, -1000])
     expected = store(np.clip(scaled, stage.gemmlowp_min_bound, stage.gemmlowp_max_bound), data_type)
-    atol = 0 if kind == "QUANTIZE_DOWN" else None
+    atol = 0 if kind == "QUANTIZE_DOWN" and not (draw.hard or per_channel) else None
     # The stage alone decides the stored values, whatever the output's own offset is.
     return stage, Data(data_type, expected=expected, quantization=draw.quantization(data_type), atol=atol)
 
@@ -80,6 +82,7 @@ def _stage(
 def _add_bias(draw: Draw, sums: Array, reach: int) -> tuple[Data | None, Array]:
     if draw.flag():
         return None, sums
+    reach = bias_reach(draw, reach)
     bias = draw.tensor(sums.shape[-1:], DataType.S32, -reach, reach)
     return bias, sums + bias.real
 
@@ -90,7 +93,8 @@ def sums(draw: Draw, types: str) -> Problem:
     info, output = GEMMInfo(False, False, draw.flag()), expect(result, a, data_type=DataType.S32)
     if hasattr(GEMMInfo, "accumulate") and not draw.is_32_bit and draw.integer(0, 2) == 0:
         info.set_accumulate(True)
-        output = draw.tensor(result.shape, DataType.S32, -9999, 9999)
+        reach = bias_reach(draw, 9999)
+        output = draw.tensor(result.shape, DataType.S32, -reach, reach)
         output.expected = store(output.real + result, DataType.S32)
     return Problem(a, b, None, output, info)
 
@@ -98,7 +102,8 @@ def sums(draw: Draw, types: str) -> Problem:
 @case("GEMMLowpMatrixMultiplyCore", types=list(_TYPES), kind=_STAGES)
 def staged(draw: Draw, types: str, kind: str) -> Problem:
     a, b, result = _factors(draw, types)
-    reach = draw.choice([8000 * math.sqrt(a.stored.shape[-1])], wild=[100])
+    terms = a.stored.shape[-1]
+    reach = draw.choice([20_000 * terms if draw.hard else 8000 * math.sqrt(terms)], wild=[100])
     bias, result = _add_bias(draw, result, 5000)
     per_channel = draw.choice(["per-channel" in types and kind != "QUANTIZE_DOWN"], wild=[False, True])
     stage, output = _stage(draw, kind, result, reach, a.data_type, per_channel)
@@ -115,12 +120,13 @@ def staged(draw: Draw, types: str, kind: str) -> Problem:
 def dequantized(draw: Draw, data_type: DataType) -> Problem:
     draw.needs_aarch64()
     draw.needs(draw.version >= ((24, 4) if data_type is DataType.F32 else (52, 0)), "no such output type")
-    a, b, result = _factors(draw, draw.choice(["s8*s8", "s8*symmetric"], wild=list(_TYPES)))
+    a, b, result = _factors(draw, draw.choice(["s8*s8", "s8*symmetric", "u8*s8"], wild=list(_TYPES)))
     real = result * a.quantization.uniform().scale * b.quantization.uniform().scale
     bias = draw.tensor(real.shape[-1:], data_type) if data_type is DataType.F32 and draw.flag() else None
     activation, function = fused_activation(draw)
     # The offsets' terms are added after rounding, and may cancel most of the product.
-    atol = 1e-4 if data_type is DataType.F32 else None
+    largest = float(np.abs(real).max()) if draw.hard else 1
+    atol = 1e-4 * max(largest, 1) if data_type is DataType.F32 else None
     output = expect(function(real + (bias.real if bias else 0)), a, data_type=data_type, atol=atol)
     return Problem(a, b, bias, output, GEMMInfo(False, False, draw.flag(), activation_info=activation))
 
@@ -129,7 +135,8 @@ def _scale_down(
     draw: Draw, kind: str, data_type: DataType
 ) -> tuple[Data, Data | None, Data, GEMMLowpOutputStageInfo]:
     reach = draw.choice([2**22, 2**17, 2**13 if data_type is DataType.QSYMM16 else 2**6])
-    x = draw.tensor(draw.shape(1, 6), DataType.S32, -2 * reach, 2 * reach)
+    widest = bias_reach(draw, 2 * reach)
+    x = draw.tensor(draw.shape(1, 2 if draw.hard == "long" else 6), DataType.S32, -widest, widest)
     bias, total = _add_bias(draw, x.real, reach // 4)
     stage, output = _stage(draw, kind, total, reach, data_type)
     return x, bias, output, stage
