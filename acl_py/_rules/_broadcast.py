@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._values.scalars import QuantizationInfo
 from .call import Call
 
 
@@ -17,19 +16,3 @@ def broadcast_output(
     call.require(fits, second, f"does not broadcast with {first}; each size must be the same, or 1")
     like = first.view(layout=second.layout) if second.count > first.count else first
     call.output(output, map(max, pairs), like=like, types=types, channels=channels)
-
-
-def at_full_width(call: Call, operand: Operand, output: Operand) -> Operand:
-    """`operand` repeated along dimension 0, for a kernel that broadcasts along the others alone."""
-    width, size = output.dim(0), operand.spec.element_size
-    if operand.dim(0) == width:
-        return operand
-    wide = call.temporary(operand, shape=(width, *operand.shape[1:]))
-    as_bytes = {"data_type": DataType.U8, "channels": 1, "quantization": QuantizationInfo()}
-    call.layer(
-        "Tile",
-        operand.view(keep_rank=0, dynamic=False, shape=(size, operand.count), **as_bytes),
-        wide.view(keep_rank=0, dynamic=False, shape=(size * width, operand.count), **as_bytes),
-        [width],
-    )
-    return wide

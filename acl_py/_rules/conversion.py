@@ -27,29 +27,12 @@ def cast(call: Call, input: Operand, output: Operand, policy: ConvertPolicy, shi
         call.require(
             not from_float and output.data_type not in _FLOATS, "shift", "is for integer types alone"
         )
-    # From a float to 8 bits, vectors are truncated but a row's tail is rounded. From signed bytes to F32,
-    # every
-    # vector is stored at the start of its row.
-    is_faulty = (from_float and output.spec.element_size == 1) or (
-        input.data_type is DataType.QASYMM8_SIGNED and output.data_type is DataType.F32
-    )
-    if call.backend == "NE" and call.version < (21, 0) and is_faulty:
-        whole = call.temporary(shape=input.shape, data_type=DataType.S32)
-        call.native(output=whole)
-        call.layer("Cast", whole, output, ConvertPolicy.SATURATE)
 
 
 @rule("QuantizationLayer")
 def quantize(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, *floats(call), *QUANTIZED_8)
     call.output(output, input.shape, like=input, types=(*QUANTIZED_8, DataType.QASYMM16, DataType.QSYMM8))
-    if output.data_type is DataType.QSYMM8:
-        # The same bytes. The QSYMM8 kernel writes zeros, but for the tail of a row.
-        output = output.view(data_type=DataType.QASYMM8_SIGNED)
-    if call.backend == "NE" and call.version < (21, 0) and input.is_quantized:
-        # Requantizing truncates both the new offset and the values, which adds up to two steps.
-        input = dequantized(call, input)
-    call.native(input=input, output=output)
 
 
 def dequantized(call: Call, operand: Operand) -> Operand:

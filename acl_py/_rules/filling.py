@@ -7,14 +7,13 @@ import math
 import numpy as np
 
 from .._engine.operand import Operand
-from .._generated.enums import ConvertPolicy, DataType
+from .._generated.enums import DataType
 from .._values.data_types import STORAGE
 from . import rule
 from ._common import floats
 from .call import Call
 
-_INTEGERS = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, DataType.U32, DataType.S32)
-_EXACT_IN_F32 = 2**24
+INTEGERS = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, DataType.U32, DataType.S32)
 
 
 @rule("Fill")
@@ -30,18 +29,11 @@ def sequence(call: Call, output: Operand, start: float, end: float, step: float 
         steps = float((np.float32(end) - np.float32(start)) / np.float32(step))
     call.require(0 < steps < math.inf, "step", f"must lead from {start:g} to {end:g}, and {step:g} does not")
     count = math.ceil(steps)
-    call.output(output, (count,), like=output, types=(*floats(call), *_INTEGERS))
-    if output.data_type in _INTEGERS:
+    call.output(output, (count,), like=output, types=(*floats(call), *INTEGERS))
+    if output.data_type in INTEGERS:
         for name, value in (("start", start), ("step", step)):
             call.require(value == int(value), name, f"must be a whole number for {output}, not {value:g}")
         limits, last = np.iinfo(STORAGE[output.data_type]), start + (count - 1) * step
-        low, high = max(limits.min, -_EXACT_IN_F32), min(limits.max, _EXACT_IN_F32)
-        fits = low <= min(start, last) and max(start, last) <= high and abs(last - start) <= _EXACT_IN_F32
-        call.require(fits, output, f"can count from {low} to {high}, not from {start:g} to {last:g}")
-        # ACL wants the end to fit the type, though it is never stored, and fills the output regardless.
-        call.native(end=last if count > 1 else start + math.copysign(1, step))
-    elif output.data_type is DataType.F16 and call.backend == "NE":
-        # The F16 kernel holds the index and the step in F16 too.
-        exact = call.temporary(shape=(count,), data_type=DataType.F32)
-        call.native(output=exact)
-        call.layer("Cast", exact, output, ConvertPolicy.SATURATE)
+        fits = limits.min <= min(start, last) and max(start, last) <= limits.max
+        problem = f"can count from {limits.min} to {limits.max}, not from {start:g} to {last:g}"
+        call.require(fits, output, problem)
