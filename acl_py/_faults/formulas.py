@@ -117,7 +117,7 @@ def rsqrt(x: Term) -> Term:
 def log(x: Term) -> Term:
     """A root is never denormal. (x - 1) / root is the logarithm near 1, and at 0, inf and below 0."""
     root = x.activation("SQRT")
-    edge = (x - 1) / root.layer("ElementwiseMin", LARGEST)
+    edge = (x - 1) / abs(root).layer("ElementwiseMin", LARGEST)
     size = abs(edge)
     is_plain = size.layer("Equal", size.clamped(0.05, LARGEST))
     return is_plain.layer("Select", own(root).linear(2), edge)

@@ -35,12 +35,6 @@ def quantize(call: Call, input: Operand, output: Operand) -> None:
     call.output(output, input.shape, like=input, types=(*QUANTIZED_8, DataType.QASYMM16, DataType.QSYMM8))
 
 
-def dequantized(call: Call, operand: Operand) -> Operand:
-    real = call.temporary(shape=operand.shape, data_type=DataType.F32)
-    call.layer("DequantizationLayer", operand, real)
-    return real
-
-
 @rule("DequantizationLayer")
 def dequantize(call: Call, input: Operand, output: Operand) -> None:
     call.types(input, *QUANTIZED_8, DataType.QSYMM8, DataType.QSYMM8_PER_CHANNEL, DataType.QSYMM16)

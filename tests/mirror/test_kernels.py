@@ -1,4 +1,4 @@
-"""Kernels and operators. tests/test_cases.py proves their values, over whole and split windows."""
+"""Kernels and operators. tests/testing/test_cases.py proves their values, over whole and split windows."""
 
 import numpy as np
 import pytest
@@ -36,6 +36,22 @@ def test_the_activation_kernel(in_place):
         assert kernel.name().startswith("CpuActivationKernel/") and kernel.name().endswith("_fp32_activation")
         assert kernel.get_mws(acl.CPUInfo(), 2) >= 1
         assert kernel.get_split_dimension_hint() == acl.Window.DimX  # dense tensors are squashed into one row
+
+
+@pytest.mark.parametrize("function", ["RELU", "SOFT_RELU"])
+def test_a_kernel_checks_the_values_that_a_layer_would_mend(function):
+    source, target = acl.Tensor.from_numpy(np.float32([-20, 1, 2, 3, 4])), acl.Tensor()
+    info = acl.ActivationLayerInfo(acl.ActivationFunction[function])
+    kernel = configured(ActivationKernel, source.info(), target.info(), info)
+    pack = acl.ITensorPack({SRC: source, DST: target})
+    kernel.run_op(pack, kernel.window(), acl.ThreadInfo())
+    source.numpy()[[0, 4]] = np.nan
+    try:
+        kernel.run_op(pack, kernel.window(), acl.ThreadInfo())
+    except acl.ValidationError as error:
+        assert "holds NaN" in str(error) and "use the NE layer" in str(error)
+    else:  # SVE has no scalar tail
+        assert np.isnan(target.numpy()[[0, 4]]).all()
 
 
 def test_the_available_kernels_include_the_chosen_one():

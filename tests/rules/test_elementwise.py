@@ -1,10 +1,15 @@
 """Element-wise layers where raw ACL is wrong, crashes, or says nothing."""
 
+import math
+
 import numpy as np
 import pytest
+from helpers import OLD_ACL, configured
 from numpy.testing import assert_allclose, assert_array_equal
 
 import acl_py as acl
+from acl_py._faults.record import SVE
+from acl_py._values.build import IS_ARMHF
 
 Type, Function = acl.DataType, acl.ActivationFunction
 SATURATE, WRAP = acl.ConvertPolicy.SATURATE, acl.ConvertPolicy.WRAP
@@ -54,7 +59,7 @@ def multiply(a, b, scale=1, policy=SATURATE, rounding=TO_ZERO, *fused, output=No
 REFUSED = {
     "is disabled": lambda: activate(ones()),
     "pass a=1, b=1": lambda: activate(ones(), Function.TANH),
-    "no QSYMM16 kernel": lambda: activate(ones(np.int16, 0.1), Function.HARD_SWISH),
+    "activation-qsymm16-hard-swish": lambda: activate(ones(np.int16, 0.1), Function.HARD_SWISH),
     "1/2\\^n for n from 0 to 15, not 2": lambda: multiply(ones(), ones(), 2),
     "not 0.3": lambda: multiply(ones(), ones(), 0.3),
     "not 0$": lambda: multiply(ones(), ones(), 0),
@@ -103,11 +108,6 @@ def test_bfloat16_arithmetic_is_refused():
     assert not acl.NEArithmeticAddition.validate(info, info, info, SATURATE)
 
 
-def test_soft_relu_of_large_values():
-    x = np.array([-200, 0, 11.5, 20, 100, 1e4, 1e30, 100, 1e4])
-    assert_allclose(activate(tensor(x), Function.SOFT_RELU), np.logaddexp(0, x), rtol=1e-5, atol=1e-5)
-
-
 def test_an_empty_output_gets_the_quantization_that_logistic_needs():
     output = acl.Tensor()
     info = acl.ActivationLayerInfo(Function.LOGISTIC)
@@ -122,12 +122,6 @@ def test_a_quantized_activation_in_place_on_several_threads(four_threads):
     layer.run()
     real = (stored - 128) / 32
     assert_allclose(x.numpy(), real * np.clip(real + 3, 0, 6) / 6 * 32 + 128, atol=1)
-
-
-def test_bounded_relu_to_a_finer_quantization():
-    x, output = tensor([0, 9] * 9, np.uint8, 1, 5), shapeless(Type.QASYMM8, 0.1, 100)
-    info = acl.ActivationLayerInfo(Function.LU_BOUNDED_RELU, 2.5, -1.5)
-    assert_allclose(run(acl.NEActivationLayer, x, output=output, options=[info]), [85, 125] * 9, atol=1)
 
 
 @pytest.mark.parametrize("shapes", [((3, 5), (3, 1)), ((3, 1), (3, 5)), ((1, 5), (3, 1)), ((1,), (2, 3, 4))])
@@ -172,21 +166,6 @@ def test_quantized_inputs_of_width_one(kind, sign, widths):
     assert_array_equal(output, np.full((2, max(widths)), 60 + sign * 4))
 
 
-def test_the_power_of_a_negative_base():
-    x = np.linspace(-3, 3, 19)
-    try:
-        cubes = run(acl.NEElementwisePower, tensor(x), tensor([3]))
-    except acl.ValidationError as error:
-        assert acl.CPUInfo().has_sve(), error
-    else:
-        assert_allclose(cubes, x**3, rtol=1e-5)
-
-
-def test_a_negative_base_is_refused_where_it_cannot_be_corrected():
-    with pytest.raises(acl.ValidationError, match="has a negative value"):
-        run(acl.NEElementwisePower, tensor(np.full((2,) * 6, -1)), tensor([2]))
-
-
 def test_a_u8_comparison_stays_inside_its_output():
     memory = tensor([7] * 64, np.uint8)
     output = acl.SubTensor(memory, [24], [0])
@@ -197,15 +176,6 @@ def test_a_u8_comparison_stays_inside_its_output():
 def test_select_on_quantized_values_with_a_batch_of_one():
     x, y = tensor([[1, 2, 3]], np.uint8, 0.5, 1), tensor([[4, 5, 6]], np.uint8, 0.5, 1)
     assert run(acl.NESelect, tensor([0], np.uint8), x, y).tolist() == [[4, 5, 6]]
-
-
-def test_a_cast_truncates_in_every_column():
-    assert_array_equal(run(acl.NECast, tensor([2.75] * 19), output=shapeless(Type.U8), options=[SATURATE]), 2)
-
-
-def test_a_cast_of_signed_bytes_to_float():
-    x = np.arange(-20, 20)
-    assert_array_equal(run(acl.NECast, tensor(x, np.int8, 1), output=shapeless(Type.F32), options=[WRAP]), x)
 
 
 def test_quantization_to_qsymm8():
@@ -221,18 +191,6 @@ def test_dequantization_needs_a_scale_for_each_channel():
     )
 
 
-def test_a_range_may_end_just_past_its_type():
-    assert_array_equal(run(acl.NERange, output=shapeless(Type.U8), options=[0, 256]), np.arange(256))
-
-
-if hasattr(acl, "NEAddMulAdd"):
-
-    def test_add_mul_add_refuses_a_scale_that_would_wrap():
-        x, coefficients = ones(np.uint8, 1), ones(np.uint8, 1, shape=5)
-        with pytest.raises(acl.ValidationError, match="needs a scale of at least"):
-            run(acl.NEAddMulAdd, x, x, coefficients, coefficients, None, options=[SATURATE, RELU])
-
-
 @pytest.mark.parametrize(("dtype", "offset"), [(np.int8, -128), (np.int8, 40), (np.uint8, 3)])
 def test_a_quantized_maximum_is_one_of_its_inputs(dtype, offset):
     a = np.arange(256).astype(dtype)
@@ -241,44 +199,218 @@ def test_a_quantized_maximum_is_one_of_its_inputs(dtype, offset):
     assert_array_equal(larger, np.maximum(a, b))
 
 
+def test_the_literal_vectors_of_acl_s_validation_suite():
+    """From tests/validation/NEON: QuantizationLayer.cpp, Cast.cpp and ActivationLayer.cpp."""
+    odd, coarser = tensor(range(1, 36, 2), np.int8, 0.5, -1), shapeless(Type.QASYMM8_SIGNED, 1, -1)
+    assert run(acl.NEQuantizationLayer, odd, output=coarser).tolist() == list(range(18))
+    for output in (shapeless(Type.QASYMM8, 1), shapeless(Type.QASYMM8_SIGNED, 1), shapeless(Type.U8)):
+        assert run(acl.NECast, tensor([1.99] * 18), output=output, options=[SATURATE]).tolist() == [1] * 18
+    limits = np.finfo(np.float32)
+    ends = np.array([limits.tiny, 0, limits.eps, limits.max] * 5)
+    assert_allclose(activate(tensor(ends), Function.SQRT), np.sqrt(ends), rtol=1e-6)
+
+
+INF, NAN = np.inf, np.nan
+EDGES = [
+    0,
+    -0.0,
+    1,
+    -1,
+    0.5,
+    -2.5,
+    3.5,
+    1e-30,
+    2**23 + 1,
+    -3e9,
+    3e38,
+    -3e38,
+    88.5,
+    88.8,
+    -104,
+    INF,
+    -INF,
+    NAN,
+]
+EDGES += [] if IS_ARMHF else [1e-42]  # its vectors flush denormals to 0
+SIZES = np.geomspace(1e-8, 90, 300)
+SWEEP = np.concatenate([SIZES, -SIZES, np.linspace(-12, 12, 400), np.linspace(0.9, 1.1, 401)])
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+FUNCTIONS = {
+    "NEExpLayer": np.exp,
+    "NEFloor": np.floor,
+    "NELogLayer": np.log,
+    "NERoundLayer": np.rint,
+    "NERsqrtLayer": lambda x: 1 / np.sqrt(x),
+    "NESinLayer": np.sin,
+    "ABS": abs,
+    "BOUNDED_RELU": lambda x: np.clip(x, 0, 1),
+    "ELU": lambda x: np.where(x > 0, x, np.expm1(x)),
+    "GELU": lambda x: x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2)),
+    "HARD_SWISH": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
+    "LEAKY_RELU": lambda x: x,
+    "LINEAR": lambda x: x + 0.5,
+    "LOGISTIC": sigmoid,
+    "LU_BOUNDED_RELU": lambda x: np.clip(x, 0.5, 1),
+    "RELU": lambda x: np.maximum(x, 0),
+    "SOFT_RELU": lambda x: np.logaddexp(0, x),
+    "SQRT": np.sqrt,
+    "SQUARE": np.square,
+    "SWISH": lambda x: x * sigmoid(x),
+    "TANH": lambda x: np.tanh(x / 2),
+}
+
+
+def assert_ieee(actual, function, *inputs, atol=1e-7):
+    """ONNX's tolerance, element by element."""
+    with np.errstate(all="ignore"):
+        expected = function(*[np.float32(one).astype(float) for one in inputs]).astype(np.float32)
+    assert_allclose(actual, expected, rtol=1e-3, atol=atol)
+
+
 @pytest.mark.parametrize(
-    ("name", "value"),
+    "name", [name for name in FUNCTIONS if hasattr(acl, name) or hasattr(Function, name)]
+)
+def test_a_function_has_ieee_s_edges_and_relative_accuracy(name):
+    """Each edge comes alone among plain values, in a vector and in a tail, so a check must find it."""
+    options = [] if hasattr(acl, name) else [acl.ActivationLayerInfo(Function[name], 1, 0.5)]
+    kind = getattr(acl, name, acl.NEActivationLayer)
+    source, target, layer = tensor([2] * 7), acl.Tensor(), kind()
+    layer.configure(source, target, *options)
+    for edge in EDGES:
+        source.numpy()[[1, 6]] = edge
+        if name == "NESinLayer" and SVE.is_met() and 3e5 < abs(edge) < INF:
+            with pytest.raises(acl.ValidationError, match="sin-large"):
+                layer.run()
+            continue
+        layer.run()
+        assert_ieee(target.numpy(), FUNCTIONS[name], source.numpy(), atol=1e-7 if name == "TANH" else 1e-37)
+    # GELU's 1 + erf is rounded to F32, as in ACL's reference, and then multiplied by about 5.
+    assert_ieee(
+        run(kind, tensor(SWEEP), options=options),
+        FUNCTIONS[name],
+        SWEEP,
+        atol=2e-7 if name == "GELU" else 1e-7,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
     [
-        ("NELogLayer", 0),
-        ("NELogLayer", -1),
-        ("NERsqrtLayer", np.inf),
-        ("NESinLayer", 1e9),
-        ("NEFloor", np.nan),
+        ("NEElementwisePower", np.power),
+        ("NEElementwiseDivision", np.divide),
+        ("NEElementwiseMax", np.maximum),
+        ("NEElementwiseMin", np.minimum),
+        ("NEPReluLayer", lambda x, alpha: np.where(x > 0, x, x * alpha)),
     ],
 )
-def test_a_value_that_the_vector_code_gets_wrong_is_refused(name, value):
-    source, layer = acl.Tensor.from_numpy(np.ones(19, np.float32)), getattr(acl, name)()
-    layer.configure(source, acl.Tensor())
-    layer.run()
-    source.numpy()[3] = value
-    with pytest.raises(acl.ValidationError, match="clamp it first"):
-        layer.run()
+@pytest.mark.parametrize("form", ["full", "row by column", "column by row"])
+def test_every_pair_of_edges(name, function, form):
+    row = np.array([*EDGES, 0.1, 2, -3, 7])[: 21 + (form == "full")]
+    a, b = (row, row[:, None])[:: -1 if form == "column by row" else 1]
+    a, b = np.broadcast_arrays(a, b) if form == "full" else (a, b)
+    assert_ieee(run(getattr(acl, name), tensor(a), tensor(b)), function, a, b)
 
 
-def activated(values, function, *bounds):
-    layer, target = acl.NEActivationLayer(), acl.Tensor()
-    info = acl.ActivationLayerInfo(acl.ActivationFunction[function], *bounds)
-    layer.configure(acl.Tensor.from_numpy(np.float32(values)), target, info)
-    layer.run()
-    return target.numpy()
+def test_the_power_of_a_negative_base_in_six_dimensions():
+    assert_allclose(run(acl.NEElementwisePower, tensor(np.full((2,) * 5 + (5,), -3)), tensor([3])), -27, 1e-4)
 
 
-def test_soft_relu_of_nan_and_the_root_of_inf():
-    with pytest.raises(acl.ValidationError, match="holds NaN"):
-        activated([np.nan, *range(18)], "SOFT_RELU")
-    try:
-        assert activated([np.inf] * 19, "SQRT").tolist() == [np.inf] * 19
-    except acl.ValidationError as error:
-        assert "holds inf" in str(error)
+@pytest.mark.parametrize("count", [4100, 4099, 5 * 4096])
+def test_nan_gets_through_a_relu_wherever_a_thread_s_share_ends(four_threads, count):
+    assert np.isnan(activate(tensor([NAN] * count), Function.RELU)).all()
 
 
-@pytest.mark.parametrize("form", [("RELU",), ("BOUNDED_RELU", 6), ("LU_BOUNDED_RELU", 6, -1)])
-def test_nan_into_a_relu_spoils_no_other_element(form):
-    """What the NaN itself becomes is documented as undefined."""
-    result = activated([np.nan, 2] * 9 + [np.nan], *form)
-    assert result[1::2].tolist() == [2] * 9
+@pytest.mark.parametrize("width", [2, 19, 32])
+@pytest.mark.parametrize("offset", [0, 3, -3])
+@pytest.mark.parametrize("size", [INF, np.finfo(np.float32).max, 2**31 * 0.05, 2**32 * 0.05])
+def test_quantizing_saturates(width, offset, size):
+    output = shapeless(Type.QASYMM8_SIGNED, 0.05, offset)
+    result = run(acl.NEQuantizationLayer, tensor(np.resize([size, -size], width)), output=output)
+    assert_array_equal(result, np.resize([127, -128], width))
+
+
+@pytest.mark.parametrize(("data_type", "dtype"), [(Type.U8, np.uint8), (Type.S32, np.int32)])
+def test_a_cast_from_float_saturates(data_type, dtype):
+    x, limits = tensor([INF, -INF, 3e9, -3e9, 1e20, -1e20] * 4), np.iinfo(dtype)
+    result = run(acl.NECast, x, output=shapeless(data_type), options=[SATURATE])
+    assert result.tolist() == [limits.max, limits.min] * 12
+
+
+def test_what_has_no_integer_is_refused():
+    x = tensor([1, NAN] * 40)
+    with pytest.raises(acl.ValidationError, match=r"holds NaN.*quantize-overflow"):
+        run(acl.NEQuantizationLayer, x, output=shapeless(Type.QASYMM8, 1))
+    with pytest.raises(acl.ValidationError, match=r"holds NaN.*cast-nan"):
+        run(acl.NECast, x, output=shapeless(Type.U8), options=[SATURATE])
+
+
+@pytest.mark.parametrize("width", [1, 19, 32])
+def test_8_bit_arithmetic_saturates_at_extreme_scales(width):
+    x = tensor([100] * width, np.int8, 1)
+    assert_array_equal(multiply(x, x, output=shapeless(Type.QASYMM8_SIGNED, 1e-6, 3)), 127)
+    output = shapeless(Type.QASYMM8_SIGNED, 1e-9, 3)
+    assert_array_equal(run(acl.NEArithmeticAddition, x, x, output=output, options=[SATURATE]), 127)
+    assert_array_equal(run(acl.NEArithmeticSubtraction, x, x, output=output, options=[SATURATE]), 3)
+
+
+def test_s32_is_exact_beyond_what_f32_holds():
+    x = 2**24 + 1 + 2 * np.arange(19)
+    a, b, one = tensor(x, np.int32), tensor(x - 1, np.int32), tensor([1], np.int32)
+    assert_array_equal(run(acl.NEGreater, a, b), 255)
+    assert_array_equal(run(acl.NEElementwiseMax, b, a), x)
+    assert_array_equal(run(acl.NEArithmeticAddition, b, one, options=[WRAP]), x)
+    if not OLD_ACL:
+        assert_array_equal(run(acl.NEArithmeticSubtraction, a, b, options=[WRAP]), 1)
+        assert_array_equal(multiply(a, one), x)
+        assert_array_equal(run(acl.NEElementwiseDivision, a, one), x)
+
+
+PAIRS = {
+    "NEArithmeticAddition": [SATURATE],
+    "NEArithmeticSubtraction": [SATURATE],
+    "NEPixelWiseMultiplication": [1, SATURATE, TO_ZERO],
+    "NEElementwiseMax": [],
+    "NEElementwiseSquaredDiff": [],
+    "NEPReluLayer": [],
+}
+
+
+@pytest.mark.parametrize("name", [*PAIRS, "NEQuantizationLayer", "RELU", "LEAKY_RELU", "HARD_SWISH"])
+@pytest.mark.parametrize(("dtype", "data_type"), [(np.int8, Type.QASYMM8_SIGNED), (np.uint8, Type.QASYMM8)])
+@pytest.mark.parametrize("scales", [(1, 0.5, 2), (0.1, 0.1, 0.2), (0.3, 0.003, 0.006)])
+def test_a_quantized_result_does_not_depend_on_the_layout(four_threads, name, dtype, data_type, scales):
+    """These scales make many ties. Each form puts other elements at the end of a row."""
+    a, b = np.broadcast_arrays(np.arange(256)[:, None], np.array([5, 6, 8]))
+
+    def result(first, second):
+        inputs = tensor(first, dtype, scales[0], 7), tensor(second, dtype, scales[1], 5)
+        output = shapeless(data_type, scales[2], 11)
+        if name in PAIRS or hasattr(acl, name):
+            return run(
+                getattr(acl, name), *inputs[: 1 + (name in PAIRS)], output=output, options=PAIRS.get(name, ())
+            )
+        info = acl.ActivationLayerInfo(Function[name], 0.25)
+        return run(acl.NEActivationLayer, inputs[0], output=output, options=[info])
+
+    whole = result(a.T, b.T).T
+    assert_array_equal(result(a, b), whole)
+    assert_array_equal(result(a, b[:1]), whole)
+    assert_array_equal(result(a.T, b.T[:, :1]).T, whole)
+    assert_array_equal(result(a[9:14], b[9:14]), whole[9:14])
+
+
+@pytest.mark.parametrize("shape", [(4, 16), (64, 56, 56)])
+def test_ordinary_arguments_run_acl_s_own_function_and_no_other(shape):
+    for x in (ones(shape=shape), ones(np.int8, 0.01, shape=(*shape, 16))):
+        for kind, arguments in [
+            (acl.NEActivationLayer, (x, acl.Tensor(), RELU)),
+            (acl.NEArithmeticAddition, (x, x, acl.Tensor(), SATURATE)),
+            (acl.NEPixelWiseMultiplication, (x, x, acl.Tensor(), 1, SATURATE, TO_ZERO)),
+        ]:
+            explanation = configured(kind, *arguments).explain()
+            assert [step.layer for step in explanation.steps] == [kind.__name__] and not explanation.checks

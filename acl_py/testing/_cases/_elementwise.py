@@ -43,4 +43,16 @@ def result(
     data_type = fields.setdefault("data_type", like.data_type)
     if policy is ConvertPolicy.WRAP and data_type not in QUANTIZED and np.issubdtype(real.dtype, np.integer):
         real = real.astype(STORAGE[data_type])
+    if data_type is DataType.F32:  # however large the other values are
+        fields["atol"] = fields.get("atol") or 1e-5
     return expect(real, like=like, quantization=draw.quantization(data_type, reach), **fields)
+
+
+def floats_within(draw: Draw, shape: tuple[int, ...], data_type: DataType, low: float, high: float) -> Data:
+    """A hard problem has no bounds."""
+    return draw.tensor(shape, data_type, *(() if draw.hard else (low, high)))
+
+
+def closely(real: Array, like: Data) -> Data:
+    """A float output whose small values must be right too, however large the others are."""
+    return expect(real, like=like, atol=1e-2 if like.data_type is DataType.F16 else 1e-5)

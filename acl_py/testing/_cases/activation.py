@@ -13,6 +13,7 @@ from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from . import case
 from ._common import ACTIVATIONS, FLOATS, LAYOUTS, QUANTIZED_8, activation, as_nchw, image, in_layout
+from ._elementwise import closely, floats_within
 
 
 def _tensors(draw: Draw, x: Data, output: Data) -> tuple[Data, Data | None]:
@@ -25,10 +26,9 @@ def _tensors(draw: Draw, x: Data, output: Data) -> tuple[Data, Data | None]:
 @case("ActivationLayer", data_type=FLOATS, function=list(ACTIVATIONS))
 def floating(draw: Draw, data_type: DataType, function: str) -> Problem:
     info, reference = activation(draw, function)
-    draw.needs_aarch64(function == "GELU")
     reach = draw.choice([4, 4, 15, 200])
-    x = draw.tensor(draw.shape(1, 6), data_type, 0 if function == "SQRT" else -reach, reach)
-    return Problem(*_tensors(draw, x, expect(reference(x.real), like=x)), info)
+    x = floats_within(draw, draw.shape(1, 6), data_type, 0 if function == "SQRT" else -reach, reach)
+    return Problem(*_tensors(draw, x, closely(reference(x.real), x)), info)
 
 
 @case("ActivationLayer", data_type=(*QUANTIZED_8, DataType.QSYMM16), function=("LOGISTIC", "TANH"))
@@ -53,10 +53,9 @@ def quantized_sigmoid(draw: Draw, data_type: DataType, function: str) -> Problem
 @case("ActivationLayer", data_type=QUANTIZED_8, function=("LEAKY_RELU", "GELU"))
 @case("ActivationLayer", data_type=[DataType.QSYMM16], function=["LU_BOUNDED_RELU"])
 def quantized(draw: Draw, data_type: DataType, function: str) -> Problem:
-    is_new = data_type is DataType.QSYMM16 or function == "LEAKY_RELU"
+    is_new = data_type is DataType.QSYMM16
     draw.needs(draw.wild or not is_new or draw.version >= (21, 0), "this release has no such kernel")
     others = [name for name in ACTIVATIONS if name not in ("SQRT", "LOGISTIC", "TANH")]
-    draw.needs_aarch64(function == "GELU")
     info, reference = activation(draw, draw.choice([function] * len(others), wild=others))
     x = draw.tensor(draw.shape(1, 6), data_type)
     quantization = draw.quantization(data_type, draw.choice([4, 1.5, 8])) if draw.flag() else x.quantization

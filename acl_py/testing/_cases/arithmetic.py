@@ -12,7 +12,7 @@ from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, QUANTIZED_8, activation, fused_activation
-from ._elementwise import broadcast_shapes, pair, result
+from ._elementwise import broadcast_shapes, closely, floats_within, pair, result
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
 _TYPES = (*FLOATS, U8, S16, S32, *QUANTIZED_8, QSYMM16)
@@ -118,6 +118,7 @@ def multiply_complex(draw: Draw, shapes: str) -> Problem:
     "PReluLayer",
     data_type=(*FLOATS, S16, S32, *QUANTIZED_8),
 )
+@case("ElementwiseMax", "ElementwiseMin", data_type=[U8])
 def binary(draw: Draw, data_type: DataType) -> Problem:
     small = {S16: (-90, 90), S32: (-20000, 20000)}.get(data_type, ())
     a, b = pair(draw, data_type, *draw.choice([small, ()]))
@@ -130,6 +131,9 @@ def divide(draw: Draw, data_type: DataType) -> Problem:
     _needs_s32(draw, data_type)
     first, second = broadcast_shapes(draw)
     a = draw.tensor(first, data_type)
+    if draw.hard and data_type in FLOATS:
+        b = given(draw.tensor(second, data_type).stored * draw.numbers.integers(0, 9, second), data_type)
+        return Problem(a, b, closely(a.real / b.real, a))
     sizes = draw.tensor(second, data_type, *((1, 1000) if data_type is S32 else (0.1, 4))).stored
     b = given(sizes * draw.numbers.choice([-1, 1], second), data_type)
     return Problem(a, b, expect(np.trunc(a.real / b.real) if data_type is S32 else a.real / b.real, like=a))
@@ -139,10 +143,10 @@ def divide(draw: Draw, data_type: DataType) -> Problem:
 def power(draw: Draw, data_type: DataType, base: str) -> Problem:
     first, second = broadcast_shapes(draw)
     if base == "positive":
-        x, y = draw.tensor(first, data_type, 0.1, 4), draw.tensor(second, data_type, -2, 3)
+        x, y = floats_within(draw, first, data_type, 0.1, 4), floats_within(draw, second, data_type, -2, 3)
     else:
         x, y = draw.tensor(first, data_type), given(draw.numbers.integers(0, 5, second), data_type)
-    return Problem(x, y, expect(x.real**y.real, like=x), may_refuse=base == "signed")
+    return Problem(x, y, closely(x.real**y.real, x))
 
 
 @case("AddMulAdd", data_type=(*FLOATS, *QUANTIZED_8), outputs=("both", "final"))
@@ -153,5 +157,11 @@ def add_mul_add(draw: Draw, data_type: DataType, outputs: str) -> Problem:
     info, activate = fused_activation(draw)
     total = a.real + b.real
     middle = result(draw, total, a, reach=8) if outputs == "both" else None
-    final = result(draw, activate(total * factor.real + term.real), a, reach=16)
+    product = total * factor.real
+    cancels = (
+        1e-4 * abs(product[np.isfinite(product)]).max(initial=0)
+        if draw.hard and data_type is DataType.F32
+        else None
+    )
+    final = result(draw, activate(product + term.real), a, reach=16, atol=cancels)
     return Problem(a, b, factor, term, middle, final, ConvertPolicy.SATURATE, info)

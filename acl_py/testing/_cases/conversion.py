@@ -27,6 +27,12 @@ _CASTS = {
 }
 
 
+def _without_nan(data: Data) -> Data:
+    """No integer stands for it, so it would be refused."""
+    data.stored[data.stored != data.stored] = 0
+    return data
+
+
 @case(
     "Cast",
     "DepthConvertLayer",
@@ -47,7 +53,8 @@ def cast(draw: Draw, pair: str) -> Problem:
         if before.kind == "f" or (before.kind == "i" and before.itemsize > 1 and draw.flag())
         else ()
     )
-    x = draw.tensor(draw.shape(1, 6), kinds[0], *bounds)
+    x = draw.tensor(draw.shape(1, 6), kinds[0], *(() if draw.hard else bounds))
+    x = x if after.kind == "f" else _without_nan(x)
     policy, values = draw.choice(list(ConvertPolicy)), x.stored
     shifts = []
     if draw.family == "DepthConvertLayer":
@@ -70,7 +77,7 @@ def cast(draw: Draw, pair: str) -> Problem:
     target=(*QUANTIZED_8, DataType.QASYMM16, DataType.QSYMM8),
 )
 def quantize(draw: Draw, source: DataType, target: DataType) -> Problem:
-    x = draw.tensor(draw.shape(1, 6), source)
+    x = _without_nan(draw.tensor(draw.shape(1, 6), source))
     if x.quantization.empty() or target not in QUANTIZED_8 or draw.flag():
         return Problem(x, result(draw, x.real, x, reach=draw.choice([4, 2, 12]), data_type=target))
     # ACL has kernels of their own for a change of offset alone, and for a change of sign alone.

@@ -40,6 +40,10 @@ _OPERATIONS: dict[str, Any] = {
 def _few_values(draw: Draw, shape: tuple[int, ...], data_type: DataType) -> Data:
     """So that many pairs are equal. The scales are powers of two, so that equal means the same to ACL."""
     real = draw.numbers.integers(-3, 4, shape)
+    if draw.hard and data_type is DataType.S32:  # neighbours that F32 cannot tell apart
+        return given(real + (2**31 - 4), data_type)
+    if draw.hard in ("extremes", "specials") and data_type not in QUANTIZED_8:
+        return draw.tensor(shape, data_type)
     if data_type not in QUANTIZED_8:
         return given(real * 80, data_type)
     offset = draw.integer(-20, 20) + 128 * (data_type is DataType.QASYMM8)

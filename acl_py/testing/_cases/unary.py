@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._faults.problem import Problem, expect, given
+from ..._faults.problem import Problem, given
 from ..._generated.enums import ConvertPolicy, DataType
 from ..._values.data_types import Array
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, QUANTIZED_8
-from ._elementwise import result
+from ._elementwise import closely, floats_within, result
 
 _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "AbsLayer": np.abs,
@@ -30,10 +30,10 @@ _POSITIVE = ("LogLayer", "RsqrtLayer")
 @case(*_FUNCTIONS, data_type=FLOATS, values=("any", "halves"))
 def floating(draw: Draw, data_type: DataType, values: str) -> Problem:
     reach = draw.choice([4, 10])
-    x = draw.tensor(draw.shape(1, 6), data_type, 0.01 if draw.family in _POSITIVE else -reach, reach)
+    x = floats_within(draw, draw.shape(1, 6), data_type, 0.01 if draw.family in _POSITIVE else -reach, reach)
     if values == "halves":
         x = given(np.ceil(x.real * 2) / 2, data_type)
-    return Problem(x, expect(_FUNCTIONS[draw.family](x.real), like=x))
+    return Problem(x, closely(_FUNCTIONS[draw.family](x.real), x))
 
 
 @case("AbsLayer", "NegLayer")
