@@ -2,7 +2,7 @@
 """Build, run and test acl_py from a checkout, starting from the standard library alone.
 
 Each command installs the system packages that are missing, makes .venv, gets ACL and
-rebuilds what has changed. ACL_ROOT or ACL_VERSION chooses the ACL: see docs/installing.md.
+rebuilds what has changed. ACL_ROOT, ACL_BUILD or ACL_VERSION chooses the ACL: see docs/installing.md.
 """
 
 import argparse

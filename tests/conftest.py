@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 from hypothesis import HealthCheck, settings
+from made_up import made_up  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

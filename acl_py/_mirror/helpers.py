@@ -37,10 +37,10 @@ def _assign(target: Any, source: Any) -> None:
         assign_fields(target, source)
 
 
-def _check_quantizable(signature: Signature, value: float, qinfo: Any, third: Any = None) -> None:
+def _check_quantizable(signature: Signature, value: float, qinfo: Any, *rest: Any) -> None:
     """ACL counts the steps in an int before it saturates them."""
     name, scales = signature.name.partition(".")[2], qinfo.scale()
-    channel = third if "channel_id" in signature.names else 0
+    channel = rest[0] if "channel_id" in signature.names else 0
     if channel >= len(scales) or not scales[channel]:
         raise ValidationError(f"{name}: {qinfo.scale()} has no scale above 0 for channel {channel}")
     if not abs(value / scales[channel]) + abs(qinfo.uniform().offset) < _MOST_STEPS:

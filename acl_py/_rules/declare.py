@@ -20,7 +20,7 @@ def declare(call: Call, raw: bool) -> None:
             _follow(call, rule)
             if rule.adds and (shared := find(call.family, "", names)):
                 _follow(call, shared)
-    except (ValueError, ArithmeticError, LookupError):
+    except Exception:
         # Past a failed check a rule may work on nonsense. In raw mode the verdict on that is ACL's.
         if not (raw and call.has_failed):
             raise

@@ -161,3 +161,27 @@ def test_selftest_fails_one_row_and_goes_on(python, tmp_path, fault, message):
     [failed] = ElementTree.parse(report).findall(".//failure/..")
     assert (failed.get("classname"), failed.get("name")) == ("NEFaulty", "faulty")
     assert message in failed.find("failure").get("message")
+
+
+@pytest.mark.parametrize(
+    "name", ["NEActivationLayer", "NEBatchNormalizationLayer", "NEGEMM", "PoolingLayerInfo"]
+)
+def test_show_has_none_of_doxygen_s_marks(command, name):
+    assert not re.findall(r"snippet|@\w+|\\f\W|/\*|\*/|-#|<br", command("show", name))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(build_config.MACHINE != "aarch64", reason="needs an aarch64 ACL")
+@pytest.mark.parametrize(("cpu", "has_fp16"), [("cortex-a72", False), ("cortex-a76", True)])
+def test_a_refusal_of_f16_and_info_say_what_lacks_it(python, cpu, has_fp16):
+    code = """
+        import acl_py as acl, acl_py._cli
+        half = acl.TensorInfo([8], 1, acl.DataType.F16)
+        print(acl.NESoftmaxLayer.validate(half, half), end="---")
+        acl_py._cli.main(["info"])
+    """
+    refusal, info = python(code=code, ACL_PY_CPU=cpu, ACL_PY_TRANSPORT="worker").stdout.split("---")
+    is_baseline = build_config.OPTIONS["arch"] == "arm64-v8a" and "multi_isa" not in build_config.OPTIONS
+    for text in (refusal, info):
+        assert ("`ACL_BUILD=multi-isa pip install .`" in text) == is_baseline
+        assert ("this CPU has no FP16" in text) != has_fp16

@@ -8,6 +8,7 @@ from helpers import F32, RELU, close, configured, noise
 
 import acl_py as acl
 from acl_py import DataType, QuantizationInfo, Tensor, TensorInfo, TensorShape
+from acl_py._values.build import IS_ARMHF
 
 M, N, K = 5, 6, 7
 
@@ -209,7 +210,8 @@ def test_gemm_qasymm8():
     *floats, _ = float_product(left, right)
     infos = [spanning(tensor, 0) for tensor in floats]
     a, b = (quantize_into(Tensor(), floats[i], DataType.QASYMM8, infos[i]) for i in range(2))
-    assert a.buffer().tolist() == [acl.quantize_qasymm8(value, infos[0]) for value in left.ravel()]
+    one_by_one = np.array([acl.quantize_qasymm8(value, infos[0]) for value in left.ravel()])
+    assert np.abs(a.buffer() - one_by_one).max() <= IS_ARMHF  # there the layer rounds towards zero
     sums, result = described(TensorShape(N, M), DataType.S32), Tensor()
     core = configured(acl.NEGEMMLowpMatrixMultiplyCore, a, b, None, sums)
     result.info().set_data_type(DataType.QASYMM8)
@@ -256,6 +258,7 @@ def test_gemm_qasymm8_signed():
 
 
 @needs_dynamic_quantization
+@pytest.mark.skipif(IS_ARMHF, reason="a 32-bit ACL has no such product")
 def test_gemm_s8_f32():
     def quantized(target, source, low, high):
         scale = (high - low) / 256

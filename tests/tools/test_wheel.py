@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.host
 @pytest.fixture(scope="module")
 def wheel_of(tmp_path_factory):
     @functools.cache
-    def make(version):
+    def make(version, **variables):
         folder = tmp_path_factory.mktemp("wheel")
         command = [
             sys.executable,
@@ -33,7 +34,7 @@ def wheel_of(tmp_path_factory):
             "--output",
             "my dist",
         ]
-        path = Path(succeed(*command, cwd=folder, ACL_VERSION=version).strip())
+        path = Path(succeed(*command, cwd=folder, ACL_VERSION=version, **variables).strip())
         assert path.parent == folder / "my dist"
         return path
 
@@ -59,6 +60,21 @@ def test_the_selftest_passes_in_process_on_a_bare_system(wheel_of, version, suit
     notices = [path.read_text(encoding="utf-8") for path in tmp_path.glob("acl_py/_native/licenses/*")]
     for name in ("ARM Software", "GNU C Library", "libstdc++"):
         assert any(name in notice for notice in notices)
+
+
+@pytest.mark.skipif(not os.environ.get("ACL_BUILD"), reason="compiles ACL; set ACL_BUILD=multi-isa")
+@pytest.mark.parametrize(("cpu", "has_f16"), [("cortex-a53", False), ("cortex-a76", True)])
+def test_the_multi_isa_wheel_runs_in_process_on_old_and_new_cpus(wheel_of, cpu, has_f16, tmp_path):
+    # It needs the libraries of the compiler that built it.
+    is_debian_12 = "VERSION_CODENAME=bookworm" in Path("/etc/os-release").read_text()
+    python = guest.python("bookworm" if is_debian_12 else "trixie", AARCH64)
+    installed = pip_install(python, wheel_of("24.11", ACL_BUILD="multi-isa"), tmp_path)
+    assert installed.returncode == 0, installed.stderr
+    run = functools.partial(succeed, python, cwd=tmp_path, ACL_PY_TRANSPORT="in-process", ACL_PY_CPU=cpu)
+    info = run("-m", "acl_py", "info")
+    assert "multi_isa=1" in info and ("F16 arithmetic on the CPU: available" in info) == has_f16
+    for name in ("NEMatMul", "NEAbsLayer"):
+        run("-m", "acl_py", "selftest", name)
 
 
 def test_a_system_that_is_too_old(wheel_of, tmp_path):

@@ -1,0 +1,32 @@
+"""Faults that a test makes up, so that it depends on no release of ACL."""
+
+import pytest
+
+from acl_py._faults import planner
+from acl_py._faults.problem import Problem, holding, wanted
+from acl_py._faults.record import REGISTRY, Fault, Where
+from acl_py._generated.build_config import VERSION
+
+
+def sound_copy():
+    return Problem(holding([1, 2]), wanted([1, 2]))
+
+
+@pytest.fixture
+def made_up(monkeypatch):
+    """made_up(family, remedy) adds the fault "made-up". Meanwhile no class has any other."""
+    made = []
+
+    def add(family, remedy, applies=lambda: True, reproducer=sound_copy, **where):
+        place = Where(family, **{"seen": VERSION, "backends": "NE CL", **where})
+        made.append(
+            Fault("made-up", "It is bad", place, applies=applies, remedy=remedy, reproducer=reproducer)
+        )
+
+    monkeypatch.setattr(
+        planner, "faults_of", lambda native: [one for one in made if one.where.covers(native)]
+    )
+    planner.present_faults.cache_clear()
+    yield add
+    REGISTRY.pop("made-up", None)
+    planner.present_faults.cache_clear()
