@@ -1,6 +1,4 @@
-"""The GC* classes. ACL checks their arguments only in asserts, so each limit of the shaders is
-stated here.
-"""
+"""The GC* classes. ACL checks their arguments only in asserts, so what has no shader is stated here."""
 
 from __future__ import annotations
 
@@ -29,6 +27,7 @@ from .._generated.options import (
 from . import rule
 from ._common import check_image
 from .call import Call
+from .convolution import convolution as any_convolution
 from .convolution_variants import depthwise_convolution
 
 F16, F32 = DataType.F16, DataType.F32
@@ -61,24 +60,17 @@ def _check_unfused(call: Call, info: ActivationLayerInfo) -> None:
     call.require(not info.enabled(), "the activation", "cannot be fused here; add a GCActivationLayer")
 
 
-@rule("ActivationLayer", backend="GC")
+@rule("ActivationLayer", backend="GC", adds=True)
 def activation(call: Call, input: Operand, output: Operand | None, info: ActivationLayerInfo) -> None:
     _check(call, input, rank=6)
     call.require(
         info.activation() is not ActivationFunction.HARD_SWISH, "info", "is HARD_SWISH, which has no shader"
     )
-    if info.activation() is ActivationFunction.SOFT_RELU:
-        limit = 88 if input.data_type is F32 else 11  # the shader's exp overflows beyond
-        call.check_values(
-            input, lambda x: f"must stay below {limit} for SOFT_RELU" if (x > limit).any() else None
-        )
-    call.follow_shared_rule()
 
 
-@rule("AbsoluteDifference", backend="GC")
+@rule("AbsoluteDifference", backend="GC", adds=True)
 def absolute_difference(call: Call, input1: Operand, input2: Operand, output: Operand) -> None:
     _check(call, input1, input2, output, types=(DataType.U8,))
-    call.follow_shared_rule()
 
 
 @rule("ArithmeticAddition", backend="GC")
@@ -107,19 +99,17 @@ def multiplication(
     call.output(output, input1.shape, like=input1)
 
 
-@rule("BatchNormalizationLayer", backend="GC")
+@rule("BatchNormalizationLayer", backend="GC", adds=True)
 def batch_normalization(call: Call, input: Operand) -> None:
     _check(call, input)
     _check_nchw(call, input)
-    call.follow_shared_rule()
 
 
-@rule("NormalizationLayer", backend="GC")
+@rule("NormalizationLayer", backend="GC", adds=True)
 def normalization(call: Call, input: Operand, output: Operand, info: NormalizationLayerInfo) -> None:
     _check(call, input, types=(F32,))
     _check_nchw(call, input)
     call.require(info.type() is not NormType.IN_MAP_2D, "info", "is IN_MAP_2D, which has no shader")
-    call.follow_shared_rule()
 
 
 @rule("NormalizePlanarYUVLayer")
@@ -141,47 +131,33 @@ def softmax(call: Call, input: Operand, output: Operand, beta: float, axis: int)
     call.require(beta == 1, "beta", "must be 1")
     call.require(call.axis("axis", axis, input.rank) == 0, "axis", "must be 0, NumPy's last")
     call.output(output, input.shape, like=input)
-    call.native(axis=0)
 
 
-@rule("ConcatenateLayer", backend="GC")
+@rule("ConcatenateLayer", backend="GC", adds=True)
 def concatenate(call: Call, inputs: tuple[Operand, ...], output: Operand, axis: int) -> None:
-    _check(call, *inputs, rank=3)  # batches come out mixed up
+    _check(call, *inputs)
     call.require(len(inputs) > 1, "inputs", "must have two tensors or more")
     call.require(axis == 2, "axis", "must be 2, the channels")
-    call.follow_shared_rule()
-
-
-def _check_transposable(call: Call, matrix: Operand) -> None:
-    is_square = matrix.data_type is F16 and matrix.dim(0) == matrix.dim(1) > 1
-    call.require(
-        not is_square, matrix, "is a square F16 matrix, which the shader transposes wrongly; use F32"
-    )
 
 
 @rule("Transpose", "FullyConnectedLayerReshapeWeights", backend="GC")
 def transpose(call: Call, input: Operand, output: Operand) -> None:
     _check(call, input, rank=2)
-    _check_transposable(call, input)
     call.output(output, (input.dim(1), input.dim(0)), like=input)
-    call.native(input=input.view(keep_rank=2), output=output.view(keep_rank=2))
 
 
-@rule("GEMMInterleave4x4", "GEMMTranspose1xW", backend="GC")
+@rule("GEMMInterleave4x4", "GEMMTranspose1xW", backend="GC", adds=True)
 def matrix_reshape(call: Call, input: Operand) -> None:
     _check(call, input, rank=2)
-    input.keep_rank = 2
-    call.follow_shared_rule()
 
 
-@rule("ConvolutionLayerReshapeWeights", backend="GC")
+@rule("ConvolutionLayerReshapeWeights", backend="GC", adds=True)
 def reshape_filters(call: Call, weights: Operand) -> None:
-    _check(call, weights, types=(F32,))  # F16 is wrong for most sizes
+    _check(call, weights)
     _check_nchw(call, weights)
-    call.follow_shared_rule()
 
 
-@rule("GEMM", backend="GC")
+@rule("GEMM", backend="GC", adds=True)
 def gemm(
     call: Call,
     a: Operand,
@@ -199,13 +175,9 @@ def gemm(
     if beta:
         _check(call, c, types=(F32,))
         call.shape(c, (b.dim(0), a.dim(1)))
-    call.require(alpha == 1 or a.data_type is F32, "alpha", "must be 1 in F16")
-    call.require(a.dim(1) <= 16 or a.data_type is F32, a, "can have 16 rows at most in F16; use F32")
-    b.keep_rank = 2  # one row has no stride to the next otherwise
-    call.follow_shared_rule()
 
 
-@rule("FullyConnectedLayer", backend="GC")
+@rule("FullyConnectedLayer", backend="GC", adds=True)
 def fully_connected(
     call: Call,
     input: Operand,
@@ -217,13 +189,9 @@ def fully_connected(
     _check(call, input, weights)
     _check_nchw(call, input)
     _check_unfused(call, info.activation_info)
-    if info.transpose_weights and not info.are_weights_reshaped:
-        _check_transposable(call, weights)
-    weights.keep_rank = 2
     call.require(
         info.weights_trained_layout is DataLayout.NCHW, "info", "needs NCHW as weights_trained_layout"
     )
-    call.follow_shared_rule()
 
 
 @rule("ConvolutionLayer", backend="GC")
@@ -240,14 +208,9 @@ def convolution(
     num_groups: int,
 ) -> None:
     _check(call, input, weights)
-    call.require(
-        input.data_type is F32,
-        input,
-        "must be F32, as F16 is wrong for most sizes; use GCDirectConvolutionLayer",
-    )
     _check_nchw(call, input)
     call.require(num_groups == 1, "num_groups", "must be 1")
-    call.follow_shared_rule()
+    any_convolution(call, input, weights, biases, output, conv_info, weights_info, dilation, act_info)
     call.roles.bakes(biases)
     rows = max(output.dim(0) * output.dim(1), weights.count // weights.dim(3) + 1)
     call.require(
@@ -255,7 +218,7 @@ def convolution(
     )
 
 
-@rule("DirectConvolutionLayer", backend="GC")
+@rule("DirectConvolutionLayer", backend="GC", adds=True)
 def direct_convolution(
     call: Call,
     input: Operand,
@@ -271,9 +234,6 @@ def direct_convolution(
     size = weights.dim(0)
     call.require(size == weights.dim(1) in (1, 3, 5), weights, "must be 1x1, 3x3 or 5x5")
     call.require(size != 3 or conv_info.stride()[0] <= 2, "conv_info", "can have a stride of 1 or 2 with 3x3")
-    if "BOUNDED" in act_info.activation().name:
-        _check_unfused(call, act_info)
-    call.follow_shared_rule()
 
 
 @rule("DepthwiseConvolutionLayer3x3")
@@ -298,19 +258,16 @@ def depthwise_3x3(
     )
 
 
-@rule("PoolingLayer", backend="GC")
+@rule("PoolingLayer", backend="GC", adds=True)
 def pooling(
     call: Call, input: Operand, output: Operand, info: PoolingLayerInfo, indices: Operand | None
 ) -> None:
     _check(call, input)
     _check_nchw(call, input)
     call.require(indices is None, "indices", "must be None")
-    across, down = info.pad_stride_info.stride()
-    call.require(across == down, "info", "needs the same stride along both axes")
-    call.follow_shared_rule()
 
 
-@rule("Scale", backend="GC", having="info")
+@rule("Scale", backend="GC", adds=True, having="info")
 def scale(call: Call, input: Operand, output: Operand, info: ScaleKernelInfo) -> None:
     _check(call, input, output, types=(F16,))
     _check_nchw(call, input)
@@ -318,14 +275,12 @@ def scale(call: Call, input: Operand, output: Operand, info: ScaleKernelInfo) ->
     call.require(
         nearest and not info.align_corners, "info", "must be NEAREST_NEIGHBOR, without align_corners"
     )
-    call.follow_shared_rule()
 
 
 @rule("DropoutLayer")
 def dropout(call: Call, input: Operand, mask: Operand, output: Operand, ratio: float, forward: bool) -> None:
-    _check(call, input, rank=3)  # every batch would get the same mask
+    _check(call, input, rank=3)  # the shader draws a mask from three coordinates
     call.require(0 <= ratio < 1, "ratio", f"must be at least 0 and below 1, not {ratio:g}")
-    call.require(input.data_type is F32 or not input.dim(0) % 2, input, "needs an even width in F16")
     if forward:
         call.output(mask, input.shape, like=input)
     else:

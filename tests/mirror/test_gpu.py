@@ -108,6 +108,7 @@ def test_no_driver_names_the_package(backend, package, python, tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.skipif("CL" not in BACKENDS, reason="this ACL has no CL")
 def test_opencl_is_not_loaded_until_it_is_used(python):
     result = python(
         code="""
@@ -123,16 +124,17 @@ def test_opencl_is_not_loaded_until_it_is_used(python):
 
 @needs_gles
 @pytest.mark.parametrize("name", [name for name in LAYERS if name.startswith("GC")] or [None])
-def test_gles_class_matches_its_references(name):
+@pytest.mark.parametrize("hard", ["", "specials"], ids=["ordinary", "specials"])
+def test_gles_class_matches_its_references(name, hard):
     passed = 0
     for case in cases_for(name):
         for seed in range(int(os.environ.get("ACL_PY_SEEDS", "6"))):
             try:
-                case.run(random.Random(f"{case.name}/{seed}"), wild=seed % 3 == 2)
+                case.run(random.Random(f"{case.name}/{seed}"), wild=seed % 3 == 2, hard=hard)
                 passed += 1
             except Unsupported:
                 continue
-    assert passed
+    assert passed or hard  # some classes refuse every NaN
 
 
 @needs_gles
@@ -174,9 +176,9 @@ class TestGles:
         padded = np.pad(np.maximum(noise(2, 5, 7), 0), [(0, 0), (1, 1), (1, 1)])
         close(target, np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((3, 4)), 0)
 
-    def test_a_gl_error_is_an_exception(self, monkeypatch):
-        monkeypatch.setattr("acl_py._rules.gles._WORK_GROUPS", 2**31)
-        layer = configured(acl.GCActivationLayer, self.tensor(70_000, 1), acl.GCTensor(), RELU)
+    def test_a_gl_error_is_an_exception(self):
+        with acl.raw():
+            layer = configured(acl.GCActivationLayer, self.tensor(70_000, 1), acl.GCTensor(), RELU)
         with pytest.raises(acl.AclError, match="GL_INVALID_VALUE"):
             layer.run()
 

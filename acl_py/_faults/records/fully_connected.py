@@ -35,7 +35,7 @@ Fault(
 )
 
 
-def _retaining(retains: bool, info: FullyConnectedLayerInfo) -> FullyConnectedLayerInfo:
+def retaining(retains: bool, info: FullyConnectedLayerInfo) -> FullyConnectedLayerInfo:
     info = copy.copy(info)
     info.retain_internal_weights = retains
     return info
@@ -46,13 +46,13 @@ Fault(
     "FullyConnected with retain_internal_weights does not transpose the weights, even for a new layer",
     Where(FULLY_CONNECTED, seen=ALL, backends="NE CL"),
     applies=lambda info: info.retain_internal_weights,
-    remedy=detour("the flag is cleared", lambda it: it.native(info=_retaining(False, it.info))),
+    remedy=detour("the flag is cleared", lambda it: it.native(info=retaining(False, it.info))),
     reproducer=lambda: Problem(
         holding([[1, 0]]),
         holding([[1, 2], [3, 4]]),
         None,
         wanted([[1, 3]]),
-        _retaining(True, FullyConnectedLayerInfo()),
+        retaining(True, FullyConnectedLayerInfo()),
     ),
 )
 

@@ -17,7 +17,7 @@ from ..._generated.enums import (
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, ScaleKernelInfo
 from .._draw import Draw
 from . import case
-from ._common import FLOATS, LAYOUTS, as_nchw, image, in_layout
+from ._common import FLOATS, LAYOUTS, as_nchw, fused_activation, image, in_layout
 
 F16, F32 = DataType.F16, DataType.F32
 
@@ -41,14 +41,15 @@ def same_shapes(draw: Draw) -> Problem:
 @case("PixelWiseMultiplication", backend="GC")
 def any_scale(draw: Draw) -> Problem:
     a, b = (draw.tensor(shape, F32) for shape in [draw.shape(1, 5)] * 2)
-    scale = draw.choice([1.0, 0.3, 2.0], wild=[0.0, 1e-7])
+    scale = draw.choice([1.0, 0.3, 2.0, 1 / 255], wild=[0.0, 1e-7])
     return Problem(a, b, expect(a.real * b.real * scale, like=a), scale)
 
 
 @case("SoftmaxLayer", backend="GC", data_type=FLOATS)
 def along_rows(draw: Draw, data_type: DataType) -> Problem:
     x = draw.tensor(draw.shape(1, 5), data_type)
-    return Problem(x, expect(np.exp(x.real) / np.exp(x.real).sum(-1, keepdims=True), like=x))
+    powers = np.exp(x.real - x.real.max(-1, keepdims=True))
+    return Problem(x, expect(powers / powers.sum(-1, keepdims=True), like=x))
 
 
 @case("ConcatenateLayer", backend="GC", data_type=FLOATS)
@@ -92,7 +93,9 @@ def square_kernel(draw: Draw, data_type: DataType, size: int) -> Problem:
     b = draw.tensor((filters,), data_type) if draw.flag() else None
     y = np.einsum("nchwyx,ocyx->nohw", _windows(x, size, stride, padding), w.real)
     y += 0 if b is None else b.real[:, None, None]
-    return Problem(x, w, b, expect(y, like=x), PadStrideInfo(stride, stride, padding, padding))
+    info, activate = fused_activation(draw)
+    steps = PadStrideInfo(stride, stride, padding, padding)
+    return Problem(x, w, b, expect(activate(y), like=x), steps, act_info=info)
 
 
 @case("DepthwiseConvolutionLayer3x3")
@@ -120,12 +123,13 @@ def square_window(draw: Draw, data_type: DataType, kind: str) -> Problem:
         draw.integer(0, 1),
         draw.flag(),
     )
-    windows = _windows(x, size, stride, padding, np.nan if exclude or kind == "MAX" else 0)
+    down = draw.integer(1, 3)
+    windows = _windows(x, size, 1, padding, np.nan if exclude or kind == "MAX" else 0)[:, :, ::down, ::stride]
     if kind == "MAX":
         y = np.nanmax(windows, (4, 5))
     else:
         y = np.nanmean(windows, (4, 5)) if kind == "AVG" else np.sqrt(np.nanmean(windows**2, (4, 5)))
-    steps = PadStrideInfo(stride, stride, padding, padding)
+    steps = PadStrideInfo(stride, down, padding, padding)
     return Problem(
         x, expect(y, like=x), PoolingLayerInfo(PoolingType[kind], size, DataLayout.NCHW, steps, exclude)
     )
@@ -152,7 +156,7 @@ def by_channel(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
 
 @case("DropoutLayer", data_type=FLOATS)
 def backward(draw: Draw, data_type: DataType) -> Problem:
-    """The forward pass is random; tests/test_gpu.py checks it against its own mask."""
+    """The forward pass is random; tests/mirror/test_gpu.py checks it against its own mask."""
     x, ratio = draw.tensor(draw.shape(1, 3), data_type), draw.choice([0.0, 0.25, 0.5])
     mask = given(draw.numbers.uniform(0, 1, x.stored.shape) > ratio, data_type)
     return Problem(x, mask, expect(x.real * mask.real / (1 - ratio), like=x), ratio, False)
