@@ -109,6 +109,80 @@ if hasattr(acl, "NEPooling3dLayer"):
         assert (run("NEPooling3dLayer", x, OUT, acl.Pooling3dLayerInfo(L2))[0] == 0).all()
 
 
+def test_the_vector_of_acls_validation_suite():
+    """From tests/validation/NEON/PoolingLayer.cpp."""
+    stored = np.arange(-9, 9, dtype=np.int8)
+    x = acl.Tensor.from_numpy(stored, layout=NHWC, quantization=acl.QuantizationInfo(1.0, 0))
+    assert run("NEPoolingLayer", x, OUT, pool(AVG, 1, layout=NHWC))[0].ravel().tolist() == stored.tolist()
+
+
+@layouts
+@pytest.mark.parametrize(("kind", "fill"), [(MAX, -np.inf), (AVG, 0), (L2, 0)])
+def test_a_window_of_floats_may_hold_nothing_but_padding(layout, kind, fill):
+    x = abs(noise(2, 3))
+    [y] = run("NEPoolingLayer", plane(x, layout), OUT, pool(kind, 1, 1, 1, 2, 2, layout=layout))
+    np.testing.assert_allclose(y.squeeze(), np.pad(x, 2, constant_values=fill), 1e-6)
+
+
+@layouts
+def test_an_average_of_no_values_is_refused(layout):
+    info = pool(AVG, 2, 1, 1, 2, 2, layout=layout, exclude_padding=True)
+    with pytest.raises(acl.ValidationError, match="wholly outside"):
+        run("NEPoolingLayer", plane(noise(4, 4), layout), OUT, info)
+
+
+@layouts
+@pytest.mark.parametrize("kind", [MAX, AVG, L2])
+def test_a_pool_of_a_million_cells(layout, kind):
+    x = plane(np.full((1024, 1024), 0.7, np.float32), layout)
+    np.testing.assert_allclose(run("NEPoolingLayer", x, OUT, pool(kind, 1024, layout=layout))[0], 0.7, 1e-4)
+
+
+@pytest.mark.parametrize(("kind", "exclude_padding"), [(MAX, True), (AVG, True), (AVG, False)])
+def test_a_long_window_that_slides_over_padding(kind, exclude_padding):
+    x, size = noise(1, 50_001) / 100 - 0.7, 20_000
+    info = pool(
+        kind, acl.Size2D(size, 1), 15_000, 1, 900, 0, CEIL, layout=NHWC, exclude_padding=exclude_padding
+    )
+    padded = np.pad(x[0].astype(np.float64), 900, constant_values=np.nan if exclude_padding else 0)
+    reference = np.nanmax if kind is MAX else np.nanmean
+    expected = [reference(padded[start : start + size]) for start in range(0, 45_001, 15_000)]
+    np.testing.assert_allclose(run("NEPoolingLayer", plane(x, NHWC), OUT, info)[0].ravel(), expected, 1e-5)
+
+
+@layouts
+@pytest.mark.parametrize("size", [2, 3, 5, 7])
+def test_the_maximum_passes_nan_and_infinities_on(layout, size):
+    x = noise(5, 9, 11)
+    x[range(5), range(5), range(6, 11)], x[:, 2:, :7] = np.nan, -np.inf
+    expected = np.lib.stride_tricks.sliding_window_view(x, (size, size), (1, 2)).max((3, 4))
+    order = (0, 1, 2) if layout is NCHW else (1, 2, 0)
+    image = acl.Tensor.from_numpy(x.transpose(order).copy(), layout=layout)
+    [y] = run("NEPoolingLayer", image, OUT, pool(MAX, size, layout=layout))
+    np.testing.assert_array_equal(y, expected.transpose(order))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("size", [2, 4, 6])
+@pytest.mark.parametrize("scale", [1.0, 0.75])
+def test_a_quantized_average_is_the_same_in_any_layout_and_channel(dtype, size, scale):
+    # Each window's mean is a half, and every channel is alike.
+    row = np.arange(-9, 10).repeat(size) + (9 if dtype is np.uint8 else 0)
+    x = np.broadcast_to(row + np.arange(size)[:, None] % 2, (19, size, row.size)).astype(dtype)
+    found = []
+    for layout, order in [(NCHW, (0, 1, 2)), (NHWC, (1, 2, 0))]:
+        image, y = (
+            acl.Tensor.from_numpy(
+                values.transpose(order).copy(), layout=layout, quantization=acl.QuantizationInfo(step, 3)
+            )
+            for values, step in [(x, 1.0), (x[:, :1, ::size], scale)]
+        )
+        run("NEPoolingLayer", image, y, pool(AVG, size, size, size, layout=layout))
+        found += y.numpy().transpose(np.argsort(order))[:, 0].tolist()
+    assert all(one == found[0] for one in found)
+    assert abs(found[0] - ((row[::size] - 2.5) / scale + 3).clip(np.iinfo(dtype).min)).max() <= 0.501
+
+
 @layouts
 def test_unpooling_undoes_pooling(layout):
     info = pool(MAX, 2, 2, 2, layout=layout)

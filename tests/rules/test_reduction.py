@@ -1,5 +1,7 @@
 """Softmax, reductions and normalization: the inputs on which raw ACL goes wrong."""
 
+import math
+
 import numpy as np
 import pytest
 from helpers import F32, close, configured, declared, noise
@@ -19,6 +21,11 @@ def signed(values, scale, offset):
 
 def log_softmax(x, axis=-1):
     return x - np.logaddexp.reduce(x.astype(np.float64), axis, keepdims=True)
+
+
+def standardized(x):
+    centred = x - x.mean(-1, np.float64, keepdims=True)
+    return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-12)
 
 
 def test_softmax_of_a_known_row():
@@ -138,12 +145,26 @@ def test_negative_axes_count_trailing_ones(axis):
     assert (place == x.argmin(~axis)).all()
 
 
+@pytest.mark.parametrize("axis", [-1, -4, 2])
+def test_l2_normalize_wraps_a_negative_axis_modulo_three(axis):
+    [y] = run("NEL2NormalizeLayer", np.float32([3, 4]).reshape(1, 2, 1, 1), OUT, axis)
+    close(y.ravel(), [0.6, 0.8])
+
+
 @pytest.mark.parametrize("name", ["NEMeanStdDevNormalizationLayer", "NEInstanceNormalizationLayer"])
 @pytest.mark.parametrize("spread", [0, 1])
-def test_standardizing_is_right_far_from_zero(name, spread):
-    x = np.float32([0.1, 0.7, 123.4, 5000.3]).reshape(1, 4, 1, 1) + spread * noise(1, 4, 1, 37)
-    centred = x - x.mean(-1, np.float64, keepdims=True)
-    close(run(name, x, OUT)[0], centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-12))
+@pytest.mark.parametrize("width", [37, 768, 4001, 50_000])
+def test_standardizing_is_right_far_from_zero(name, spread, width):
+    x = np.float32([0.1, 0.7, 123.4, 5000.3]).reshape(1, 4, 1, 1) + spread * noise(1, 4, 1, width)
+    close(run(name, x, OUT)[0], standardized(x))
+
+
+@pytest.mark.parametrize("width", [128, 768, 1024, 4096])
+@pytest.mark.parametrize("share", [2, 4, 8, 12, 16])
+def test_standardizing_is_right_if_only_the_start_of_a_row_is_near_zero(width, share):
+    x = np.float32([[0.7], [123.4], [255]]).repeat(width, 1)
+    x[:, : width // share] = noise(3, width // share) / 10
+    close(run("NEMeanStdDevNormalizationLayer", x, OUT)[0], standardized(x))
 
 
 def test_quantized_standardizing_saturates_at_the_end_of_a_row():
@@ -187,3 +208,126 @@ def test_local_response_normalization_in_place():
     tensor = acl.Tensor.from_numpy(x)
     run("NENormalizationLayer", tensor, tensor, acl.NormalizationLayerInfo(acl.NormType.CROSS_MAP, 3, 3.0))
     close(tensor, x / np.sqrt(1 + x * x))
+
+
+def test_the_vectors_of_acls_validation_suite():
+    """From tests/validation/NEON/ReduceMean.cpp."""
+    y = signed([0], 6 / 255, -1)
+    run("NEReduceMean", signed([50, 26], 2 / 255, 0), [0], True, y)
+    assert y.numpy().tolist() == [12]
+    x = quantized(np.repeat([139, 154, 164, 179], 17).reshape(1, 2, 2, 17), 2 / 255, 127)
+    assert run("NEReduceMean", x, [1, 2], True, OUT)[0].ravel().tolist() == [159] * 17
+
+
+@pytest.mark.parametrize("axes", [[0, 1, 2], [1, 2]])
+def test_the_mean_of_a_camera_frame(axes):
+    [y] = run("NEReduceMean", np.full((1080, 1920, 3), 0.7, np.float32), axes, False, OUT)
+    np.testing.assert_allclose(y, 0.7, 1e-5)
+
+
+@pytest.mark.parametrize(("op", "term"), [(Op.SUM, 0.7), (Op.SUM_SQUARE, 0.49), (Op.MEAN_SUM, 0.7 / 100_003)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_long_sums_of_a_prime_number_of_terms(op, term, axis):
+    x = np.full((100_003, 2) if axis else (2, 100_003), 0.7, np.float32)
+    np.testing.assert_allclose(run("NEReductionOperation", x, OUT, axis, op)[0], term * 100_003, 1e-5)
+
+
+def test_a_quantized_mean_of_nine_million():
+    x = quantized(np.full((3000, 3000), 250, np.uint8), 0.1)
+    assert run("NEReduceMean", x, [0, 1], False, OUT)[0].tolist() == [250]
+
+
+@pytest.mark.parametrize("terms", [2, 4, 6, 10, 49, 196])
+@pytest.mark.parametrize("output", [(0.1, -3), (0.2, 5), (0.03, 0)])
+def test_a_quantized_mean_is_the_same_along_any_axis_and_in_any_column(terms, output):
+    # Each row's mean is as near as can be to a half.
+    rows = np.arange(-20, 21)[:, None] + (np.arange(terms) < terms // 2)
+
+    def mean(stored, axis):
+        y = signed(np.zeros_like(stored.sum(~axis)), *output)
+        run(
+            "NEReductionOperation", signed(np.ascontiguousarray(stored), 0.1, -3), y, axis, Op.MEAN_SUM, False
+        )
+        return y.numpy().ravel()
+
+    first = mean(rows, 0)
+    assert abs(first - ((rows.mean(1) + 3) * 0.1 / output[0] + output[1])).max() <= 0.501
+    assert first.tolist() == mean(rows.T, 1).tolist()
+    assert first.tolist() == mean(rows.T[..., None].repeat(3, 2), 2)[::3].tolist()
+    assert first.tolist() == mean(rows[..., None], 1).tolist()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    ("op", "fitting", "overflowing"),
+    [
+        (Op.SUM, [2**31 - 1, 2**31 - 1, -(2**31 - 1)], [2**31 - 1, 1, 0]),
+        (Op.SUM, [-(2**31) + 1, -1, 0], [-(2**31), -1, 0]),
+        (Op.SUM_SQUARE, [46340, 296, 1], [46340, 297, 1]),
+        (Op.PROD, [2**30, 2**30, 0], [2**16, 2**16, 1]),
+        (Op.PROD, [-(2**15), 2**16, 1], [2**15, 2**16, 1]),
+    ],
+)
+def test_s32_results_are_exact_up_to_the_limit_and_refused_beyond(op, fitting, overflowing, axis):
+    shape = (3, 1) if axis else (1, 3)
+    exact = {Op.SUM: sum(fitting), Op.SUM_SQUARE: sum(x * x for x in fitting), Op.PROD: math.prod(fitting)}
+    assert run("NEReductionOperation", np.int32(fitting).reshape(shape), OUT, axis, op)[0].item() == exact[op]
+    with pytest.raises(acl.ValidationError, match="reduce-s32-overflow"):
+        run("NEReductionOperation", np.int32(overflowing).reshape(shape), OUT, axis, op)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    ("op", "reference"),
+    [(Op.MIN, np.min), (Op.MAX, np.max), (Op.ARG_IDX_MIN, np.argmin), (Op.ARG_IDX_MAX, np.argmax)],
+)
+def test_nan_and_infinities_give_numpys_extremes(op, reference, axis):
+    x = noise(13, 11)
+    x[range(9), range(2, 11)] = x[0, 0] = x[2, 9] = np.nan
+    x[11], x[12] = np.inf, -np.inf
+    x = np.ascontiguousarray(x.T) if axis else x
+    np.testing.assert_array_equal(
+        run("NEReductionOperation", x, OUT, axis, op, False)[0], reference(x, ~axis)
+    )
+
+
+@pytest.mark.parametrize("name", ["NESoftmaxLayer", "NELogSoftmaxLayer"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_softmax_of_masks_and_nan(name, axis):
+    x, lowest = noise(11, 7), np.finfo(np.float32).min
+    x[range(7), range(7)] = np.nan
+    x[7, 1:], x[8, :-1], x[9] = -np.inf, lowest, lowest
+    expected = x - x.max(1, keepdims=True).astype(np.float64)
+    expected -= np.log(np.exp(expected).sum(1, keepdims=True))
+    [y] = run(name, np.ascontiguousarray(x.T) if axis else x, OUT, 1.0, axis)
+    np.testing.assert_allclose(
+        y.T if axis else y, expected if "Log" in name else np.exp(expected), 1e-4, 1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["NESoftmaxLayer", "NELogSoftmaxLayer"])
+def test_softmax_of_a_vocabulary_with_one_winner(name):
+    x = np.full((2, 50_257), -16.75, np.float32)
+    x[:, 0] = 0
+    close(run(name, x, OUT)[0], log_softmax(x) if "Log" in name else np.exp(log_softmax(x)))
+
+
+def test_softmax_takes_a_negative_beta():
+    x = noise(3, 19) * 100
+    close(run("NESoftmaxLayer", x, OUT, -2.0)[0], np.exp(log_softmax(-2 * x)))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("NESoftmaxLayer", [OUT]),
+        ("NEL2NormalizeLayer", [OUT, 0]),
+        ("NEReduceMean", [[1, 2], True, OUT]),
+        ("NEReductionOperation", [OUT, 1, Op.SUM]),
+    ],
+)
+def test_ordinary_calls_run_alone(name, arguments):
+    arguments = [acl.Tensor() if one is OUT else one for one in arguments]
+    layer = configured(getattr(acl, name), acl.Tensor.from_numpy(noise(7, 7, 768)), *arguments)
+    assert [step.layer for step in layer.explain().steps] == [name]
+    assert not layer.explain().faults

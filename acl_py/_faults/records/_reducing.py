@@ -73,6 +73,12 @@ def reduced(steps: Steps, input: Operand, axis: int, op: str) -> Operand:
     return result
 
 
+def divide(steps: Steps, dividend: Operand, divisor: Operand, output: Operand) -> None:
+    steps.layer(
+        "ArithmeticDivision" if steps.backend == "CL" else "ElementwiseDivision", dividend, divisor, output
+    )
+
+
 def in_steps(steps: Steps, input: Operand) -> Operand:
     """A quantized tensor in F32, counted in its steps. Sums of those are exact, in whatever order."""
     return as_f32(steps, input.view(quantization=QuantizationInfo(1.0, input.quantization.uniform().offset)))
@@ -90,7 +96,8 @@ def round_into(steps: Steps, values: Operand, factor: float, output: Operand) ->
 def differing(steps: Steps, first: Operand, second: Operand) -> Operand:
     """A mask, as QASYMM8 so that it can be reduced and pooled. NaN alone differs from itself."""
     mask = plain(steps, first, DataType.U8)
-    steps.layer("ElementwiseComparison", first, second, mask, ComparisonOperation.NotEqual)
+    family = "Comparison" if steps.backend == "CL" else "ElementwiseComparison"
+    steps.layer(family, first, second, mask, ComparisonOperation.NotEqual)
     return mask.view(data_type=DataType.QASYMM8, quantization=QuantizationInfo(1.0, 0))
 
 

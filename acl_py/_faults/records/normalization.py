@@ -34,6 +34,7 @@ from ._reducing import (
     LONGEST_F16_SUM,
     along_rows,
     chain_of,
+    divide,
     has_tail,
     merged,
     reduced,
@@ -55,9 +56,7 @@ def _difference(steps: Steps, first: Operand, second: Operand) -> Operand:
 
 
 def _divide_by_root(steps: Steps, values: Operand, squares: Operand, output: Operand) -> None:
-    steps.layer(
-        "ElementwiseDivision", values, activated(steps, squares, "SQRT"), output.view(shape=values.shape)
-    )
+    divide(steps, values, activated(steps, squares, "SQRT"), output.view(shape=values.shape))
 
 
 def _l2_axis(axis: int) -> int:
@@ -280,7 +279,7 @@ def _local_response_by_steps(
     base = activated(steps, means, "LINEAR", info.scale_coeff() * math.prod(windows.values()), info.kappa())
     steps.layer("ElementwisePower", base, steps.constant(np.array([info.beta()]), base), base)
     with through_f32(steps, output) as result:
-        steps.layer("ElementwiseDivision", source, base, result)
+        divide(steps, source, base, result)
 
 
 Fault(

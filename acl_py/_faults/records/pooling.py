@@ -11,7 +11,7 @@ from ..._rules.pooling import has_empty_window, slides_of
 from ..detours import in_f32, plain
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import F16, Detour, Fault, Refusal, Symptom, Where
+from ..record import AARCH64, ARMHF, F16, Detour, Fault, Refusal, Symptom, Where
 from . import pooling_values  # noqa: F401
 from ._pools import (
     BOTH,
@@ -61,7 +61,7 @@ Fault(
 Fault(
     "pool-empty-window",
     "PoolingLayer may read outside the input, or crash, if a window holds nothing but padding",
-    Where("PoolingLayer", seen=_ALL, backends="NE CL"),
+    Where("PoolingLayer", seen=_ALL, needs=[AARCH64]),
     applies=lambda input, info: any(map(has_empty_window, slides_of(input, info).values())),
     remedy=Detour("a padded copy is pooled", pool_padded_copy),
     reproducer=lambda: Problem(
@@ -78,17 +78,21 @@ def _exactly(steps: Steps, input: Operand, output: Operand) -> None:
 
 _IN_F32 = Detour("computed in F32, and rounded once", _exactly)
 
+
+def _finer_average(backend: str) -> Problem:
+    layout = _NHWC if backend == "CL" else DataLayout.NCHW
+    values = np.reshape([2, 2, 1, 1], (2, 2, 1) if layout is _NHWC else (2, 2))
+    x, y = holding(values, "QASYMM8", 8.0, layout=layout), wanted([12], "QASYMM8", 1.0, layout=layout)
+    return Problem(x, y, pool("AVG", 2, layout.name))
+
+
 Fault(
     "pool-requantize",
-    "Pooling can be two steps off if the output has a quantization of its own",
+    "Pooling can be several steps off if the output has a quantization of its own",
     Where(*BOTH, seen=_ALL, backends="NE CL"),
     applies=requantizes,
     remedy=_IN_F32,
-    reproducer=lambda: Problem(
-        holding([[92, 92], [92, 91]], "QASYMM8", 3.0, 111),
-        wanted([[49]], "QASYMM8", 1.0, 107),
-        pool("AVG", 2, "NCHW"),
-    ),
+    reproducer=_finer_average,
 )
 
 Fault(
@@ -145,6 +149,15 @@ Fault(
     ),
 )
 
+Fault(
+    "pool-average-truncates-32-bit",
+    "PoolingLayer truncates most quantized averages, and rounds others",
+    Where("PoolingLayer", seen="24.11", absent="20.08", needs=[ARMHF]),
+    applies=lambda input, info: input.is_quantized and info.pool_type is _AVG,
+    remedy=_IN_F32,
+    reproducer=lambda: Problem(*_column("QASYMM8", [0, 1, 1], [1], 1.0, atol=0), pool("AVG", (3, 1), "NHWC")),
+)
+
 
 def _skips_columns(input: Operand, info: PoolingLayerInfo) -> bool:
     across, down = slides_of(input, info).values()
@@ -182,15 +195,17 @@ Fault(
 )
 
 Fault(
-    "pool-one-row",
-    "PoolingLayer misses the padding above and below an image of one row",
-    Where("PoolingLayer", seen="20.08", fixed="24.11"),
+    "pool-one-dimension",
+    "PoolingLayer misplaces the padding if all dimensions but the first are 1",
+    Where("PoolingLayer", seen=_ALL),
     applies=lambda input, info: input.used_rank < 2 and is_padded(input, info),
     remedy=Detour(
-        "ACL is shown both dimensions", lambda steps, input: steps.native(input=input.view(keep_rank=2))
+        "ACL is shown a second dimension", lambda steps, input: steps.native(input=input.view(keep_rank=2))
     ),
     reproducer=lambda: Problem(
-        holding([[4, 8, 12]]), wanted([[3, 5]]), pool("AVG", 2, "NCHW", 1, 1, 0, 0, 1, 0, _CEIL)
+        holding([8], layout=_NHWC),
+        wanted(np.full((2, 2, 1), 4), layout=_NHWC),
+        pool("L2", 2, "NHWC", 1, 1, 1, 1),
     ),
 )
 

@@ -19,7 +19,7 @@ from ..._generated.enums import (
     RoundingPolicy,
 )
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
-from ..._rules.pooling import slides_of
+from ..._rules.pooling import has_empty_window, slides_of
 from ..._values.build import IS_ARMHF
 from ..._values.info import layout_axis
 from ..._values.sliding import Slide
@@ -203,6 +203,8 @@ def _pass_nan_on(
 ) -> None:
     if indices is not None:
         return steps.check_range(input, -math.inf, math.inf, "pool it without indices")
+    if any(map(has_empty_window, slides_of(input, info).values())):  # in which no mask can be pooled
+        return steps.check_range(input, -math.inf, math.inf, "use less padding")
     restore_nan(
         steps,
         input,

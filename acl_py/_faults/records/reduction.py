@@ -104,7 +104,7 @@ Fault(
     applies=lambda input, axis: input.is_quantized and len(axis) > 1,
     remedy=Detour("neighbouring axes are merged, and others are reduced in F32", _mean_by_reductions),
     reproducer=lambda: Problem(
-        holding([[[1, 2], [0, 2], [0, 1]], [[0, 1], [0, 1], [0, 0]]], "QASYMM8", 1.0),
+        holding([[[1, 1], [1, 1], [0, 0]], [[0, 1], [0, 1], [0, 0]]], "QASYMM8", 1.0),
         [0, 1],
         True,
         wanted([[[1]], [[0]]], "QASYMM8", 1.0, atol=0),
@@ -208,7 +208,7 @@ Fault(
     "reduce-mean-truncates",
     "ReductionOperation and ReduceMean truncate a quantized mean, by up to a whole step and unlike on each "
     "axis",
-    Where(*_MEANS, seen="20.08", fixed="24.11"),
+    Where(*_MEANS, seen="20.08", fixed="24.11", needs=[AARCH64]),
     applies=_is_quantized_mean,
     remedy=_IN_F32,
     reproducer=_mean_of_thirds,

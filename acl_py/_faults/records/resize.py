@@ -86,7 +86,7 @@ Fault(
 Fault(
     "scale-undefined-border",
     "With an UNDEFINED border, Scale's BILINEAR throws in run, or gives the edges arbitrary values",
-    Where("Scale", seen=_ALL, backends="NE CL"),
+    Where("Scale", seen=_ALL),
     applies=lambda info: info.interpolation_policy is _BILINEAR and info.border_mode is BorderMode.UNDEFINED,
     remedy=Detour(
         "the border is replicated",

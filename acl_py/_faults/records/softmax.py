@@ -13,7 +13,7 @@ from ..detours import activated, as_f32, in_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import F16, Detour, Fault, Symptom, Where
-from ._reducing import LONGEST_CHAIN, LONGEST_F16_SUM, along_rows, chain_of, merged, reduced
+from ._reducing import LONGEST_CHAIN, LONGEST_F16_SUM, along_rows, chain_of, divide, merged, reduced
 
 _ALL = "20.08 24.11 52.3.0"
 _BOTH = ("SoftmaxLayer", "LogSoftmaxLayer")
@@ -132,7 +132,7 @@ def _normalize_again(steps: Steps, input: Operand, output: Operand, axis: int) -
                 steps.layer("LogLayer", total, total)
                 steps.layer("ArithmeticSubtraction", rows, total, rows, ConvertPolicy.SATURATE)
             else:
-                steps.layer("ElementwiseDivision", rows, total, rows)
+                divide(steps, rows, total, rows)
 
 
 def _one_winner() -> Problem:
