@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._engine.operand import Operand
 from .._generated.enums import DataType
-from .._values.data_types import Array
 from . import rule
 from ._common import floats
 from ._moving import check_indices, moved, replaced
@@ -17,18 +15,6 @@ if TYPE_CHECKING:
     from .._generated.options import ScatterInfo
 
 _SCATTERED_INTEGERS = (DataType.S32, DataType.S16, DataType.S8, DataType.U32, DataType.U16, DataType.U8)
-
-
-def within(low: int, high: int) -> Callable[[Array], str | None]:
-    """A value check. Both ends are included."""
-
-    def problem(values: Array) -> str | None:
-        for value in (int(values.min()), int(values.max())):
-            if not low <= value <= high:
-                return f"holds {value}; its values must be from {low} to {high}"
-        return None
-
-    return problem
 
 
 @rule("Reverse")

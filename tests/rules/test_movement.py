@@ -131,6 +131,19 @@ def test_a_concatenation_saturates_at_any_scales(axis, scales):
     same(output.numpy(), np.concatenate(parts, 3 - axis))
 
 
+@pytest.mark.parametrize("is_quantized", [False, True])
+@pytest.mark.parametrize("name", MOVES)
+def test_an_ordinary_call_runs_alone(name, is_quantized):
+    x = quantized(X4, 0.5) if is_quantized else acl.Tensor.from_numpy(X4)
+    options = ([(1, 1), (1, 1)],) if name == "NEPadLayer" else MOVES[name][0](X4)[2:]
+    layer = getattr(acl, name)()
+    if name == "NEGather":
+        layer.configure(x, acl.Tensor.from_numpy(np.int32([1, 0])), acl.Tensor(), 1)
+    else:
+        layer.configure([x, x] if name == "NEConcatenateLayer" else x, acl.Tensor(), *options)
+    assert not layer.explain().faults
+
+
 def test_a_transpose_may_overwrite_its_input():
     x = acl.Tensor.from_numpy(numbered(9, 9))
     run("NETranspose", x, x)

@@ -142,7 +142,7 @@ Fault(
         refuses=True,
     ),
     reproducer=lambda: Problem(
-        holding([[1, np.nan], [2, 3]]), wanted([np.nan]), pool("MAX", 2, "NCHW", 1, 1, 0, 0)
+        holding([[1, np.nan], [2.0, 3.0]]), wanted([np.nan]), pool("MAX", 2, "NCHW", 1, 1, 0, 0)
     ),
 )
 

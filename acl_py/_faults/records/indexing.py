@@ -126,8 +126,30 @@ def _scatter_one_row() -> Problem:
     )
 
 
+def _refuse_nan(steps: Steps, src: Operand | None, updates: Operand) -> None:
+    for operand in filter(None, (updates, src if steps.backend == "CL" else None)):
+        steps.check_range(operand, -math.inf, math.inf, "replace it first")
+
+
+def _scatter_a_nan() -> Problem:
+    indices = holding([[0], [1]], "S32")
+    return Problem(
+        holding([1, 2]), holding([math.nan, 3]), indices, wanted([math.nan, 3]), _scatter_info("Max")
+    )
+
+
 # The two back ends got Scatter in different releases.
 for _backend, _seen in (("NE", "52.3.0"), ("CL", "24.11")):
+    Fault(
+        f"scatter-{_backend.lower()}-nan",
+        f"{_backend}Scatter's Max and Min pass over a NaN",
+        Where("Scatter", seen=_seen, backends=_backend),
+        applies=lambda updates, info: (
+            updates.data_type.name.startswith("F") and info.func.name in ("Max", "Min")
+        ),
+        remedy=Detour("a NaN is refused", _refuse_nan, refuses=True),
+        reproducer=_scatter_a_nan,
+    )
     Fault(
         f"scatter-{_backend.lower()}-rank",
         f"{_backend}Scatter refuses or misreads a single index, and tensors with trailing 1s",

@@ -23,6 +23,8 @@ from ._moving import (
     numbered,
 )
 
+_WITH_CPP = f"{ALL_TRIED} 21.02"
+
 Fault(
     "reshape-rare-types",
     "ReshapeLayer throws for 64-bit, 16-bit quantized and other rare types, and moves one channel of several",
@@ -75,7 +77,7 @@ def _permute_words(steps: Steps, input: Operand, output: Operand, perm: Strides)
 Fault(
     "permute-wide-elements",
     "Permute throws, or moves only a part of each element, unless that has 1, 2 or 4 bytes",
-    Where("Permute", seen=ALL_TRIED, backends="NE CPP CL"),
+    Where("Permute", seen=_WITH_CPP, backends="NE CPP CL"),
     applies=lambda input: not is_narrow(input),
     remedy=Detour("the same bytes are moved as plain integers", _permute_words),
     reproducer=lambda: Problem(holding(numbered(2, 3, 2) * 1j), wanted(numbered(2, 3, 2).T * 1j), (2, 1, 0)),
@@ -85,7 +87,7 @@ Fault(
 Fault(
     "permute-high-rank",
     "Permute is wrong above four dimensions, or refuses them",
-    Where("Permute", seen=ALL_TRIED, backends="NE CPP CL"),
+    Where("Permute", seen=_WITH_CPP, backends="NE CPP CL"),
     applies=lambda input, perm: max(input.used_rank, len(perm)) > KERNEL_RANK,
     remedy=Detour(
         "one or more permutations of four merged dimensions",
@@ -122,7 +124,7 @@ Fault(
 Fault(
     "permute-double-step",
     "CPPPermute steps twice along the last dimension when the vector leaves out two or more",
-    Where("Permute", seen=ALL_TRIED, backends="CPP"),
+    Where("Permute", seen=_WITH_CPP, backends="CPP"),
     applies=lambda input, perm: input.used_rank > len(perm) + 1,
     remedy=_LENGTHENED,
     reproducer=_swap_by_a_pair,

@@ -152,7 +152,7 @@ Fault(
         lambda steps, input: steps.check_range(input, -math.inf, math.inf, "replace it first"),
         refuses=True,
     ),
-    reproducer=lambda: Problem(holding([[np.nan], [0]]), wanted([[np.nan], [0]]), BorderMode.CONSTANT),
+    reproducer=lambda: Problem(holding([[np.nan], [0.0]]), wanted([[np.nan], [0.0]]), BorderMode.CONSTANT),
 )
 
 

@@ -20,7 +20,7 @@ _SOUND_DEVIATION = 16  # ACL's variance is off by up to 0.02, which is under 1e-
 
 
 def _add_to_a_negative_sum() -> Problem:
-    return Problem(holding([2], "U8"), 0, holding([-10], "S16", expected=np.int16([-6])))
+    return Problem(holding([2], "U8"), 0, holding([-10], "S16", expected=np.array([-6], np.int16)))
 
 
 Fault(
@@ -144,7 +144,7 @@ Fault(
     Where("ChannelExtract", seen="20.08"),
     applies=lambda input: _is_plain(input, as_colour_input(input)),
     remedy=Detour(_WITH_FORMAT, lambda steps, input: steps.native(input=as_colour_input(input))),
-    reproducer=lambda: Problem(holding([[1, 2, 3]], "U8"), enums.Channel.G, wanted([2], "U8")),
+    reproducer=lambda: Problem(holding([[1, 2, 3]], "U8"), vars(enums)["Channel"].G, wanted([2], "U8")),
     symptom=_EITHER,
 )
 
