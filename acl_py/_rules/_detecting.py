@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from .._engine.operand import Operand
-from .._generated.enums import ActivationFunction, ConvertPolicy, DataType
-from .._generated.options import ActivationLayerInfo
+from .._generated.enums import DataType
 from .._values.scalars import QuantizationInfo
 from .call import Call
 
 # The one quantization that ACL has for the coordinates of boxes.
 EIGHTHS = QuantizationInfo(0.125, 0)
+LARGEST_F32 = (2 - 2**-23) * 2.0**127
 
 
 def check_positive(call: Call, name: str, **values: float) -> None:
@@ -37,33 +37,8 @@ def check_scores(call: Call, scores: Operand) -> None:
         call.check_range(scores, -math.inf, math.inf, "scores must be numbers, to be ranked")
 
 
-def scratch_like(call: Call, like: Operand, data_type: DataType = DataType.F32) -> Operand:
-    return call.temporary(shape=like.shape, data_type=data_type, layout=like.layout)
-
-
-def to_f32(call: Call, operand: Operand) -> Operand:
-    """`operand` itself, or a copy with its real values."""
-    if operand.data_type is DataType.F32:
-        return operand
-    result = scratch_like(call, operand)
-    if operand.data_type is DataType.QASYMM16:  # which DequantizationLayer lacks
-        wide, whole = scratch_like(call, operand, DataType.U32), scratch_like(call, operand)
-        stored = operand.view(data_type=DataType.U16, quantization=QuantizationInfo())
-        scale, offset = operand.quantization.uniform()
-        call.layer("Cast", stored, wide, ConvertPolicy.SATURATE)
-        call.layer("Cast", wide.view(data_type=DataType.S32), whole, ConvertPolicy.SATURATE)
-        linear = ActivationLayerInfo(ActivationFunction.LINEAR, scale, -scale * offset)
-        call.layer("ActivationLayer", whole, result, linear)
-    else:
-        convert(call, operand, result)
-    return result
-
-
-def convert(call: Call, source: Operand, target: Operand) -> None:
-    """Copies real values to or from F32."""
-    if source.data_type is target.data_type:
-        call.layer("Copy", source, target)
-    elif source.is_quantized or target.is_quantized:
-        call.layer("DequantizationLayer" if source.is_quantized else "QuantizationLayer", source, target)
-    else:
-        call.layer("Cast", source, target, ConvertPolicy.SATURATE)
+def check_finite(call: Call, boxes: Operand) -> None:
+    if boxes.data_type in (DataType.F32, DataType.F16):
+        call.check_range(
+            boxes, -LARGEST_F32, LARGEST_F32, "boxes must be finite, for their overlaps to be known"
+        )

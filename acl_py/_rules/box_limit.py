@@ -11,7 +11,7 @@ from .._values.data_types import STORAGE
 from .._values.scalars import QuantizationInfo
 from . import rule
 from ._common import QUANTIZED_8, floats
-from ._detecting import check_coordinates, check_positive, check_scores, declare_coordinates
+from ._detecting import check_coordinates, check_finite, check_positive, check_scores, declare_coordinates
 from .call import Call
 
 
@@ -44,6 +44,7 @@ def suppress_with_limit(
     if splits is not None:
         _check_splits(call, splits, scores)
     check_scores(call, scores)
+    check_finite(call, boxes)
     candidates = candidates_in(scores)
     most = min(limit, candidates) if limit > 0 else candidates
     rows = candidates if scores_out.is_empty else scores_out.dim(0)

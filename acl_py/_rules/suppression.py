@@ -7,7 +7,7 @@ from .._generated.enums import DataType
 from .._generated.options import DetectionOutputLayerInfo, DetectionPostProcessLayerInfo
 from . import rule
 from ._common import QUANTIZED_8, floats
-from ._detecting import check_positive, check_scores
+from ._detecting import check_finite, check_positive, check_scores
 from .call import Call
 
 _MAX_PER_CLASS = 2**24  # ACL allocates this many indices
@@ -33,6 +33,7 @@ def suppress(call: Call, boxes: Operand, scores: Operand, indices: Operand, most
     call.output(indices, (max(most, indices.dim(0)),), like=boxes, types=[DataType.S32])
     if indices.dim(0) > most:
         call.roles.writes_part(indices)
+    check_finite(call, boxes)
     check_scores(call, scores)
 
 

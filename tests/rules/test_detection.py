@@ -31,6 +31,14 @@ def test_roi_align_takes_a_box_at_the_edge(bins, expected):
     np.testing.assert_allclose(result.ravel(), expected, 1e-6)
 
 
+def test_roi_align_refuses_only_the_regions_whose_sums_would_drift():
+    image, info = np.full((200, 300), 0.7, np.float32), acl.ROIPoolingLayerInfo(2, 2, 1)
+    (result,) = run("NEROIAlignLayer", image, np.float32([[0, 0, 0, 128, 128]]), OUT, info)
+    np.testing.assert_allclose(result, 0.7, 1e-4)
+    with pytest.raises(acl.ValidationError, match="sampling_ratio from 1 to 64"):
+        run("NEROIAlignLayer", image, np.float32([[0, 0, 0, 300, 200]]), OUT, info)
+
+
 def test_proposals_go_through_roi_align():
     rng = np.random.default_rng(0)
     scores, deltas = np.float32(rng.random((2, 8, 8))), np.float32(rng.normal(0, 0.5, (8, 8, 8)))
@@ -114,6 +122,9 @@ MISTAKES = [
             acl.GenerateProposalsInfo(9, 9, 1, 1, 1),
         ),
     ),
+    ("must be finite", lambda: ("CPPNonMaximumSuppression", APART * np.nan, zeros(3), OUT, 2, 0, 0.5)),
+    ("must be finite", lambda: (LIMIT, zeros(3, 1), APART + np.inf, None, OUT, OUT, OUT)),
+    ("must be numbers", lambda: ("CPPTopKV", APART * np.nan, np.uint32([0, 1, 2]), OUT, 1)),
     ("min_sizes", lambda: ("NEPriorBoxLayer", MAPS, MAPS, OUT, acl.PriorBoxLayerInfo())),
     ("variances", lambda: ("NEPriorBoxLayer", MAPS, MAPS, OUT, acl.PriorBoxLayerInfo([1], [], 0.5))),
     ("must have the shape", lambda: ("CPPNonMaximumSuppression", APART, zeros(9), OUT, 2, 0, 0.5)),

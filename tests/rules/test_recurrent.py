@@ -62,6 +62,20 @@ def test_rnn_refuses(index, wrong, message):
         configured(acl.NERNNLayer, *tensors, TANH)
 
 
+@pytest.mark.parametrize("index", range(5))
+def test_rnn_never_loses_a_nan_even_in_new_weights(index):
+    tensors = rnn_tensors(3)
+    layer = configured(acl.NERNNLayer, *tensors, acl.ActivationLayerInfo(TANH.ActivationFunction.SOFT_RELU))
+    layer.run()
+    tensors[index].numpy().flat[0] = np.nan
+    try:
+        layer.run()
+    except acl.ValidationError as error:
+        assert "NaN" in str(error)
+    else:
+        assert np.isnan(tensors[-1].numpy()[0, 0])
+
+
 def gate_values(count):
     """Weights, recurrent weights and biases for this many gates."""
     shapes = (UNITS, FEATURES), (UNITS, UNITS), (UNITS,)

@@ -12,8 +12,6 @@ from ..._values.scalars import QuantizationInfo
 from ..detours import activated, as_f32, plain
 from ..planner import Steps
 
-ALL = "20.08 24.11 52.3.0"
-
 
 def scratch(steps: Steps, *shape: int, data_type: DataType = DataType.F32) -> Operand:
     return steps.temporary(shape=shape, data_type=data_type)
@@ -40,7 +38,8 @@ def real_coordinates(steps: Steps, boxes: Operand) -> Operand:
 def compared(steps: Steps, tested: Operand, operation: str, bound: float) -> Operand:
     mask = plain(steps, tested, DataType.U8)
     limit = numbers(steps, bound).view(layout=tested.layout)
-    steps.layer("ElementwiseComparison", tested, limit, mask, ComparisonOperation[operation])
+    family = "Comparison" if steps.backend == "CL" else "ElementwiseComparison"
+    steps.layer(family, tested, limit, mask, ComparisonOperation[operation])
     return mask
 
 

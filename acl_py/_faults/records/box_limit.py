@@ -15,7 +15,8 @@ from ..detours import activated, as_f32, convert
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Refusal, Where
-from ._detecting import ALL, fitting, numbers, real_coordinates, scratch, selected
+from ._composing import ALL
+from ._detecting import fitting, numbers, real_coordinates, scratch, selected
 
 _WHERE = Where("BoxWithNonMaximaSuppressionLimit", seen=ALL, backends="CPP")
 _ROWS = ("scores_out", "boxes_out", "classes_out", "keeps")  # the outputs with a row for each detection

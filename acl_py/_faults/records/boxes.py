@@ -2,16 +2,40 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..._engine.operand import Operand
 from ..._generated.enums import DataType
 from ..._generated.options import BoundingBoxTransformInfo, PriorBoxLayerInfo
+from ..._rules._detecting import LARGEST_F32
 from ..detours import activated, as_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Refusal, Symptom, Where
-from ._detecting import ALL, real_coordinates
+from ._composing import ALL
+from ._detecting import real_coordinates
+
+
+def _check_finite(steps: Steps, boxes: Operand, deltas: Operand) -> None:
+    for operand in (boxes, deltas):
+        steps.check_range(operand, -LARGEST_F32, LARGEST_F32, "give it finite boxes and deltas")
+
+
+Fault(
+    "box-transform-nan",
+    "BoundingBoxTransform turns NaN into 0 when it clips a box",
+    Where("BoundingBoxTransform", seen=ALL, backends="NE CL"),
+    applies=lambda deltas: not deltas.is_quantized,
+    remedy=Detour("values that are not finite are refused", _check_finite, refuses=True),
+    reproducer=lambda: Problem(
+        holding([[0, 0, 9, 9]]),
+        wanted([[np.nan, 0, np.nan, 10]]),
+        holding([[np.nan, 0, 0, 0]]),
+        BoundingBoxTransformInfo(99, 99, 1),
+    ),
+)
 
 
 def _transform_in_f32(steps: Steps, boxes: Operand, moved: Operand, deltas: Operand) -> None:
@@ -48,9 +72,9 @@ Fault(
 )
 
 
-def _prior(box: list[float], side: float, **options: object) -> Problem:
+def _prior(box: list[float], side: float, **options: Any) -> Problem:
     """Of a single place in an image of 8 by 8."""
-    info = PriorBoxLayerInfo([side], [0.1], 0.5, **options)  # type: ignore[arg-type]
+    info = PriorBoxLayerInfo([side], [0.1], 0.5, **options)
     return Problem(holding([[0]]), holding(np.zeros((8, 8))), wanted([box, [0.1] * 4]), info)
 
 

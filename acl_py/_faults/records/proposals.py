@@ -10,18 +10,19 @@ import numpy as np
 
 from ..._engine.operand import Operand
 from ..._generated.enums import (
-    ConvertPolicy,
     DataLayout,
     DataType,
     DetectionOutputLayerCodeType,
     ReductionOperation,
 )
 from ..._generated.options import BoundingBoxTransformInfo, DetectionOutputLayerInfo, GenerateProposalsInfo
+from ..._rules._detecting import LARGEST_F32
 from ..detours import activated, as_f32, convert
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Where
-from ._detecting import ALL, compared, fitting, numbers, scratch, selected
+from ._composing import ALL, added
+from ._detecting import compared, fitting, numbers, scratch, selected
 
 # DetectionOutputLayer's boxes end after their last pixel.
 _LAST_PIXEL = (0, 0, 1, 1)
@@ -40,19 +41,13 @@ def _by_anchor(steps: Steps, maps: Operand, width: int) -> Operand:
     return result.view(shape=(width, maps.count // width), layout=DataLayout.NCHW)
 
 
-def _added(steps: Steps, first: Operand, second: Operand) -> Operand:
-    result = steps.temporary(first, shape=())
-    steps.layer("ArithmeticAddition", first, second, result, ConvertPolicy.SATURATE)
-    return result
-
-
 def _boxes(
     steps: Steps, maps: Operand, deltas: Operand, anchors: Operand, info: GenerateProposalsInfo
 ) -> Operand:
     rows, columns = np.indices((maps.dim("H"), maps.dim("W"))).reshape(2, -1, 1)
     with np.errstate(over="ignore"):
         shifts = numbers(steps, np.stack([columns, rows] * 2, -1) / info.spatial_scale())
-    placed = _added(steps, as_f32(steps, anchors).view(layout=DataLayout.NCHW), shifts)
+    placed = added(steps, as_f32(steps, anchors).view(layout=DataLayout.NCHW), shifts)
     boxes, image = (
         scratch(steps, 4, maps.count),
         BoundingBoxTransformInfo(info.im_width(), info.im_height(), 1),
@@ -113,7 +108,7 @@ def _in_layers(
         # A small box still counts among the best, so it becomes a copy of the decoy.
         rows, decoys = boxes.view(shape=(4, total + 1)), numbers(steps, np.tile(_DECOY, (total + 1, 1)))
         boxes = selected(steps, fitting(steps, rows, min_size), rows, decoys).view(shape=boxes.shape)
-    ranks = activated(steps, _by_anchor(steps, scores, 1), "LU_BOUNDED_RELU", 3.4e38, -math.inf)
+    ranks = activated(steps, _by_anchor(steps, scores, 1), "LU_BOUNDED_RELU", LARGEST_F32, -math.inf)
     found = _suppressed(steps, boxes, _after(steps, [math.inf], ranks), before, after, info.nms_thres())
     _write(steps, found.part((7, after), (0, 1)))
 
@@ -125,7 +120,7 @@ def _write(steps: Steps, found: Operand) -> None:
     ranks = selected(
         steps, compared(steps, used, "Greater", 0), found.part((1, rows), (2, 0)).view(shape=(rows,)), used
     )
-    boxes = _added(steps, found.part((4, rows), (3, 0)), numbers(steps, np.negative(_LAST_PIXEL)))
+    boxes = added(steps, found.part((4, rows), (3, 0)), numbers(steps, np.negative(_LAST_PIXEL)))
     for values, padding, name in (
         (activated(steps, boxes, "RELU"), [(1, 0), (0, spare)], "boxes_out"),
         (ranks, [(0, spare)], "scores_out"),
@@ -145,7 +140,7 @@ def _two_apart(scores: list[float], kept: int, after: int = 300, min_size: float
         holding([[scores]]),
         holding(np.zeros((4, 1, 2))),
         holding([[0, 0, 9, 9]]),
-        wanted([[0, 0, 0, 10, 10], [0, 32, 0, 42, 10]] * used[:, None]),
+        wanted(np.array([[0, 0, 0, 10, 10], [0, 32, 0, 42, 10]]) * used[:, None]),
         wanted(scores * used),
         wanted([kept], "U32"),
         GenerateProposalsInfo(64, 64, 1, 1 / 32, 6000, after, 0.7, min_size),

@@ -2,32 +2,45 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import ActivationFunction, ConvertPolicy, DataLayout, DataType, RoundingPolicy
+from ..._engine.operand import Operand, operands_in
+from ..._generated.enums import ActivationFunction, DataLayout, DataType
 from ..._generated.options import ActivationLayerInfo, LSTMParams
-from ..._rules.lstm import Gate
+from ..._values.build import IS_ARMHF
 from ..._values.option import arguments_of
-from ..detours import activated
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import F16, Detour, Fault, Setup, Symptom, Where
-from ._cells import ALL, clipped, gates_in
+from ..products import LONGEST_FLOAT_SUM, test_within, whole_tiles
+from ..record import AARCH64, F16, Detour, Fault, Setup, Symptom, Where
+from ._cells import GATE_TENSORS, clipped, gates_in, linear, lstm_step
+from ._composing import ALL, added
+from ._reducing import LARGEST_F32
+
+_KEEPING_NAN = ("TANH", "LOGISTIC", "IDENTITY")
 
 
 def _info(name: str) -> ActivationLayerInfo:
     return ActivationLayerInfo(ActivationFunction[name], 1, 1)
 
 
-def _rnn(x: Any, result: Any, function: str = "IDENTITY", kind: str = "F32", **fields: Any) -> Problem:
-    """One unit for each feature, which gets that feature alone."""
-    units = np.shape(x)[1]
-    weights, recurrent, bias = np.eye(units), np.zeros((units, units)), np.zeros(units)
-    tensors = [holding(one, kind, **fields) for one in (x, weights, recurrent, bias, np.zeros_like(x))]
+def _rnn(
+    x: Any,
+    result: Any,
+    function: str = "IDENTITY",
+    kind: str = "F32",
+    weight: float | None = None,
+    **fields: Any,
+) -> Problem:
+    """Each unit gets the feature of its own index alone, or with `weight` the sum of all."""
+    shape, units = np.shape(result), np.shape(result)[1]
+    weights = np.eye(units, np.shape(x)[1]) if weight is None else np.full((units, np.shape(x)[1]), weight)
+    zeros = map(np.zeros, [(units, units), units, shape])
+    tensors = [holding(one, kind, **fields) for one in (x, weights, *zeros)]
     output = wanted(result, kind, **fields)
     tensors[-1].expected = output.expected
     return Problem(*tensors, output, _info(function))
@@ -53,74 +66,27 @@ def _lstm(
     return Problem(*inputs, *outputs, params or LSTMParams(), _info(function), *clips)
 
 
-def _joined(steps: Steps, family: str, first: Operand, second: Operand, *options: Any) -> Operand:
-    result = steps.temporary(first)
-    steps.layer(family, first, second, result, *options)
-    return result
-
-
-def _sum(steps: Steps, first: Operand, second: Operand) -> Operand:
-    return _joined(steps, "ArithmeticAddition", first, second, ConvertPolicy.SATURATE)
-
-
-def _product(steps: Steps, first: Operand, second: Operand) -> Operand:
-    return _joined(
-        steps, "PixelWiseMultiplication", first, second, 1, ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
-    )
-
-
-def _linear(steps: Steps, input: Operand, weights: Operand, bias: Operand | None) -> Operand:
-    result = steps.temporary(input, shape=(weights.dim(1), input.dim(1)))
-    steps.layer("FullyConnectedLayer", input, weights, bias, result)
-    return result
-
-
 def _rnn_in_layers(steps: Steps) -> None:
     input, weights, recurrent, bias, hidden, output, info = map(
         steps.argument, ("input", "weights", "recurrent", "bias", "hidden", "output", "info")
     )
     carried = steps.temporary(hidden)
     steps.layer("GEMM", hidden, recurrent, None, carried, 1, 0)
-    steps.layer("ActivationLayer", _sum(steps, _linear(steps, input, weights, bias), carried), hidden, info)
+    steps.layer("ActivationLayer", added(steps, linear(steps, input, weights, bias), carried), hidden, info)
     steps.layer("Copy", hidden, output)
-
-
-def _gate_total(steps: Steps, gate: Gate, cell: Operand) -> Operand:
-    total = _sum(
-        steps,
-        _linear(steps, steps.argument("input"), gate.weights, None),
-        _linear(steps, steps.argument("state"), gate.recurrent, None),
-    )
-    if gate.peephole:
-        total = _sum(steps, total, _product(steps, cell, gate.peephole))
-    if gate.norm:
-        normalized = steps.temporary(total)
-        steps.layer("MeanStdDevNormalizationLayer", total, normalized)
-        total = _product(steps, normalized, gate.norm)
-    return _sum(steps, total, gate.bias)
 
 
 def _lstm_in_layers(steps: Steps) -> None:
     gates, given, info = gates_in(steps), arguments_of(steps.argument("params")), steps.argument("info")
-
-    def opened(name: str, cell: Operand) -> Operand:
-        return activated(steps, _gate_total(steps, gates[name], cell), "LOGISTIC")
-
-    def squashed(values: Operand) -> Operand:
-        return activated(steps, values, info.activation().name, info.a(), info.b())
-
-    old = steps.argument("cell")
-    forget = opened("forget", old)
-    admit = opened("input", old) if "input" in gates else activated(steps, forget, "LINEAR", -1, 1)
-    added = _product(steps, admit, squashed(_gate_total(steps, gates["cell"], old)))
-    cell = clipped(steps, _sum(steps, _product(steps, forget, old), added), steps.argument("cell_clip"))
-    emit = opened("output", cell)
-    state = _product(steps, emit, squashed(cell))
+    function = info.activation().name, info.a(), info.b()
+    state, parts = lstm_step(
+        steps, gates, steps.argument("cell"), steps.argument("cell_clip"), linear, function
+    )
     if projection := given.get("projection_weights"):
-        state = _linear(steps, state, projection, given["projection_bias"])
+        state = linear(steps, state, projection, given["projection_bias"])
         state = clipped(steps, state, steps.argument("projection_clip"))
-    steps.layer("ConcatenateLayer", [admit, cell, forget, emit][-len(gates) :], steps.argument("scratch"), 0)
-    for source, name in ((cell, "new_cell"), (state, "new_state"), (state, "output")):
+    steps.layer("ConcatenateLayer", parts[-len(gates) :], steps.argument("scratch"), 0)
+    for source, name in ((parts[1], "new_cell"), (state, "new_state"), (state, "output")):
         steps.layer("Copy", source, steps.argument(name))
 
 
@@ -128,7 +94,7 @@ def _in_layers(steps: Steps) -> None:
     (_rnn_in_layers if steps.family == "RNNLayer" else _lstm_in_layers)(steps)
 
 
-_IN_LAYERS = Detour("the step is made of other layers", _in_layers, refuses=True)
+_IN_LAYERS = Detour("the step is made of other layers", _in_layers)
 
 
 def _is_soft_relu(info: ActivationLayerInfo) -> bool:
@@ -158,6 +124,89 @@ Fault(
     applies=_is_soft_relu,
     remedy=_IN_LAYERS,
     reproducer=lambda: _rnn([[100], [100]], [[100], [100]], "SOFT_RELU"),
+)
+
+
+def _normalizing() -> Problem:
+    """The cell's gate gets 30000 + 1 and 30000 - 1."""
+    norms = [holding([used] * 2) for used in (0, 1, 0)]
+    return _lstm(
+        [[30001, 29999]],
+        [[0.5, -0.5]],
+        [[0.25, -0.25]],
+        lambda place: LSTMParams().set_layer_normalization_params(None, *map(place, norms)),
+    )
+
+
+Fault(
+    "lstm-variance",
+    "LSTMLayer's normalization finds a variance that is noise, if a gate's mean is far above its spread",
+    Where("LSTMLayer", seen=ALL, backends="NE CL"),
+    applies=lambda params: params.use_layer_norm(),
+    remedy=_IN_LAYERS,
+    reproducer=_normalizing,
+)
+
+
+def _products(steps: Steps) -> list[tuple[int, int]]:
+    """The columns and the terms of each product in the layer."""
+    features = steps.argument("input").dim(0)
+    if steps.family == "RNNLayer":
+        units = steps.argument("hidden").dim(0)
+        return [(units, features), (units, units)]
+    units, outputs = (steps.argument(name).dim(0) for name in ("cell", "state"))
+    return [(units, features), (units, outputs), (units, features + outputs), (outputs, units)]
+
+
+Fault(
+    "rnn-long-sum",
+    "RNNLayer and LSTMLayer add their terms one by one in F32, so a long sum drifts",
+    Where("RNNLayer", "LSTMLayer", seen=ALL, needs=[AARCH64]),
+    applies=lambda steps, input: (
+        input.data_type is DataType.F32 and max(terms for _, terms in _products(steps)) > LONGEST_FLOAT_SUM
+    ),
+    remedy=_IN_LAYERS,
+    reproducer=lambda: _rnn(np.full((2, 16_384), 0.7), [[0.63 * 16_384]] * 2, weight=0.9),
+)
+
+
+def _may_lose_nan(steps: Steps, input: Operand, info: ActivationLayerInfo) -> bool:
+    """A product of several rows does so after its last whole tile, unless it is narrow."""
+    clips = steps.argument("cell_clip") or steps.argument("projection_clip")
+    if IS_ARMHF or input.data_type is DataType.F16 or clips or info.activation().name not in _KEEPING_NAN:
+        return True
+    return input.dim(1) > 1 and any(
+        whole_tiles(columns, input.data_type) != columns and (columns > 12 or terms < 4)
+        for columns, terms in _products(steps)
+    )
+
+
+def _check_finite(steps: Steps) -> None:
+    names = ("input", "weights", "recurrent", "bias", "hidden", "state", "cell", "params", *GATE_TENSORS)
+    for operand in operands_in(tuple(map(steps.argument, names))):
+        # Only a test can be made once, as that of baked weights is.
+        is_baked = steps.roles.is_baked(operand)
+        with (
+            steps.when(test_within(steps, operand, LARGEST_F32), False)
+            if is_baked
+            else contextlib.nullcontext()
+        ):
+            steps.check_range(operand, -LARGEST_F32, LARGEST_F32, "give it finite values")
+
+
+def _one_nan() -> Problem:
+    x = np.zeros((40, 64))
+    x[1] = np.nan
+    return _rnn(x, x[:, :33], "TANH")
+
+
+Fault(
+    "rnn-nan",
+    "RNNLayer and LSTMLayer turn NaN into a number, in the last columns of a product and in some activations",
+    Where("RNNLayer", "LSTMLayer", seen=ALL),
+    applies=_may_lose_nan,
+    remedy=Detour("values that are not finite are refused", _check_finite, refuses=True),
+    reproducer=_one_nan,
 )
 Fault(
     "rnn-input-form",

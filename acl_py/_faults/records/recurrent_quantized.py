@@ -10,15 +10,16 @@ import numpy as np
 
 from ..._engine.memory import SPARE_BYTES
 from ..._engine.operand import Operand
-from ..._generated.enums import ActivationFunction, DataType, GEMMLowpOutputStageType
-from ..._generated.options import ActivationLayerInfo, GEMMLowpOutputStageInfo, LSTMParams
-from ..._values.option import arguments_of, map_tensors
+from ..._generated.enums import DataType, GEMMLowpOutputStageType
+from ..._generated.options import GEMMLowpOutputStageInfo, LSTMParams
+from ..._values.option import arguments_of
 from ..._values.scalars import QuantizationInfo
 from ..detours import activated, as_f32, convert, plain
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Setup, Symptom, Where
-from ._cells import ALL, GATE_TENSORS, clipped, gates_in
+from ..record import AARCH64, Detour, Fault, Setup, Symptom, Where
+from ._cells import GATE_TENSORS, clipped, gates_in, linear, lstm_step
+from ._composing import ALL
 
 _QLSTM = Where("QLSTMLayer", seen=ALL, backends="NE CL")
 _GATE_SCALE = 2**-15  # of a sigmoid's or a tanh's result
@@ -27,6 +28,47 @@ _FRACTION_BITS = 8
 
 def _scale(operand: Operand) -> float:
     return operand.quantization.uniform().scale
+
+
+def _bias_room(input: Operand, state: Operand, weights: Operand) -> float:
+    """How large a bias of LSTMLayerQuantized may be. A multiplier above 1 is a shift to the left."""
+    scale, offset = weights.quantization.uniform()
+    shift = max(math.frexp(32 * scale)[1], 0)
+    return math.ldexp(2**31 - 1, -shift) - (input.dim(0) + state.dim(0)) * 128 * max(
+        abs(offset), abs(255 - offset)
+    )
+
+
+def _check_biases(steps: Steps, input: Operand, state: Operand, input_weights: Operand) -> None:
+    room = math.floor(_bias_room(input, state, input_weights))
+    if room < 0:
+        steps.refuse("use fewer features, weights of a smaller scale, or LSTMLayer")
+    for gate in ("input", "forget", "cell", "output"):
+        advice = f"clip the biases to {room} either way, or use LSTMLayer"
+        steps.check_range(steps.argument(f"{gate}_bias"), -room, room, advice)
+
+
+def _wide_open() -> Problem:
+    """The weights add 1 to the largest bias, so all gates are 1."""
+    return Problem(
+        holding([[129]], "QASYMM8", 1 / 128, 128),
+        *[holding([[129]], "QASYMM8", 1 / 128, 128) for _ in range(8)],
+        *[holding([2**31 - 1], "S32") for _ in range(4)],
+        holding([[0]], "QSYMM16", 1 / 2048),
+        holding([[128]], "QASYMM8", 1 / 128, 128),
+        wanted([[2048]], "QSYMM16", 1 / 2048, atol=4),
+        wanted([[128 + 128 * math.tanh(1)]], "QASYMM8", 1 / 128, 128),
+    )
+
+
+Fault(
+    "lstm-quantized-overflow",
+    "LSTMLayerQuantized wraps a gate's sum that outgrows 32 bits, with its bias or in a shift to the left",
+    Where("LSTMLayerQuantized", seen=ALL, backends="NE CL"),
+    applies=lambda: True,
+    remedy=Detour("biases and sizes for which it could are refused", _check_biases, refuses=True),
+    reproducer=_wide_open,
+)
 
 
 def _hidden_quantization(params: LSTMParams) -> QuantizationInfo:
@@ -51,36 +93,59 @@ def _quantize_to_16_bits(steps: Steps, real: Operand, output: Operand) -> None:
     steps.layer("GEMMLowpOutputStage", fixed, None, output, stage)
 
 
+def _real_product(steps: Steps, values: Operand, weights: Operand) -> Operand:
+    """The sums are taken in integers, and so are exact."""
+
+    def subtracting(operand: Operand) -> Operand:
+        scale, offset = operand.quantization.uniform()
+        return operand.view(data_type=DataType.QASYMM8_SIGNED, quantization=QuantizationInfo(scale, -offset))
+
+    columns = steps.temporary(weights, shape=(weights.dim(1), weights.dim(0)))
+    sums = steps.temporary(
+        shape=(weights.dim(1), values.dim(1)), data_type=DataType.S32, layout=values.layout
+    )
+    steps.layer("Transpose", _as_bytes(weights), _as_bytes(columns))
+    steps.layer("GEMMLowpMatrixMultiplyCore", subtracting(values), subtracting(columns), None, sums)
+    return _scaled(steps, sums, _scale(values) * _scale(weights))
+
+
+def _scaled(steps: Steps, integers: Operand, scale: float) -> Operand:
+    return activated(steps, as_f32(steps, integers), "LINEAR", scale)
+
+
 def _in_floats(steps: Steps) -> None:
-    input, state, cell, params = map(steps.argument, ("input", "state", "cell", "params"))
+    input, cell, params = map(steps.argument, ("input", "cell", "params"))
     given = arguments_of(params)
-    bias_scales = {
-        gate.bias: _scale(gate.norm) / 1024 if gate.norm else _scale(input) * _scale(gate.weights)
-        for gate in gates_in(steps).values()
+    gates = {
+        name: gate._replace(
+            bias=_scaled(
+                steps,
+                gate.bias,
+                _scale(gate.norm) / 1024 if gate.norm else _scale(input) * _scale(gate.weights),
+            ),
+            peephole=gate.peephole and as_f32(steps, gate.peephole),
+            norm=gate.norm and as_f32(steps, gate.norm),
+        )
+        for name, gate in gates_in(steps).items()
     }
+    state, parts = lstm_step(
+        steps, gates, as_f32(steps, cell), params.cell_clip(), _real_product, ("TANH", 1, 1)
+    )
     if projection := given.get("projection_weights"):
-        bias_scales[given["projection_bias"]] = _scale(projection) * params.hidden_state_scale()
-
-    def real(operand: Operand, _: str) -> Operand:
-        values = as_f32(steps, operand)
-        return activated(steps, values, "LINEAR", bias_scales[operand]) if operand in bias_scales else values
-
-    inputs = map_tensors((input, *map(steps.argument, GATE_TENSORS), state, cell), "", real)
-    real_state, real_cell = plain(steps, state), plain(steps, cell)
-    outputs = steps.temporary(), real_state, real_cell, steps.temporary()
-    options = ActivationLayerInfo(ActivationFunction.TANH, 1, 1), params.cell_clip(), params.projection_clip()
-    steps.layer("LSTMLayer", *inputs, *outputs, map_tensors(params, "", real), *options)
-    _quantize_to_16_bits(steps, real_cell, steps.argument("new_cell"))
+        bias = given["projection_bias"]
+        bias = bias and _scaled(steps, bias, _scale(projection) * params.hidden_state_scale())
+        state = clipped(
+            steps, linear(steps, state, as_f32(steps, projection), bias), params.projection_clip()
+        )
+    _quantize_to_16_bits(steps, parts[1], steps.argument("new_cell"))
     for target in map(steps.argument, ("new_state", "output")):
         # With no projection, the hidden state is the output, as it is stored.
         convert(
-            steps,
-            real_state,
-            target if projection else target.view(quantization=_hidden_quantization(params)),
+            steps, state, target if projection else target.view(quantization=_hidden_quantization(params))
         )
 
 
-_IN_FLOATS = Detour("LSTMLayer works on the real values", _in_floats)
+_IN_FLOATS = Detour("the step is made of other layers, with the gates in F32", _in_floats)
 
 
 def _qlstm(
@@ -135,7 +200,7 @@ def _qlstm(
 
 Fault(
     "qlstm-arguments",
-    "QLSTMLayer refuses weights of mixed or asymmetric types, and LSTMParams with no matmul scales",
+    "QLSTMLayer refuses LSTMParams with no matmul scales, and refuses or misreads weights other than QSYMM8",
     _QLSTM,
     applies=lambda steps, params: (
         any(matrix.data_type is not DataType.QSYMM8 for matrix in _matrices(steps))
@@ -196,6 +261,29 @@ for _suffix, _where in (
         reproducer=lambda: _qlstm(forget_scale=1 / 64),
         symptom=Symptom.REFUSED,
     )
+
+
+def _may_overflow(steps: Steps, input: Operand, state: Operand, params: LSTMParams) -> bool:
+    def reach(weights: Operand, values: Operand) -> float:
+        return weights.dim(0) * 2**14 * _scale(weights) * _scale(values)
+
+    return any(
+        reach(gate.weights, input)
+        + reach(gate.recurrent, state)
+        + (2**15 * _scale(gate.peephole) if gate.peephole else 0)
+        > math.sqrt(2**31 / 4) * _matmul_scale(params, name)
+        for name, gate in gates_in(steps).items()
+    )
+
+
+Fault(
+    "qlstm-large-gates",
+    "NEQLSTMLayer's normalization adds four squares in 32 bits, which wrap from 23,170 steps up",
+    Where("QLSTMLayer", seen=ALL, needs=[AARCH64]),
+    applies=_may_overflow,
+    remedy=_IN_FLOATS,
+    reproducer=lambda: _qlstm(weights=((127, 0), (0, 127)) * 4, gate=(1, -1) * 4, matmul_scale=2**-16),
+)
 
 
 def _project_afterwards(steps: Steps, state: Operand, cell: Operand, params: LSTMParams) -> None:

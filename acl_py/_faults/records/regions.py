@@ -8,17 +8,89 @@ from typing import Any
 import numpy as np
 
 from ..._engine.operand import Operand
-from ..._generated.enums import ConvertPolicy, DataLayout, DataType, InterpolationPolicy, RoundingPolicy
+from ..._generated.enums import ConvertPolicy, DataLayout, DataType, InterpolationPolicy
 from ..._generated.options import Coordinates2D, ROIPoolingLayerInfo
+from ..._rules._detecting import LARGEST_F32
 from ..._values.info import layout_axis
 from ..._values.scalars import QuantizationInfo
-from ..detours import in_f32, plain
+from ..detours import activated, as_f32, in_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Refusal, Symptom, Where
-from ._detecting import ALL, compared, numbers, real_coordinates
+from ._composing import ALL, multiplied
+from ._detecting import compared, numbers, real_coordinates
 
 _NHWC = DataLayout.NHWC
+
+
+def _times(steps: Steps, values: Operand, factors: Any) -> Operand:
+    return multiplied(steps, values, numbers(steps, factors).view(layout=values.layout))
+
+
+def _most_samples(input: Operand) -> int:
+    """That a bin's sum can have, and stay within 1e-4, or for the coarser types within a step."""
+    return 2**12 if input.data_type is DataType.F32 else 2**17
+
+
+def _may_drift(input: Operand, info: ROIPoolingLayerInfo) -> bool:
+    largest = (3 * input.dim("W") / info.pooled_width() + 1) * (3 * input.dim("H") / info.pooled_height() + 1)
+    return (info.sampling_ratio() ** 2 or largest) > _most_samples(input)
+
+
+def _check_samples(steps: Steps, input: Operand, rois: Operand, info: ROIPoolingLayerInfo) -> None:
+    advice = f"pool to more bins, or set a sampling_ratio from 1 to {math.isqrt(_most_samples(input))}"
+    if info.sampling_ratio():
+        steps.refuse(advice)
+    real, count = real_coordinates(steps, rois), rois.dim(1)
+    extents = steps.temporary(real, shape=(2, count))
+    high, low = (real.part((2, count), (start, 0)) for start in (3, 1))
+    steps.layer("ArithmeticSubtraction", high, low, extents, ConvertPolicy.SATURATE)
+    bins = _times(
+        steps, extents, np.divide(info.spatial_scale(), (info.pooled_width(), info.pooled_height()))
+    )
+    sides = activated(steps, bins, "LU_BOUNDED_RELU", LARGEST_F32, 1)
+    samples = multiplied(steps, *(sides.part((1, count), (axis, 0)) for axis in range(2)))
+    steps.check_range(samples, 0, _most_samples(input), f"a region is too large: {advice}", allows_nan=True)
+    steps.native()
+
+
+Fault(
+    "roi-align-long-sum",
+    "ROIAlignLayer's sum drifts in a bin of many thousand samples",
+    Where("ROIAlignLayer", seen=ALL, backends="NE CL"),
+    applies=_may_drift,
+    remedy=Detour("such a bin is refused", _check_samples, refuses=True),
+    reproducer=lambda: Problem(
+        holding(np.full((252, 252), 0.7)),
+        holding([[0, 0, 0, 250, 250]]),
+        wanted([[0.7]]),
+        ROIPoolingLayerInfo(1, 1, 1),
+    ),
+)
+
+
+def _align_in_f32(steps: Steps, input: Operand, rois: Operand, output: Operand) -> None:
+    real = real_coordinates(steps, rois)
+    with through_f32(steps, output) as result:
+        # The index of the image is not quantized.
+        steps.native(input=as_f32(steps, input), rois=_times(steps, real, [8, 1, 1, 1, 1]), output=result)
+
+
+Fault(
+    "roi-align-saturation",
+    "ROIAlignLayer wraps a quantized result that is more than 2**31 steps",
+    Where("ROIAlignLayer", seen=ALL),
+    applies=lambda input, output: (
+        input.quantization.uniform().scale > 2**22 * output.quantization.uniform().scale
+    ),
+    remedy=Detour("it runs in F32", _align_in_f32),
+    reproducer=lambda: Problem(
+        holding(np.full((3, 3), 200), "QASYMM8", 1e3),
+        holding([[0, 0, 0, 8, 8]], "QASYMM16", 0.125),
+        wanted([[255]], "QASYMM8", 1e-6, 3),
+        ROIPoolingLayerInfo(1, 1, 1),
+    ),
+)
 
 
 def _tiled(steps: Steps, source: Operand, letter: str, times: int) -> Operand:
@@ -38,14 +110,6 @@ def _with_edges(steps: Steps, input: Operand, across: int, down: int) -> Operand
         )
         input = grown
     return input
-
-
-def _times(steps: Steps, rois: Operand, factors: Any) -> Operand:
-    result, row = plain(steps, rois), numbers(steps, factors).view(layout=rois.layout)
-    steps.layer(
-        "PixelWiseMultiplication", rois, row, result, 1, ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
-    )
-    return result
 
 
 def _align_with_edges(
@@ -83,7 +147,9 @@ def _align_across_edges(
     steps.native(input=ones, rois=real, output=covered)
     zeros = steps.constant(np.full(output.shape[::-1], output.quantization.uniform().offset), output)
     mask = _tiled(steps, compared(steps, covered, "Greater", 0.5), "C", output.dim("C"))
-    kind = {"data_type": DataType.U8, "quantization": QuantizationInfo()} if output.is_quantized else {}
+    kind: dict[str, Any] = (
+        {"data_type": DataType.U8, "quantization": QuantizationInfo()} if output.is_quantized else {}
+    )
     steps.layer("Select", mask, *(one.view(**kind) for one in (pooled, zeros, output)))
 
 
@@ -155,6 +221,20 @@ Fault(
     remedy=_IN_F32,
     reproducer=lambda: _pool([[1, 2], [9, 4]], [[9]], "QASYMM8", 1),
     symptom=Symptom.WRONG | Symptom.REFUSED,
+)
+Fault(
+    "roi-pool-nan",
+    "ROIPoolingLayer's maximum passes over NaN, and is never -inf",
+    Where("ROIPoolingLayer", seen=ALL, backends="NE CL"),
+    applies=lambda input: not input.is_quantized,
+    remedy=Detour(
+        "NaN and -inf are refused",
+        lambda steps, input: steps.check_range(
+            input, -LARGEST_F32, math.inf, "replace it with a finite value"
+        ),
+        refuses=True,
+    ),
+    reproducer=lambda: _pool([[1, np.nan], [3, 2]], [[np.nan]]),
 )
 
 

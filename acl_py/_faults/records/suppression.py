@@ -13,7 +13,8 @@ from ..detours import as_f32, plain
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Refusal, Setup, Where
-from ._detecting import ALL, compared, selected
+from ._composing import ALL
+from ._detecting import compared, selected
 
 _DETECTION_OUTPUT = Where("DetectionOutputLayer", seen=ALL, backends="CPP")
 _POST_PROCESS = Where("DetectionPostProcessLayer", seen=ALL, backends="NE CPP")
@@ -47,7 +48,8 @@ def _post_process(scores: Any, found: list[tuple[int, int]], per_box: int, regul
         holding(np.zeros((2, 4))),
         holding(np.pad(scores, [(0, 0), (1, 0)])),
         holding([[1, 1, 2, 2], [5, 5, 2, 2]]),
-        *map(wanted, (rows[:, :4], rows[:, 4], rows[:, 5], [len(found)])),
+        *map(wanted, (rows[:, :4], rows[:, 4], rows[:, 5])),
+        wanted([len(found)]),
         DetectionPostProcessLayerInfo(2, per_box, 0.25, 0.5, 2, (1, 1, 1, 1), regular),
     )
 
@@ -90,8 +92,8 @@ def _one_prior(code: str = "CORNER", background: int = 1, rows: int = 1) -> Prob
     return Problem(
         holding([0, 0, 0, 0]),
         holding([0.5]),
-        holding([[0, 0, 0.5, 0.5], [1, 1, 1, 1]]),
-        wanted([[0, 0, 0.5, 0, 0, 0.5, 0.5], [-1] * 7][:rows]),
+        holding([[0, 0, 0.5, 0.5], [1.0] * 4]),
+        wanted([[0, 0, 0.5, 0, 0, 0.5, 0.5], [-1.0] * 7][:rows]),
         DetectionOutputLayerInfo(1, True, DetectionOutputLayerCodeType[code], rows, 0.5, -1, background),
     )
 

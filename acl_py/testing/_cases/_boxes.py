@@ -67,7 +67,7 @@ def unsuppressed(
 ) -> list[int]:
     kept: list[int] = []
     for index in order:
-        if all(overlap(boxes[index], boxes[other], pixel) <= threshold for other in kept):
+        if not any(overlap(boxes[index], boxes[other], pixel) > threshold for other in kept):
             kept.append(index)
             threshold *= eta if threshold > 0.5 else 1
     return kept

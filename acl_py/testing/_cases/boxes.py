@@ -38,7 +38,7 @@ _TYPES = (*FLOATS, DataType.QASYMM8)
 
 
 def _moved(
-    boxes: Array, deltas: Array, size: tuple[int, int], clip: float = math.inf, inset: int = 0
+    boxes: Array, deltas: Array, size: tuple[int, int], clip: float = math.log(1000 / 16), inset: int = 0
 ) -> Array:
     sizes = boxes[..., 2:] - boxes[..., :2] + 1
     centres = boxes[..., :2] + sizes * (0.5 + deltas[..., :2])
@@ -52,7 +52,7 @@ def _deltas(
 ) -> Data:
     if data_type in QUANTIZED:
         return draw.tensor(shape, data_type, layout=layout, quantization=draw.quantization(data_type, 0.5))
-    return draw.tensor(shape, data_type, -0.5, 0.5, layout=layout)
+    return draw.tensor(shape, data_type, *(() if draw.hard == "specials" else (-0.5, 0.5)), layout=layout)
 
 
 def _anchors(draw: Draw, count: int, data_type: DataType) -> Data:
@@ -67,7 +67,7 @@ def _placed(anchors: Data, width: int, height: int, scale: float) -> Array:
 
 @case("BoundingBoxTransform", data_type=_TYPES, options=("default", "all"))
 def transform(draw: Draw, data_type: DataType, options: str) -> Problem:
-    count, classes = draw.integer(1, 9), draw.integer(1, 3)
+    count, classes = draw.length(draw.integer(1, 9), 20_000), draw.integer(1, 3)
     boxes = coordinates(random_boxes(draw, (count,)), data_type)
     deltas = _deltas(draw, (count, 4 * classes), data_type)
     by_class = boxes.real[:, None], deltas.real.reshape(count, classes, 4)

@@ -16,6 +16,7 @@ from ..._values.scalars import QuantizationInfo
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, activation, sigmoid
+from .recurrent import expect_after_sums, feature_count, features_of, weights_of
 
 _FEATURES = ("plain", "cifg", "peephole", "projection", "norm", "clip", "any")
 _Make = Callable[[str, tuple[int, ...]], Data]
@@ -97,7 +98,8 @@ def _draw_cell(draw: Draw, feature: str, make: _Make, always: str = "") -> _Cell
         name: name == always or (draw.flag() if feature == "any" else feature == name) for name in _FEATURES
     }
     # Normalizing a few nearly equal sums would magnify their rounding errors without bound.
-    batch, features, units = draw.choice([1, 2, 5]), draw.width(), max(draw.width(), 7 * has["norm"])
+    batch, features, units = draw.choice([1, 2, 5]), feature_count(draw), max(draw.width(), 7 * has["norm"])
+    units = min(units, 7) if draw.hard == "long" else units
     projects = has["projection"] or (has["clip"] and draw.flag())
     outputs = draw.choice([units, draw.width()]) if projects else units
     gates = "fco" if has["cifg"] else "ifco"
@@ -120,13 +122,14 @@ def _draw_cell(draw: Draw, feature: str, make: _Make, always: str = "") -> _Cell
 @case("LSTMLayer", data_type=FLOATS, feature=_FEATURES)
 def lstm(draw: Draw, data_type: DataType, feature: str) -> Problem:
     def make(role: str, shape: tuple[int, ...]) -> Data:
-        reach = 1.5 / np.sqrt(shape[-1]) if role == "matrix" else 1
-        return draw.tensor(shape, data_type, -reach, reach)
+        if role == "x":
+            return features_of(draw, shape, data_type)
+        return weights_of(draw, shape, data_type, 1.5 / np.sqrt(shape[-1]) if role == "matrix" else 1)
 
     cell = _draw_cell(draw, feature, make)
     info, function = activation(draw, draw.choice(["TANH", "TANH", "RELU"], wild=["LOGISTIC", "IDENTITY"]))
     state, new_cell, scratch = cell.step(function)
-    outputs = [expect(values, cell.x) for values in (scratch, state, new_cell, state)]
+    outputs = [expect_after_sums(draw, values, cell.x) for values in (scratch, state, new_cell, state)]
     inputs = [cell.x, *cell.gate_tensors("fco"), cell.state, cell.cell]
     return Problem(*inputs, *outputs, cell.params, info, cell.cell_clip, cell.projection_clip)
 
@@ -142,6 +145,7 @@ def _as_joined(cell: _Cell) -> _Cell:
 
 @case("LSTMLayerQuantized", weight_scale=(1 / 512, 0.004))
 def lstm_quantized(draw: Draw, weight_scale: float) -> Problem:
+    weight_scale *= 10.0 ** draw.integer(-6, 6) if draw.hard == "scales" else 1
     weights = QuantizationInfo(weight_scale, draw.integer(110, 140))
 
     def make(role: str, shape: tuple[int, ...]) -> Data:

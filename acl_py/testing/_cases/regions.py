@@ -17,7 +17,12 @@ from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image, in_layout
 
 
 def _features(draw: Draw, data_type: DataType, layout: DataLayout) -> Data:
-    sizes = (draw.integer(1, 2), draw.integer(1, 3), draw.integer(1, 9), draw.integer(1, 11))
+    sizes = (
+        draw.integer(1, 2),
+        draw.integer(1, 3),
+        draw.integer(1, 9),
+        draw.length(draw.integer(1, 11), 1000),
+    )
     return image(draw, sizes, data_type, layout)
 
 
@@ -49,7 +54,7 @@ def roi_align(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
     maps, count = as_nchw(x), draw.integer(1, 4)
     across, down, ratio = draw.integer(1, 4), draw.integer(1, 3), draw.integer(0, 2)
     scale, size = draw.choice([1, 0.5, 0.125]), np.array(maps.shape[:1:-1])
-    low = draw.numbers.integers(0, 4 * size - 4, (count, 2), endpoint=True)
+    low: Array = draw.numbers.integers(0, 4 * size - 4, (count, 2), endpoint=True)
     high = np.minimum(low + draw.numbers.integers(0, 4 * size, (count, 2), endpoint=True), 4 * size)
     if draw.flag():  # past the edges, with no bin's end on one
         least = 0 if x.data_type in QUANTIZED_8 else -2 * size

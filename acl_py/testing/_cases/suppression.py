@@ -68,8 +68,12 @@ def post_process(draw: Draw, data_type: DataType, method: str) -> Problem:
     )
     per_box = draw.integer(1, 2 if method == "regular" or draw.wild else 1)
     threshold, scales = draw.choice(THRESHOLDS), (10, 8, 5, 4)
+    # An encoding is an exponent, and the area of a box must fit a float.
+    bounds = (-4, 4) if data_type is DataType.F32 and draw.hard != "specials" else ()
+    scale, offset = draw.quantization(data_type).uniform()
+    quantization = QuantizationInfo(min(scale, 0.1), offset) if scale else QuantizationInfo()
     encodings, scores = (
-        draw.tensor((1, count, 4), data_type),
+        draw.tensor((1, count, 4), data_type, *bounds, quantization=quantization),
         distinct_scores(draw, (1, count, classes + 1), data_type),
     )
     anchors = holding(draw.numbers.uniform(0.3, 0.7, (count, 4)), data_type, QuantizationInfo(1 / 128, 3))
