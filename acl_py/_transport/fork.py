@@ -33,11 +33,14 @@ class Lock:
     def after_fork(self) -> None:
         self._lock = threading.RLock()
 
-    def __enter__(self) -> None:
-        self._lock.acquire()
+    # `with` calls the inner lock's own methods, so Ctrl-C cannot come between it and the block.
+    @property
+    def __enter__(self) -> Callable[[], object]:
+        return self._lock.__enter__
 
-    def __exit__(self, *exception: object) -> None:
-        self._lock.release()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._lock.__exit__
 
 
 def register(**steps: Callable[[], None]) -> None:

@@ -1,5 +1,6 @@
 """The calls of ACL's examples/neon_*.cpp, in their order, with the results that those never check."""
 
+import contextlib
 import io
 
 import numpy as np
@@ -10,7 +11,7 @@ import acl_py as acl
 from acl_py import DataType, QuantizationInfo, Tensor, TensorInfo, TensorShape
 from acl_py._values.build import IS_ARMHF
 
-M, N, K = 5, 6, 7
+M, N, K = 6, 5, 7
 
 
 def described(shape, data_type=F32, *more):
@@ -221,7 +222,10 @@ def test_gemm_qasymm8():
     core.run()
     stage.run()
     assert np.array_equal(sums, a.numpy().astype(int) @ b.numpy())
-    assert np.abs(result.numpy() - left @ right / infos[2].uniform().scale).max() < 1.5
+    left_scale, right_scale, scale = (info.uniform().scale for info in infos)
+    assert (
+        np.abs(result.numpy() - np.minimum(sums.numpy() * left_scale * right_scale / scale, 255)).max() <= 1
+    )
 
 
 needs_dynamic_quantization = pytest.mark.skipif(
@@ -231,7 +235,12 @@ needs_dynamic_quantization = pytest.mark.skipif(
 
 
 @needs_dynamic_quantization
-def test_gemm_qasymm8_signed():
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_gemm_qasymm8_signed(is_raw):
+    """The example's first stage has no multiplier, and its output lacks the depth of 2 that it asks for.
+
+    ACL uses neither. Only raw mode lets them by.
+    """
     signed = DataType.QASYMM8_SIGNED
     *floats, _ = float_product(noise(M, K), noise(K, N))
     infos = [spanning(tensor, -128) for tensor in floats]
@@ -242,12 +251,14 @@ def test_gemm_qasymm8_signed():
     made_up = QuantizationInfo(1804289383, 77, True)
     for tensor in (a, b, result):
         tensor.info().set_quantization_info(made_up)
-    stage = output_stage([QuantizationInfo(0.5)] * 3, signed)
+    stage = output_stage([made_up if is_raw else QuantizationInfo(0.5)] * 3, signed)
     stage.gemmlowp_offset = infos[2].uniform().offset
     stage.gemmlowp_min_bound, stage.gemmlowp_max_bound = -128, 127
+    depth = 2 if is_raw and not IS_ARMHF else 0
     flags = (False, False, False, acl.ActivationLayerInfo(), False, acl.WeightFormat.UNSPECIFIED, False)
-    info = acl.GEMMInfo(False, False, False, 0, False, False, stage, *flags)
-    core = configured(acl.NEGEMMLowpMatrixMultiplyCore, a, b, None, result, info)
+    info = acl.GEMMInfo(False, False, False, depth, False, False, stage, *flags)
+    with acl.raw() if is_raw else contextlib.nullcontext():
+        core = configured(acl.NEGEMMLowpMatrixMultiplyCore, a, b, None, result, info)
     for tensor, true_one in zip((a, b, result), infos, strict=True):
         tensor.info().set_quantization_info(true_one)
     negate_offset(a)
