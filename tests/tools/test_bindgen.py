@@ -79,7 +79,7 @@ def test_a_parse_error_stops_the_build(tmp_path):
         parse(tmp_path, "Undeclared thing;")
 
 
-def test_a_class_with_no_rule_runs_on_what_its_header_says(monkeypatch):
+def test_a_class_with_no_rule_runs_on_what_its_header_says(monkeypatch, made_up):
     monkeypatch.setattr("acl_py._rules.declare.find", lambda *_: None)
     x, w, y = (acl.Tensor.from_numpy(np.ones(shape, np.float32)) for shape in ((2, 3), (4, 3), (2, 4)))
     layer = acl.NEFullyConnectedLayer()
