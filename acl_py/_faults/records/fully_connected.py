@@ -136,6 +136,7 @@ Fault(
         wanted([[7]], "QASYMM8", 1, 3),
         fusing("BOUNDED_RELU", 1e20),
     ),
+    symptom=Symptom.WRONG | Symptom.REFUSED,
 )
 
 
@@ -160,6 +161,7 @@ Fault(
         wanted([[-2]], _INT8, 1),
         fusing("LU_BOUNDED_RELU", 4, -2),
     ),
+    symptom=Symptom.WRONG | Symptom.REFUSED,
 )
 
 

@@ -23,7 +23,7 @@ from ..matrices import (
 )
 from ..problem import Problem, holding, wanted
 from ..products import is_signed
-from ..record import Fault, Symptom, Where
+from ..record import Fault, Setup, Symptom, Where
 from .gemm import EYE, A, accumulating, broadcasts, is_row
 from .gemm_lowp import COMPLETE_STAGE, halving, staged
 
@@ -114,9 +114,7 @@ Fault(
     "gemm-cl-batches",
     "CLGEMM and CLGEMMLowp refuse, or lose track of, batches of several dimensions",
     _on_cl("GEMM", LOWP),
-    applies=of_product(
-        lambda it: (it.a.used_rank > 3 or has_3d_flags(it.info)) and (it.family == "GEMM" or it.batches == 1)
-    ),
+    applies=lambda a, info: a.used_rank > 3 or has_3d_flags(info),
     remedy=detour("the same bytes are described as one stack of matrices", _as_matrices),
     reproducer=_deep_batches,
     symptom=Symptom.WRONG | Symptom.REFUSED,
@@ -160,9 +158,9 @@ Fault(
 
 Fault(
     "gemmlowp-cl-signed-b",
-    "CLGEMMLowp refuses a QASYMM8_SIGNED b beside an unsigned a, and would ignore its offset",
+    "CLGEMMLowp beside an unsigned a refuses a QSYMM8 b, and ignores the offset of a signed one",
     _on_cl(LOWP),
-    applies=lambda a, b: not is_signed(a) and b.data_type is DataType.QASYMM8_SIGNED,
+    applies=lambda a, b: not is_signed(a) and b.data_type in (DataType.QASYMM8_SIGNED, DataType.QSYMM8),
     remedy=detour(
         "b is made unsigned first", lambda it: exactly(it, (it.a, flipped(it, it.b))), refuses=True
     ),
@@ -196,4 +194,19 @@ Fault(
     remedy=COMPLETE_STAGE,
     reproducer=_scalar_stage,
     symptom=Symptom.WRONG | Symptom.REFUSED,
+)
+
+
+def _per_channel(weight: int) -> Problem:
+    b, info = holding([[weight]], "QSYMM8_PER_CHANNEL", 1), GEMMInfo(False, False, False)
+    return Problem(holding([[3]], _UINT8, 1), b, None, wanted([[3 * weight]], "S32"), info)
+
+
+Fault(
+    "gemmlowp-cl-stale-b",
+    "CLGEMMLowp keeps the first run's per-channel b beside an unsigned a, though it is told that b changes",
+    _on_cl(LOWP),
+    applies=lambda steps, a, b: is_signed(a) != is_signed(b) and not steps.roles.is_baked(b),
+    remedy=detour("each new b gets a new layer", lambda it: it.steps.roles.bakes(it.b)),
+    reproducer=lambda: Setup([_per_channel(1), _per_channel(2)]),
 )

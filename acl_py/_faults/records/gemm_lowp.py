@@ -124,15 +124,19 @@ def _has_odd_bounds(steps: Steps) -> bool:
     return bounds != (stage.gemmlowp_min_bound, stage.gemmlowp_max_bound) and not is_unused
 
 
+def _low_bound_beyond() -> Problem:
+    stage = halving(multiplier=1, shift=1, min_bound=-1000, max_bound=90)
+    stage.type = QUANTIZE_DOWN
+    return Problem(holding([-20, 400], "S32"), None, wanted([0, 90], _UINT8, 1), stage)
+
+
 Fault(
     "gemmlowp-stage-bounds",
     "An output stage wraps around, or refuses, bounds beyond the output's type, such as the default ones",
     Where(_STAGE, LOWP, *STAGE_TYPES, seen=ALL, backends="NE CL"),
     applies=_has_odd_bounds,
     remedy=COMPLETE_STAGE,
-    reproducer=lambda: Problem(
-        holding([-20, 400], "S32"), None, wanted([0, 90], _UINT8, 1), halving(min_bound=-1000, max_bound=90)
-    ),
+    reproducer=_low_bound_beyond,
     symptom=Symptom.WRONG | Symptom.REFUSED,
 )
 
@@ -272,9 +276,10 @@ def _misplaces_batches(product: Product) -> bool:
     return product.steps.roles.is_baked(b) or a.used_rank > 3 or a.data_type is not b.data_type or extras
 
 
-def _three_products(constant: bool) -> Problem:
-    a, b = (holding(np.reshape(values, (3, 1, 1)), _UINT8, 1, 1) for values in ([1, 2, 3], [4, 5, 6]))
-    return Problem(a, b, None, wanted([[[10]], [[18]], [[28]]], "S32"), GEMMInfo(False, False, constant))
+def _four_products(constant: bool, *batches: int) -> Problem:
+    a = np.arange(4).reshape(*batches, 1, 1)
+    factors = holding(a, _UINT8, 1, 1), holding(a * a, _UINT8, 1, 1)
+    return Problem(*factors, None, wanted((a + 1) * (a * a + 1), "S32"), GEMMInfo(False, False, constant))
 
 
 _ONE_AT_A_TIME = detour("each matrix of b gets a product of its own", _one_matrix_at_a_time)
@@ -285,7 +290,7 @@ Fault(
     Where(LOWP, seen=ALL),
     applies=of_product(_misplaces_batches),
     remedy=_ONE_AT_A_TIME,
-    reproducer=lambda: _three_products(True),
+    reproducer=lambda: _four_products(True, 2, 2),
     symptom=Symptom.WRONG | Symptom.REFUSED,
 )
 
@@ -295,7 +300,7 @@ Fault(
     Where(LOWP, seen="20.08", fixed="24.11"),
     applies=of_product(lambda it: it.batches > 1),
     remedy=_ONE_AT_A_TIME,
-    reproducer=lambda: _three_products(False),
+    reproducer=lambda: _four_products(False, 4),
 )
 
 
@@ -349,13 +354,13 @@ def _quantize_down() -> Problem:
 
 Fault(
     "gemmlowp-quantize-down",
-    "GEMMLowp's fused QUANTIZE_DOWN is right only for unsigned values and one multiplier, and on the CPU",
-    Where(LOWP, seen=ALL, backends="NE CL"),
+    "GEMMLowp's fused QUANTIZE_DOWN is right only for unsigned values and one multiplier",
+    Where(LOWP, seen=ALL),
     applies=of_product(
         lambda it: (
             it.d.is_quantized
             and it.scaling.stage.type is QUANTIZE_DOWN
-            and (is_signed(it.b) or it.steps.backend == "CL")
+            and (is_signed(it.b) or _is_per_channel(it))
         )
     ),
     remedy=EXACTLY,
@@ -381,7 +386,7 @@ def _needs_symmetric_b(product: Product) -> bool:
 Fault(
     "gemmlowp-channels-fallback",
     "GEMMLowp's per-channel stage for a changing b or a gain above 1 takes b for signed, with no offset",
-    Where(LOWP, seen="20.08", fixed="24.11"),
+    Where(LOWP, seen="20.08", fixed="24.11", needs=[AARCH64]),
     applies=of_product(
         lambda it: _needs_symmetric_b(it) and (it.scaling.boost > 1 or not it.steps.roles.is_baked(it.b))
     ),

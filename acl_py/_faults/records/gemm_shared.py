@@ -29,11 +29,12 @@ from ..matrices import (
 )
 from ..problem import Problem, Unsupported, holding, wanted
 from ..products import LARGEST_SUM, LEAST_OLD_GAIN, LONGEST_FLOAT_SUM, NO_DOTPROD, QUANTIZE_DOWN
-from ..record import AARCH64, Fault, Symptom, Where
+from ..record import AARCH64, SVE, Fault, Need, Symptom, Where, cpu_has
 
 _ON_FLOATS = (FULLY_CONNECTED, "GEMM", "MatMul")
 _ON_INTEGERS = (FULLY_CONNECTED, LOWP, "MatMul")
 _INT8 = "QASYMM8_SIGNED"
+_NEON_KERNELS = Need("no SVE kernel for F32 matrices", lambda: not (SVE.is_met() and cpu_has("svef32mm")))
 
 
 def lacking() -> NoReturn:
@@ -93,11 +94,7 @@ Fault(
     ),
     remedy=ACTIVATE_AFTERWARDS,
     reproducer=lambda: Problem(
-        holding([[np.nan]]),
-        holding([[1]] * 24 + [[2]]),
-        None,
-        wanted([[np.nan] * 25]),
-        fusing("LU_BOUNDED_RELU", 1, -1),
+        holding([[np.nan]]), holding([[1]] * 24), None, wanted([[np.nan] * 24]), fusing("SOFT_RELU")
     ),
 )
 
@@ -156,7 +153,7 @@ def _one_nan() -> Problem:
 Fault(
     "gemm-nan-tail",
     "A product turns NaN into -inf, or into a RELU's 0, in the columns after the last whole tile",
-    Where(*_ON_FLOATS, seen=ALL),
+    Where(*_ON_FLOATS, seen=ALL, needs=[_NEON_KERNELS]),
     applies=of_product(_has_clamped_tail),
     remedy=detour(
         "a run whose inputs are not all finite gets columns of zeros to fill the tile", _widen_unless_finite
@@ -191,11 +188,17 @@ def _long_row(value: float, count: int, *description: Any) -> Any:
 Fault(
     "gemm-long-float-sum",
     "A product adds its terms one by one in F32, so a long sum drifts",
-    Where(*_ON_FLOATS, seen=ALL, needs=[AARCH64]),
+    Where("GEMM", FULLY_CONNECTED, "MatMul", seen=ALL),
     applies=of_product(lambda it: it.a.data_type is DataType.F32 and it.inner > LONGEST_FLOAT_SUM),
     remedy=detour(f"sums of at most {LONGEST_FLOAT_SUM:,} terms are added pairwise", _sum_in_pieces),
     reproducer=lambda: Problem(
-        holding(np.full((2, 60_000), 0.7)), _long_row(1, 60_000), None, wanted([[42_000]] * 2)
+        _long_row(0.7, 60_000),
+        holding(np.ones((60_000, 1))),
+        holding([0]),
+        wanted([[42_000]]),
+        1,
+        2,
+        GEMMInfo(False, False, False),
     ),
 )
 
