@@ -94,9 +94,16 @@ def _last_uses(plan: Plan, edges: Collection[RootStorage]) -> dict[RootStorage, 
 
 
 def _overwritable(step: Step, output: RootStorage, dying: list[RootStorage]) -> RootStorage | None:
-    if step.in_place and all(use.operand.region is None for use in step.uses):
-        form = (output.spec.size, output.spec.element_size)
-        return next((one for one in dying if (one.spec.size, one.spec.element_size) == form), None)
+    def is_seen_like_output(root: RootStorage) -> bool:
+        specs = [use.operand.spec for use in step.uses if use.operand.storage.root in (root, output)]
+        return all(
+            (spec.size, spec.element_size) == (root.spec.size, output.spec.element_size) for spec in specs
+        )
+
+    if step.in_place and not step.conditions:
+        return next(
+            (one for one in dying if one.spec.size == output.spec.size and is_seen_like_output(one)), None
+        )
     return None
 
 

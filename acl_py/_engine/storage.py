@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
 from .._transport import wire
 from .._values.data_types import Array
 from .._values.dimensions import MAX_RANK, Coordinates, TensorShape
@@ -131,10 +133,11 @@ class Box(Storage):
 
 
 class Alias(Storage):
-    """All the bytes of another storage under another description, so that a reshape costs nothing."""
+    """Consecutive bytes of a dense storage under another description, so that a reshape costs nothing."""
 
-    def __init__(self, base: RootStorage, spec: Spec) -> None:
-        self._base, self.spec = base, spec
+    def __init__(self, base: Storage, spec: Spec, offset: int = 0) -> None:
+        self._base, self.spec = base.root, spec
+        self.offset: int = offset + (base.offset if isinstance(base, Alias) else 0)
 
     @property
     def root(self) -> RootStorage:
@@ -144,7 +147,10 @@ class Alias(Storage):
     def memory(self) -> Memory | None:  # type: ignore[override]
         memory = self._base.memory
         shape, dtype = self.spec.numpy_form()
-        return memory and Memory(memory.block, memory.array.reshape(-1).view(dtype).reshape(shape))
+        if memory is None:
+            return None
+        part = memory.array.reshape(-1).view(np.uint8)[self.offset : self.offset + self.spec.size]
+        return Memory(memory.block, part.view(dtype).reshape(shape))
 
     def set_spec(self, spec: Spec) -> None:
         self.spec = spec

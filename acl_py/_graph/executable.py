@@ -1,112 +1,183 @@
-"""A traced function, configured: arrays go in, one crossing runs every layer, and arrays come out."""
+"""A graph, lowered and configured: arrays go in, one crossing runs every layer, and arrays come out."""
 
 from __future__ import annotations
 
-import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from .._engine.devices import HOST
 from .._engine.lifetimes import share_memory
 from .._engine.plan import Plan
 from .._engine.runner import Runner
 from .._engine.scratch import Scratch
-from .._engine.storage import Storage
+from .._engine.storage import RootStorage
 from .._values.data_types import Array
-from .._values.info import Spec
-from .arrays import map_nested, pack, same_bits, unpack
-from .fusion import fuse
-from .graph import Trace, needed
-from .value import Value, check_trace, stored, tensor_of
+from ..errors import UnavailableError, ValidationError
+from . import primitives  # noqa: F401  (they register themselves)
+from .arrays import leaves, map_nested, pack, same_bits
+from .graph import Graph, rewrite
+from .placed import OUT, Lowered, Lowering, Placed, Target, compute, in_order, narrowed, native_class, spec_of
+from .port import Port
+from .trace import tensor_of
+from .value import PRIMITIVES, Value, array_of, held_by
+
+Progress = Callable[[int, int], None]  # told how many of how many values are lowered
 
 
-class Port:
-    """An input or an output."""
+def expanded(graph: Graph, backend: str) -> Graph:
+    """In the primitives that this ACL has layers for."""
 
-    def __init__(self, tensor: Storage, shape: tuple[int, ...], element: Spec) -> None:
-        self.tensor, self.shape, self.element = tensor, shape, element
-        self.is_on_cpu = tensor.root.device is HOST
+    def expand(value: Value, readers: Counter[Value]) -> Value | None:
+        expansion = PRIMITIVES[value.op].expand if value.inputs else None
+        result = None if expansion is None else expansion(backend, value)
+        if result is not None and result.serial > value.serial:
+            pending.append(result)
+        return result
 
-    @functools.cached_property
-    def host_array(self) -> Array:
-        """The tensor's own memory, which never moves."""
-        return self.tensor.required_memory().array.reshape(self.shape)
+    pending: list[Value | None] = [None]
+    while pending:  # an expansion may need expanding
+        pending.clear()
+        graph = rewrite(graph, expand)
+    return graph
+
+
+def _lower(graph: Graph, lowering: Lowering, progress: Progress | None) -> dict[Value, Any]:
+    values, readers = graph.values(), graph.readers()
+    placed: dict[Any, Any] = {None: None}
+    for value in graph.inputs.values():
+        tensor = lowering.variable(spec_of(value.type.shaped([value.size])))
+        placed[value] = in_order(lowering, tensor, value.type)
+    updated = {state for state, _ in graph.updates}
+    for count, value in enumerate(values, 1):
+        lowering.value = value
+        if value.op == "constant":
+            placed[value] = in_order(lowering, value.attributes["held"], value.type)
+        elif value.op == "state":
+            placed[value] = in_order(
+                lowering, tensor_of(value.attributes["state"], lowering.device), value.type
+            )
+            if value in updated and readers[value] == 1:
+                lowering.overwritable.add(placed[value].source)
+        elif value.op != "input":
+            placed[value] = _lower_one(value, [placed[one] for one in value.inputs], lowering)
+        if progress is not None:
+            progress(count, len(values))
+    return placed
+
+
+def _lower_one(value: Value, inputs: list[Any], lowering: Lowering) -> Any:
+    lower, may_overwrite = PRIMITIVES[value.op].lower, lowering.overwritable
+    if value.inputs and value.inputs[0].op != "state":  # a view of a state may have other readers
+        lowering.overwritable = set()
+    try:
+        if value.op == "apply":
+            return lower(lowering, *inputs, **value.attributes)
+        result = lower(value.type, *inputs, **value.attributes)
+        return result.reshaped(*value.shape).typed(value.type)
+    except (ValidationError, UnavailableError) as error:
+        given = ", ".join(str(one.type) for one in value.inputs if one is not None)
+        raise type(error)(f"{value.origin}: {error}. It was given {given}") from None
+    finally:
+        lowering.overwritable = may_overwrite
+
+
+class _Fixed:
+    """An output that is a constant."""
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
 
     def read(self) -> Any:
-        values = self.host_array.copy() if self.is_on_cpu else self.tensor.read().reshape(self.shape)
-        return pack(values, self.element)
+        return pack(array_of(self._value).copy(), self._value.type)
 
 
 class Executable:
-    def __init__(
-        self, name: str, trace: Trace, function: Callable[..., Any], examples: Sequence[tuple[Array, Spec]]
-    ) -> None:
-        self.runner = Runner(name)
-        self.name, self.backend = name, trace.backend
-        self._eager, self._device = trace.eager, trace.device
-        self.inputs = [
-            Port(trace.variable(element._replace(shape=array.shape[::-1] or (1,))), array.shape, element)
-            for array, element in examples
-        ]
-        self._edges = {port.tensor.root for port in self.inputs}
-        outputs = []
+    def __init__(self, name: str, graph: Graph, target: Target, progress: Progress | None = None) -> None:
+        self.name, self.target, self.runner = name, target, Runner(name)
+        self.graph = graph = expanded(graph._replace(names={}), target.backend)
+        lowering = Lowering(target)
+        placed = _lower(graph, lowering, progress)
+        self.inputs = [Port(placed[value].source, value.type) for value in graph.inputs.values()]
+        self.states = {
+            value.attributes["state"]: placed[value].source
+            for value in placed
+            if value is not None and value.op == "state"
+        }
+        changed = {tensor_of(state.attributes["state"], lowering.device): new for state, new in graph.updates}
+        self.states.update(
+            (state.attributes["state"], tensor)
+            for (state, _), tensor in zip(graph.updates, changed, strict=True)
+        )
 
-        def as_output(item: Any) -> Port:
-            if not isinstance(item, Value):
-                if item is None:
-                    raise TypeError(f"{name} returned None; return the results of its ops")
-                array, element = unpack(item)
-                item = stored(trace, array, element, array.shape)
-            check_trace(item, trace)
-            trace.title = name if trace.eager else "the result"
-            port = Port(tensor_of(item), item.shape, item.element)
-            outputs.append(port.tensor.root)
-            return port
+        def in_place(tensor: RootStorage) -> bool:
+            new = changed[tensor]
+            return new.op == "index_copy" and placed[new].source is tensor
 
-        try:
-            values = [stored(trace, port.tensor.root, port.element, port.shape) for port in self.inputs]
-            self.outputs = map_nested(as_output, function(*values))
-            self.nodes = needed(trace.nodes, outputs)
-        finally:
-            trace.close()
-        fuse(self.nodes, outputs)
-        self._edges.update(outputs)
-        for tensor in self._edges:
-            tensor.allocate()
-        self.configure()
+        def settled(value: Value) -> Placed:
+            """In C order, and apart from any state that is about to be written."""
+            lowering.value = value
+            flat: Placed = placed[value].reshaped(-1)
+            root = flat.tensor().root
+            return compute("Copy", flat, OUT) if root in changed and not in_place(root) else flat
 
-    def configure(self) -> None:
-        nodes, edges, device, eager = self.nodes, self._edges, self._device, self._eager
+        def as_output(value: Value) -> Port | _Fixed:
+            return _Fixed(value) if held_by(value) else Port(settled(value).tensor(), value.type)
+
+        self.outputs = map_nested(as_output, graph.outputs)
+        for tensor, new in [
+            (tensor, settled(new)) for tensor, new in changed.items() if not in_place(tensor)
+        ]:
+            lowering.value = changed[tensor]
+            lowering.add(native_class(target.backend, "Copy"), new.tensor(), tensor)
+        self.layers = lowering.layers
+        ports = [port for port in (*self.inputs, *leaves(self.outputs)) if isinstance(port, Port)]
+        self._configure({port.tensor.root for port in ports} | set(self.states.values()), lowering)
+
+    def _configure(self, edges: set[RootStorage], lowering: Lowering) -> None:
+        layers, device, eager = self.layers, lowering.device, self.target.eager
+
+        def part(layer: Lowered, changing: bool) -> Plan:
+            if not (eager and changing and layer.request):
+                return layer.plan
+            plan = layer.request.plan(changing)
+            plan.commit()
+            return plan
 
         def planned(changing: bool) -> Plan:
             plan = Plan()
-            for node in nodes:
-                plan.extend(node.planned(changing=True) if eager and changing else node.plan, node.title)
+            for layer in layers:
+                plan.extend(part(layer, changing), str(layer.value.origin))
             share_memory(plan, edges, device)
             return plan
 
-        if not eager and sum(len(node.plan.steps) for node in nodes) > 1:
+        for tensor in edges:
+            tensor.allocate()
+        if not eager and len(layers) > 1:
             self.runner.use(scratch := Scratch())
             scratch.serve(device)
         self.runner.configure(planned)
-        self.baked = {operand.storage.root for operand in self.runner.plan.watched()[0]}
+        self.baked = {operand.storage.root for operand in self.runner.program().baked}
+
+    @property
+    def size(self) -> int:
+        """The bytes of its tensors."""
+        return sum(root.spec.size for root in {storage.root for storage in self.runner.plan.specs})
 
     def load(self, arrays: Sequence[Array]) -> None:
         for port, array in zip(self.inputs, arrays, strict=True):
             if port.tensor in self.baked:
                 # A write to these rebuilds the program, so it is made only for new values.
-                if not same_bits(port.host_array, np.asarray(array, port.host_array.dtype)):
-                    port.tensor.write(array)
-            elif port.is_on_cpu:
+                stored = narrowed(array, port.type)
+                if not same_bits(port.tensor.required_memory().values().reshape(stored.shape), stored):
+                    port.write(stored)
+            elif port.is_plain:
                 port.host_array[...] = array
             else:
-                port.tensor.write(array)
+                port.write(array)
 
     def run(self, arrays: Sequence[Array]) -> Any:
         with self.runner.lock:
             self.load(arrays)
             self.runner.run()
             outputs = self.outputs
-            return outputs.read() if type(outputs) is Port else map_nested(Port.read, outputs)
+            return outputs.read() if type(outputs) is Port else map_nested(lambda port: port.read(), outputs)

@@ -3,62 +3,88 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
 from .. import ops  # noqa: F401  (a traced value's operators need them)
 from .._engine.program import Program
-from .._graph.arrays import describe, unpack
-from .._graph.executable import Executable, Port
-from .._graph.graph import Trace
-from .._mirror.explanation import fault_lines
-from .._values.data_types import Array
+from .._engine.runner import Runner
+from .._graph.arrays import unpack
+from .._graph.placed import Target, default_backend
+from .._graph.port import Port
+from .._graph.trace import State
+from .._graph.value import Value
+from .._mirror.request import is_raw
+from .._transport import fork
 from .._values.dimensions import as_integer
-from ..errors import ValidationError
+from .._values.public import public
+from ..errors import StateError, ValidationError
+from . import tuning
+from .listing import COLUMNS, Row, rows_of, table
+from .source import Calibrated, Example, Function, Known, Source, key_of
+from .variants import Settings, Variant, Variants
 
 if TYPE_CHECKING:
     from .profile import Profile
 
 _ABSENT: Any = object()
+_NOT_DIRECT: tuple[Any, ...] = (None,) * 5
 
 
+def settings_of(backend: str | None, precision: str, fast_math: bool) -> Settings:
+    if backend is not None and (not isinstance(backend, str) or backend.lower() not in ("ne", "cl")):
+        raise ValidationError(f"backend must be 'ne' or 'cl', not {backend!r}")
+    return Settings(
+        Target(default_backend() if backend is None else backend.upper(), is_raw(), bool(fast_math)),
+        precision,
+    )
+
+
+@public
 class Pipeline:
-    """`fn`, a function of acl_py.ops, traced and configured once for inputs like the examples.
+    """`fn`, a function of acl_py.ops, traced and configured for inputs like the examples.
 
     It may return one value, or tuples, lists and dicts of them. The arrays that it uses, such as weights, are
-    copied. `backend` is "ne", for the CPU, or "cl".
+    copied. With `dynamic`, it is traced again for other shapes, over the same weights. `backend` is "ne", for
+    the CPU, or "cl".
     """
 
-    def __init__(self, fn: Callable[..., Any], *example_inputs: Any, backend: str | None = None) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *example_inputs: Any,
+        backend: str | None = None,
+        dynamic: bool = False,
+        precision: str = "float32",
+        fast_math: bool = False,
+    ) -> None:
         if not callable(fn) or not example_inputs:
             raise TypeError("Pipeline takes a function, and then an example of each of its inputs")
         examples = [unpack(example) for example in example_inputs]
         named = getattr(fn, "func", fn)  # looks inside a functools.partial
         name = f"Pipeline({getattr(named, '__name__', type(named).__name__)})"
-        self._executable = executable = Executable(name, Trace(backend, eager=False), fn, examples)
-        self._name, self._runner = name, executable.runner
-        executable.load([array for array, _ in examples])
-        self._tuned: set[Any] = set()
-        source, result = executable.inputs[0], executable.outputs
-        self._direct: tuple[Any, Any, Any, Any] = (None, None, None, None)
-        if (
-            source.is_on_cpu
-            and len(executable.inputs) == 1
-            and isinstance(result, Port)
-            and source.tensor not in executable.baked
-            and source.element.quantization.empty()
-            and result.element.quantization.empty()
-        ):
-            array = source.host_array
-            self._direct = (array.shape, array.dtype, array, result.host_array.copy)
+        settings = settings_of(backend, precision, fast_math)
+        source: Source = Function(fn, name, examples, bool(dynamic))
+        if not dynamic:  # this lets go of fn, and of the caller's weights
+            graphs = {key_of(source, examples): source.graph(examples)}
+            source = Known(source, graphs, "build a Pipeline for each shape and type, or pass dynamic=True")
+        self._start(Variants(name, source, settings), examples)
 
-    def __call__(self, x: Any = _ABSENT, /, *others: Any) -> Any:
-        """Runs the layers. The results are the caller's own arrays."""
-        shape, dtype, source, copy_result = self._direct
-        if type(x) is ndarray and x.shape == shape and x.dtype == dtype and not others:
-            runner = self._runner
+    def _start(self, variants: Variants, examples: Sequence[Example] | None) -> None:
+        self._variants, self._name = variants, variants.name
+        self._lock = fork.Lock()
+        self._latest: Variant | None = None
+        self._direct = _NOT_DIRECT
+        if examples is not None:
+            variant = self._select(examples)
+            variant.executable.load(variant.arrays(examples))
+
+    def __call__(self, x: Any = _ABSENT, /, *others: Any, **named: Any) -> Any:
+        """Runs the layers on inputs given by position or by name. The results are the caller's own arrays."""
+        shape, dtype, source, copy_result, runner = self._direct
+        if type(x) is ndarray and x.shape == shape and x.dtype == dtype and not (others or named):
             lock = runner.lock
             try:  # `with` would add a tenth to a small pipeline's time
                 lock.acquire()
@@ -72,58 +98,155 @@ class Pipeline:
                 raise
             lock.release()
             return result
-        return self._executable.run(self._checked(() if x is _ABSENT else (x, *others)))
+        examples = self._checked(() if x is _ABSENT else (x, *others), named)
+        variant = self._select(examples)
+        return variant.executable.run(variant.arrays(examples))
 
-    def _checked(self, inputs: tuple[Any, ...]) -> list[Array]:
-        if len(inputs) != len(self._executable.inputs):
-            raise TypeError(f"{self._name} takes {len(self._executable.inputs)} input(s), not {len(inputs)}")
-        arrays = []
-        for index, port in enumerate(self._executable.inputs):
-            array, element = unpack(inputs[index])
-            if array.shape != port.shape or element != port.element:
-                raise ValidationError(
-                    f"{self._name}: input {index} is {describe(array.shape, element)}, but it was built for "
-                    f"{describe(port.shape, port.element)}; build a Pipeline for each shape and type"
+    def _checked(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> list[Example]:
+        source = self._variants.source
+        names = source.inputs
+        if named or len(inputs) != len(names):
+            given = {**source.defaults, **dict(zip(names, inputs, strict=False)), **named}
+            if unknown := [name for name in named if name not in names[len(inputs) :]]:
+                raise TypeError(
+                    f"{self._name} has no input {unknown[0]!r}, or got it twice; its inputs are {', '.join(names)}"
                 )
-            arrays.append(array)
-        return arrays
+            if len(inputs) > len(names) or len(given) < len(names):
+                raise TypeError(
+                    f"{self._name} takes {len(names)} input(s), {', '.join(names)}; not {len(inputs) + len(named)}"
+                )
+            inputs = tuple(given[name] for name in names)
+        examples = []
+        for name, item, dtype in zip(names, inputs, source.dtypes, strict=True):
+            try:
+                examples.append(unpack(item, dtype))
+            except (TypeError, ValidationError) as error:
+                raise type(error)(f"{self._name}: {name}: {error}") from None
+        return examples
+
+    def _select(self, examples: Sequence[Example]) -> Variant:
+        with self._lock:
+            variant = self._variants.find(examples)
+            if variant is not self._latest:
+                self._latest, self._direct = variant, self._direct_path(variant)
+            return variant
+
+    def _direct_path(self, variant: Variant) -> tuple[Any, ...]:
+        """For one plain input and one plain output."""
+        executable = variant.executable
+        ports = [*executable.inputs, executable.outputs]
+        if (
+            len(ports) != 2
+            or len(self._variants.source.inputs) != 1
+            or self._variants.source.fixed
+            or ports[0].tensor in executable.baked
+        ):
+            return _NOT_DIRECT
+        if not all(isinstance(port, Port) and port.is_plain and not port.type.scale for port in ports):
+            return _NOT_DIRECT
+        array = ports[0].host_array
+        return array.shape, array.dtype, array, ports[1].host_array.copy, executable.runner
+
+    def _built(self) -> Variant:
+        if self._latest is None:
+            raise StateError(f"{self._name} is built for its inputs' shapes, so call it once first")
+        return self._latest
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self._variants.source.inputs)
+
+    @property
+    def states(self) -> list[State]:
+        """Those that it reads or writes."""
+        return list(self._built().executable.states)
+
+    def intermediates(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
+        """What each op gives, in order, under a name such as "relu at model.py:12". No state changes."""
+        examples = self._checked(inputs, named)
+        with self._lock:
+            variant = self._select(examples)
+            if not variant.graph.names:
+                return {}
+            if variant.showing_names is None:
+                variant.showing_names = self._variants.build(variant.graph)
+        result: dict[str, Any] = variant.showing_names.run(variant.arrays(examples))
+        return result
+
+    def quantize(self, samples: Iterable[Any], *, progress: bool = True) -> Pipeline:
+        """A new pipeline with int8 inside and floats at its edges, calibrated on these inputs.
+
+        A sample is an input, or a tuple or a dict of them. What has no int8 form stays float.
+        """
+        from .calibration import ranges_of
+
+        checked = [
+            self._checked((), one)
+            if isinstance(one, Mapping)
+            else self._checked(one if isinstance(one, tuple) else (one,), {})
+            for one in samples
+        ]
+        if not checked:
+            raise ValidationError(f"{self._name}: quantize needs at least one sample")
+        variants = self._variants
+        source: Source = Calibrated(variants.source, ranges_of(variants, checked, progress))
+        return built(Variants(self._name, source, variants.settings), checked[-1])
+
+    def _rows(self) -> list[Row]:
+        methods = self._variants.methods
+
+        def is_tuned(value: Value) -> bool:
+            return value.op == "conv" and tuning.signature_of(value) in methods
+
+        return rows_of(self._built().executable, is_tuned)
 
     def profile(self, runs: int = 3) -> Profile:
         """Each layer's median time over `runs` runs on the latest inputs, without one-off work."""
         from .profile import Profile
 
         runs = as_integer(runs, 1, 2**31, "runs")
-        with self._runner.lock:
-            if not self._runner.has_run:
-                self._runner.run()
-            timings = [self._runner.perform(Program.run_timed) for _ in range(runs)]
-            return Profile(self._name, self._runner.plan, timings, self._tuned)
+        runner: Runner = self._built().executable.runner
+        with runner.lock:
+            saved = {state: state.value for state in self.states}
+            try:
+                if not runner.has_run:
+                    runner.run()
+                timings = [runner.perform(Program.run_timed) for _ in range(runs)]
+            finally:
+                for state, values in saved.items():
+                    state.value = values
+        return Profile(self._name, self._rows(), timings)
 
     def tune(self, runs: int = 3, *, progress: bool = True) -> Pipeline:
         """Times the methods that ACL has for each convolution on this machine, and keeps the fastest.
 
         A method that does not give the default's values is passed over. Progress goes to standard error.
         """
-        from .tuning import fastest_methods
-
-        runs = as_integer(runs, 1, 2**31, "runs")
-        with self._runner.lock:
-            chosen = fastest_methods(self._executable.nodes, runs, progress)
-            self._runner.discard_program()  # frees the reshaped weights before new ones are made
-            self._executable.nodes = [chosen.get(node, node) for node in self._executable.nodes]
-            self._tuned = {tensor for node in chosen.values() for tensor in node.writes}
-            self._executable.configure()
+        runs, variants = as_integer(runs, 1, 2**31, "runs"), self._variants
+        with self._lock:
+            variant = self._built()
+            graph = variants.lowerable(variant.graph._replace(names={}))
+            variants.methods |= tuning.fastest_methods(graph, variants.settings.target, runs, progress)
+            variants.tuned_on = tuning.machine_key(variants.settings.target)
+            arrays = [unpack(port.read())[0] for port in variant.executable.inputs]
+            variant.executable.runner.discard_program()  # frees the reshaped weights before new ones are made
+            variant.executable, variant.showing_names = variants.build(variant.graph._replace(names={})), None
+            variant.executable.load(arrays)
+            self._direct = self._direct_path(variant)
         return self
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Pipeline cannot be copied or pickled; build another from its function")
-
     def __repr__(self) -> str:
-        return f"<{self._name} of {len(self._runner.plan.steps)} layer(s) on {self._executable.backend}>"
+        count = "" if self._latest is None else f" of {len(self._rows())} layer(s)"
+        return f"<{self._name}{count} on {self._variants.settings.target.backend}>"
 
     def __str__(self) -> str:
-        from .profile import COLUMNS, columns_of, table
+        if self._latest is None:
+            return repr(self)
+        heading = f"{self._name} on {self._variants.settings.target.backend}"
+        return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows()])}"
 
-        rows = [columns_of(step, self._tuned) for step in self._runner.plan.steps]
-        heading = f"{self._name} on {self._executable.backend}"
-        return "\n".join([heading, table(COLUMNS, rows), *fault_lines(self._runner.plan.faults)])
+
+def built(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:
+    pipeline = Pipeline.__new__(Pipeline)
+    pipeline._start(variants, examples)
+    return pipeline

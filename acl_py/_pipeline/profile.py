@@ -6,23 +6,12 @@ import html
 import json
 import os
 import statistics
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from .._engine.plan import WRITE, Plan, Step
-from .._mirror.explanation import Shapes, explain_step
-from .._rules.families import family_of
+from .._mirror.explanation import Shapes
 from .._transport import launch
-from .._values.option import call_function, map_tensors
+from .listing import COLUMNS, Row, table
 
-COLUMNS = ("layer", "method", "inputs", "outputs", "op")
-METHODS = {
-    "GEMMConvolutionLayer": "GEMM",
-    "GEMMConv2d": "indirect GEMM",
-    "DirectConvolutionLayer": "direct",
-    "WinogradConvolutionLayer": "Winograd",
-}
-_HEURISTIC = dict(zip(("GEMM", "GEMM_CONV2D", "DIRECT", "WINOGRAD"), METHODS.values(), strict=True))
 _BAR_WIDTH = 20
 
 
@@ -34,58 +23,22 @@ class LayerTime(NamedTuple):
     op: str
     seconds: float
     share: float
-
-
-def method_of(step: Step) -> str:
-    family = family_of(step.native.name)
-    if step.bounds:
-        return ""
-    if family != "ConvolutionLayer":
-        return METHODS.get(family, "")
-    query = step.native.methods.get("get_convolution_method")
-    if query is None or step.native.backend != "NE":
-        return "ACL's choice"
-    source, weights, _, *rest = map_tensors(step.arguments[:9], "", lambda operand, _: operand.info)
-    name: str = call_function(query, source, weights, *rest).name
-    return _HEURISTIC.get(name, name)
-
-
-def columns_of(step: Step, tuned: Collection[Any]) -> tuple[str, str, Shapes, Shapes, str]:
-    shown, method = explain_step(step), method_of(step)
-    if method and any(use.operand.storage.root in tuned for use in step.uses if use.flags & WRITE):
-        method += ", tuned"
-    return (
-        shown.layer,
-        method,
-        shown.inputs,
-        shown.outputs,
-        step.title + f" [{', '.join(step.faults)}]" * bool(step.faults),
-    )
-
-
-def _text(cell: str | Shapes) -> str:
-    if isinstance(cell, str):
-        return cell
-    return " ".join(["x".join(map(str, shape)) for shape in cell[:2]] + ["..."] * (len(cell) > 3))
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str | Shapes]]) -> str:
-    lines = [header, *([_text(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    details: str
+    faults: tuple[str, ...]
 
 
 class Profile:
     """`layers` has a LayerTime for each layer. Print it, show it in a notebook, or call save_trace."""
 
-    def __init__(self, name: str, plan: Plan, timings: list[list[float]], tuned: Collection[Any]) -> None:
-        medians = [statistics.median(column) for column in zip(*timings, strict=True)]
+    def __init__(self, name: str, rows: list[Row], timings: list[list[float]]) -> None:
+        medians = [statistics.median(sum(run[at] for at in row.steps) for run in timings) for row in rows]
         self.seconds = sum(medians)
         self.emulated = launch.is_emulated()
         self.layers = [
-            LayerTime(*columns_of(step, tuned), seconds, seconds / (self.seconds or 1))
-            for step, seconds in zip(plan.steps, medians, strict=True)
+            LayerTime(*row[:5], seconds, seconds / (self.seconds or 1), row.details, row.faults)
+            for row, seconds in zip(rows, medians, strict=True)
         ]
+        self._cells = [row.cells() for row in rows]
         note = ", emulated: these are not a board's times" if self.emulated else ""
         self._heading = f"{name}: {self.seconds * 1e3:.3f} ms in {len(self.layers)} layer(s){note}"
 
@@ -93,11 +46,8 @@ class Profile:
         """Each layer's cells, and its time as a part of the longest."""
         longest = max((layer.seconds for layer in self.layers), default=0) or 1
         return [
-            (
-                [*map(_text, cast(Any, one[:5])), f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"],
-                one.seconds / longest,
-            )
-            for one in self.layers
+            ([*cells, f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"], one.seconds / longest)
+            for cells, one in zip(self._cells, self.layers, strict=True)
         ]
 
     def __repr__(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import random
 import sys
 from typing import Any
@@ -10,106 +9,115 @@ from typing import Any
 import numpy as np
 
 from .._engine.program import Program
-from .._engine.storage import RootStorage, Storage
-from .._generated import options
-from .._graph.graph import Node
+from .._graph import primitives as p
+from .._graph.arrays import unpack
+from .._graph.executable import Executable
+from .._graph.graph import Graph
+from .._graph.placed import Target
+from .._graph.types import Type, inverse
+from .._graph.value import Value, coming_from, remade
+from .._mirror import machine
 from .._transport import launch
 from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
-from .profile import METHODS, method_of
+from .listing import METHOD_NAMES, method_of
 
-_DEFAULT = "ConvolutionLayer"
 _TOLERANCE = 1e-4  # of the largest output; quantized outputs may differ by one step
 _MARGIN = 0.97  # a method must beat ACL's choice by more than the noise
 _HOPELESS = 2  # one that takes this many times the best is not timed again
+_CHANNELS_LAST = (0, 2, 3, 1)
 
 
-def fastest_methods(nodes: list[Node], runs: int, progress: bool) -> dict[Node, Node]:
-    """The convolutions, each with the node to run in its place."""
-    convolutions = [node for node in nodes if _origin(node).family == _DEFAULT]
+def machine_key(target: Target) -> str:
+    """What the fastest method depends on. Tuning is used only where this is the same."""
+    facts = machine.describe()
+    return repr(
+        [
+            target.backend,
+            target.fast_math,
+            *(facts[name] for name in ("version", "options", "cpu", "threads")),
+        ]
+    )
+
+
+def is_tunable(value: Value) -> bool:
+    return value.op == "conv" and value.attributes["groups"] == 1 and not value.attributes["method"]
+
+
+def signature_of(conv: Value) -> str:
+    options = {name: one for name, one in conv.attributes.items() if name not in ("to", "method")}
+    return repr(
+        [*[one is None or (one.shape, one.type.dtype, one.is_static) for one in conv.inputs], options]
+    )
+
+
+def fastest_methods(graph: Graph, target: Target, runs: int, progress: bool) -> dict[str, str]:
+    """By signature. An empty name is ACL's own choice."""
+    convolutions = [value for value in graph.values() if is_tunable(value)]
     winners: dict[str, str] = {}
-    chosen = {}
-    for count, node in enumerate(convolutions, 1):
-        default = _origin(node)
-        key = repr([getattr(value, "spec", value) for value in default.arguments.values()])
-        report = "as an earlier layer"
+    for count, conv in enumerate(convolutions, 1):
+        key, report = signature_of(conv), "as an earlier layer"
         if key not in winners:
-            winners[key], report = _race(default, runs)
-        chosen[node] = _with_method(default, winners[key])
+            winners[key], report = _race(conv, target, runs)
         if progress:
-            print(f"tune {count}/{len(convolutions)}: {node.title}: {report}", file=sys.stderr, flush=True)
-    return chosen
+            print(f"tune {count}/{len(convolutions)}: {conv.origin}: {report}", file=sys.stderr, flush=True)
+    return winners
 
 
-def _origin(node: Node) -> Node:
-    return node.untuned or node
+def _alone(conv: Value, target: Target, method: str) -> Executable:
+    """On inputs of its own, with the channels last so that nothing is transposed."""
+    inputs: dict[str, Value] = {}
+
+    def stand_in(x: Value | None) -> Value | None:
+        if x is None or x.is_static:
+            return x
+        axes = _CHANNELS_LAST if x.ndim == 4 else (0,)
+        fresh = inputs[str(len(inputs))] = Value(
+            "input", (), {}, x.type.shaped([x.shape[axis] for axis in axes])
+        )
+        return p.transpose(fresh, axes=inverse(axes))
+
+    with coming_from(conv.origin):
+        y = p.transpose(remade(conv, *map(stand_in, conv.inputs), method=method), axes=_CHANNELS_LAST)
+    return Executable("tune", Graph(inputs, y, (), {}), target)
 
 
-def _with_method(default: Node, family: str) -> Node:
-    given = default.arguments
-    if family == _DEFAULT:
-        return default
-    tensors = [given[name] for name in ("input", "weights", "biases", "output")]
-    strides, dilation, activation = given["conv_info"], given["dilation"], given["act_info"]
-    if family == "GEMMConvolutionLayer":
-        node = default.sibling(family, *tensors, strides, given["weights_info"], dilation, activation)
-    elif (dilation.width, dilation.height) != (1, 1):
-        raise ValidationError("only GEMM dilates")
-    elif family == "GEMMConv2d":
-        if not hasattr(options, "Conv2dInfo"):
-            raise UnavailableError("this ACL has no indirect GEMM")
-        node = default.sibling(family, *tensors, options.Conv2dInfo(strides, dilation, activation, False, 1))
-    else:
-        node = default.sibling(family, *tensors, strides, activation)
-    node.untuned = default
-    return node
-
-
-def _race(default: Node, runs: int) -> tuple[str, str]:
-    """The fastest family, and a line of all the times. It runs on tensors of its own."""
-    copies = {
-        name: _random_like(value) if name == "input" or not value.spec.constant else value
-        for name, value in default.arguments.items()
-        if isinstance(value, Storage)
-    }
-    trial = default.replaced(**copies)
-    usual = next(filter(None, map(method_of, trial.plan.steps)), "")
-    best, expected = _time(trial, runs, np.inf)
-    winner, times = _DEFAULT, {_DEFAULT: (usual, best)}
+def _race(conv: Value, target: Target, runs: int) -> tuple[str, str]:
+    """The fastest method, and a line of all the times."""
+    default = _alone(conv, target, "")
+    usual = next(filter(None, map(method_of, default.runner.plan.steps)), "")
+    best, expected = _time(default, runs, np.inf)
+    winner, times = "", {"": (usual, best)}
     best *= _MARGIN
-    for family, method in METHODS.items():
-        if method == usual:
+    for method, name in METHOD_NAMES.items():
+        if name == usual or method == "fft":
             continue
         try:
-            seconds, values = _time(_with_method(trial, family), runs, best * _HOPELESS)
+            seconds, values = _time(_alone(conv, target, method), runs, best * _HOPELESS)
         except (ValidationError, UnavailableError):
             continue
         if _agree(values, expected):
-            times[family] = (method, seconds)
+            times[method] = (name, seconds)
             if seconds < best:
-                winner, best = family, seconds
-    report = ", ".join(f"{method} {seconds * 1e3:.3f} ms" for method, seconds in times.values())
+                winner, best = method, seconds
+    report = ", ".join(f"{name} {seconds * 1e3:.3f} ms" for name, seconds in times.values())
     return winner, f"{report}{' (emulated)' * launch.is_emulated()} -> {times[winner][0]}"
 
 
-def _random_like(tensor: Storage) -> Storage:
-    shape, dtype = tensor.spec.numpy_form()
+def _random(kind: Type) -> Array:
     # Importing numpy.random would add megabytes to the peak of memory.
-    steps = np.frombuffer(random.Random(0).randbytes(math.prod(shape)), np.int8).reshape(shape)
-    # Half are zeros, as after a ReLU: an emulator's time for floats depends on them, and differently by
-    # method.
-    values = np.maximum(steps, 0) / np.float32(64) if dtype.kind == "f" else steps
-    return RootStorage(tensor.root.device, tensor.spec, values.astype(dtype))
+    steps = np.frombuffer(random.Random(0).randbytes(kind.size), np.int8).reshape(kind.shape)
+    # Half are zeros, as after a ReLU: an emulator's time for floats depends on them, and differently by method.
+    return (np.maximum(steps, 0) / np.float32(64) if kind.is_float else steps).astype(kind.dtype)
 
 
-def _time(node: Node, runs: int, limit: float) -> tuple[float, Array]:
-    output, layer = node.arguments["output"], node.configured()
-    output.write(np.zeros(*output.spec.numpy_form()))
-    layer.run()  # reshapes the weights, and on a GPU compiles the kernels
+def _time(executable: Executable, runs: int, limit: float) -> tuple[float, Array]:
+    # The first run reshapes the weights, and on a GPU compiles the kernels.
+    values = unpack(executable.run([_random(port.type) for port in executable.inputs]))[0]
     times: list[float] = []
     while not times or (len(times) < runs and min(times) < limit):
-        times.append(sum(layer.perform(Program.run_timed)))
-    return min(times), output.read()
+        times.append(sum(executable.runner.perform(Program.run_timed)))
+    return min(times), values
 
 
 def _agree(values: Array, expected: Array) -> Any:

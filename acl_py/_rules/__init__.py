@@ -31,6 +31,7 @@ USUAL_MODULES = {
     "GEMM": "gemm",
     "GEMMConv2d": "convolution",
     "GEMMConvolutionLayer": "convolution",
+    "IndexCopy": "index_copy",
     "PadLayer": "slicing",
     "Permute": "reshaping",
     "PixelWiseMultiplication": "arithmetic",

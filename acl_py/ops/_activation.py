@@ -1,93 +1,111 @@
-"""Activation functions."""
+"""Activation functions. On quantized values, scale= and zero_point= are those of the result."""
 
 from __future__ import annotations
 
 import math
 
-from .._generated.enums import ActivationFunction
-from .._generated.options import ActivationLayerInfo
-from .._graph.value import OUT, Value, compute
-from ._common import in_memory_order, require, require_floats
-from ._eager import Data, op
-
-# erfc(z) = exp(-z*z) * (a1*t + ... + a5*t**5), t = 1 / (1 + p*z), within 1.5e-7: Abramowitz and Stegun
-# 7.1.26.
-_ERFC_P, _ERFC_A = 0.3275911, (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+from .._graph import primitives as p
+from .._graph.types import require
+from .._graph.value import Value
+from .._values.scalars import as_real
+from ._common import require_floats, reshaped, result_scale
+from ._op import op, value
+from ._typing import Data
 
 
-def activate(x: Value, function: str, a: float = 0, b: float = 0) -> Value:
+def _curve(
+    x: Value, function: str, scale: float | None = None, zero_point: int = 0, **numbers: float
+) -> Value:
     require_floats(x, or_quantized=True)
-    info = ActivationLayerInfo(ActivationFunction[function], a, b)
-    return in_memory_order(x, lambda stored: compute("ActivationLayer", stored, OUT, info))
+    return p.unary(x, function=function, to=result_scale(x, scale, zero_point, needed=False), **numbers)
 
 
-@op("input")
-def relu(input: Data) -> Data:
+@op
+def relu(input: Value) -> Value:
     """max(0, x)."""
-    return activate(input, "RELU")
+    return _curve(input, "clamp", a=0, b=math.inf)
 
 
-@op("input")
-def relu6(input: Data) -> Data:
+@op
+def relu6(input: Value) -> Value:
     """min(max(0, x), 6)."""
-    return activate(input, "BOUNDED_RELU", 6)
+    return _curve(input, "clamp", a=0, b=6)
 
 
-@op("input")
-def leaky_relu(input: Data, negative_slope: float = 0.01) -> Data:
+@op
+def leaky_relu(input: Value, negative_slope: float = 0.01) -> Value:
     """x above 0, and negative_slope * x below."""
-    return activate(input, "LEAKY_RELU", negative_slope)
+    return _curve(input, "leaky_relu", a=as_real(negative_slope, "negative_slope"))
 
 
-@op("input")
-def elu(input: Data, alpha: float = 1.0) -> Data:
+@op
+def prelu(input: Value, weight: Data) -> Value:
+    """x above 0, and weight * x below, with one weight or one for each channel."""
+    slopes = value(weight)
+    require_floats(input, slopes)
+    fits = slopes.size == 1 or (input.ndim > 1 and slopes.shape == input.shape[1:2])
+    require(fits, "weight must have one element, or one for each index of axis 1")
+    shape = () if slopes.size == 1 else (-1, *[1] * (input.ndim - 2))
+    return p.binary(input, reshaped(slopes, *shape), function="prelu")
+
+
+@op
+def elu(input: Value, alpha: float = 1.0) -> Value:
     """x above 0, and alpha * (exp(x) - 1) below."""
-    require_floats(input)
-    return activate(input, "ELU", alpha)
+    return _curve(input, "elu", a=as_real(alpha, "alpha"))
 
 
-@op("input")
-def sigmoid(input: Data) -> Data:
+@op
+def sigmoid(input: Value) -> Value:
     """1 / (1 + exp(-x))."""
-    return activate(input, "LOGISTIC")
+    return _curve(input, "sigmoid")
 
 
-@op("input")
-def tanh(input: Data) -> Data:
-    """The hyperbolic tangent."""
-    return activate(input, "TANH", 1, 1)
-
-
-@op("input")
-def hardswish(input: Data) -> Data:
-    """x * relu6(x + 3) / 6."""
-    return activate(input, "HARD_SWISH")
-
-
-@op("input")
-def silu(input: Data) -> Data:
-    """x * sigmoid(x)."""
+@op
+def hardsigmoid(input: Value) -> Value:
+    """relu6(x + 3) / 6."""
     require_floats(input)
-    if "SWISH" in ActivationFunction.__members__ and input.trace.backend == "NE":
-        return activate(input, "SWISH", 1)
-    return input * sigmoid(input)
+    return _curve(_curve(input, "linear", a=1 / 6, b=0.5), "clamp", a=0, b=1)
 
 
-@op("input")
-def gelu(input: Data, approximate: str = "none") -> Data:
+@op
+def tanh(input: Value) -> Value:
+    """The hyperbolic tangent."""
+    return _curve(input, "tanh")
+
+
+@op
+def softplus(input: Value, beta: float = 1.0, threshold: float = 20.0) -> Value:
+    """log(1 + exp(beta * x)) / beta, and x itself where beta * x is above the threshold."""
+    require_floats(input)
+    require(as_real(beta, "beta"), "beta cannot be 0")
+    x = input if beta == 1 else input * beta
+    y = _curve(x, "softplus") if beta == 1 else _curve(x, "softplus") / beta
+    return y if as_real(threshold, "threshold") >= 15 else p.select(x > threshold, input, y)
+
+
+@op
+def mish(input: Value) -> Value:
+    """x * tanh(softplus(x))."""
+    return input * tanh(softplus(input))
+
+
+@op
+def hardswish(input: Value, *, scale: float | None = None, zero_point: int = 0) -> Value:
+    """x * relu6(x + 3) / 6."""
+    return _curve(input, "hardswish", scale, zero_point)
+
+
+@op
+def silu(input: Value, *, scale: float | None = None, zero_point: int = 0) -> Value:
+    """x * sigmoid(x)."""
+    return _curve(input, "silu", scale, zero_point)
+
+
+@op
+def gelu(
+    input: Value, approximate: str = "none", *, scale: float | None = None, zero_point: int = 0
+) -> Value:
     """x times the normal distribution function of x, or with approximate="tanh" the usual estimate of it."""
     require(approximate in ("none", "tanh"), f"approximate must be 'none' or 'tanh', not {approximate!r}")
-    require_floats(input)
-    if approximate == "tanh":
-        factor = 2 * math.sqrt(2 / math.pi)
-        return input * sigmoid(input * activate(input * input, "LINEAR", factor * 0.044715, factor))
-    if "GELU" in ActivationFunction.__members__:
-        return activate(input, "GELU")
-    # gelu(x) = relu(x) - |x| * erfc(|x| / sqrt(2)) / 2, and the second term vanishes well before |x| = 10.
-    size = activate(activate(input, "ABS"), "BOUNDED_RELU", 10)
-    t = 1 / activate(size, "LINEAR", _ERFC_P / math.sqrt(2), 1)
-    series = activate(t, "LINEAR", _ERFC_A[4], _ERFC_A[3])
-    for coefficient in _ERFC_A[2::-1]:
-        series = series * t + coefficient
-    bell = in_memory_order(size * size * -0.5, lambda stored: compute("ExpLayer", stored, OUT))
-    return relu(input) - size * 0.5 * series * t * bell
+    return _curve(input, "gelu" if approximate == "none" else "gelu_tanh", scale, zero_point)

@@ -1,117 +1,212 @@
-"""Elementwise arithmetic on two values, with NumPy's broadcasting."""
+"""Element-wise arithmetic, comparisons and logic on two values, with NumPy's broadcasting.
+
+Integers saturate. Quantized operands need the scale and zero_point of the result.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from .._graph import primitives as p
+from .._graph.primitives.elementwise import exactly_as_floats
+from .._graph.types import To, broadcast, require
+from .._graph.value import Value, array_of, constant, scalar_of
+from ._common import padded, require_floats, require_numbers, reshaped, result_scale
+from ._op import choosing_op, comparing_op, op, pairwise_op, real_op, value
+from ._typing import DataOrNumber, Index
 
-import numpy as np
-
-from .._generated.enums import ConvertPolicy, RoundingPolicy
-from .._graph.value import (
-    OUT,
-    Result,
-    Value,
-    as_complex,
-    as_real,
-    compute,
-    inverse,
-    is_constant,
-    permuted,
-    reshaped,
-)
-from ..errors import ValidationError
-from ._common import is_quantized, require, require_floats, result_for
-from ._eager import Data, op
-from ._shape import pad
+_ROOTS = {2: "square", 0.5: "sqrt", -0.5: "rsqrt"}
 
 
-def broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ValidationError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast") from None
-
-
-def combine(family: str, a: Value, b: Value, result: Result = OUT, *options: Any) -> Value:
+def _require_alike(a: Value, b: Value) -> None:
     require(
-        a.dtype == b.dtype and is_quantized(a) == is_quantized(b),
-        "both operands must have the same type; convert one with astype, ops.quantize or ops.dequantize",
+        bool(a.type.scale) == bool(b.type.scale),
+        "one operand is quantized and the other is not; use ops.quantize or ops.dequantize",
     )
-    shape = broadcast(a.shape, b.shape)
-    a, b = (reshaped(x, (1,) * (len(shape) - x.ndim) + x.shape) for x in (a, b))
-    # The operand that costs most to move stays as it lies. An input of the pipeline gives way to a result.
-    order = max((a, b), key=lambda x: (not is_constant(x), x.size, x.order != tuple(range(x.ndim)))).order
-    y = compute(family, permuted(a, order), permuted(b, order), result, *options)
-    return permuted(reshaped(y, [shape[axis] for axis in order]), inverse(order))
+    require(a.type.dtype == b.type.dtype, "both operands must have the same type; convert one with astype")
 
 
-def _is_complex(*values: Value) -> bool:
-    return any(x.dtype.kind == "c" for x in values)
+def _combine(function: str, a: Value, b: Value, to: To = None) -> Value:
+    _require_alike(a, b)
+    require_numbers(a)
+    return p.binary(a, b, function=function, to=to)
 
 
 def _parts(x: Value) -> Value:
     """Real and imaginary parts along a last axis."""
-    if _is_complex(x):
-        return as_real(x)
+    if x.type.dtype == "complex64":
+        return p.retype(x, dtype="float32")
     require_floats(x)
-    parts: Value = pad(reshaped(x, (*x.shape, 1)), (0, 1))
-    return parts
+    return padded(reshaped(x, *x.shape, 1), x.ndim, 0, 1)
 
 
-def _overflow(x: Value) -> ConvertPolicy:
-    return ConvertPolicy.WRAP if x.dtype.kind in "iu" and not is_quantized(x) else ConvertPolicy.SATURATE
+def _arithmetic(function: str, a: Value, b: Value, scale: float | None, zero_point: int) -> Value:
+    if "complex64" not in (a.type.dtype, b.type.dtype):
+        require(a.type.dtype != "bool", "needs numbers, not bool; use astype, or the logical ops")
+        _require_alike(a, b)
+        return _combine(function, a, b, result_scale(a, scale, zero_point))
+    broadcast(a.shape, b.shape)
+    if function == "multiply":
+        a, b = (x if x.type.dtype == "complex64" else p.retype(_parts(x), dtype="complex64") for x in (a, b))
+        return p.binary(a, b, function=function)
+    return p.retype(p.binary(_parts(a), _parts(b), function=function), dtype="complex64")
 
 
-def _sum(family: str, a: Value, b: Value, result: Result) -> Value:
-    if _is_complex(a, b):
-        broadcast(a.shape, b.shape)
-        return as_complex(_sum(family, _parts(a), _parts(b), result))
-    return combine(family, a, b, result, _overflow(a))
+@pairwise_op
+def add(input: Value, other: Value, *, scale: float | None = None, zero_point: int = 0) -> Value:
+    """input + other."""
+    return _arithmetic("add", input, other, scale, zero_point)
 
 
-@op("input", "other")
-def add(input: Data, other: Data, *, scale: float | None = None, zero_point: int = 0) -> Data:
-    """input + other. Quantized operands need the scale and zero_point of the result."""
-    return _sum("ArithmeticAddition", input, other, result_for(input, scale, zero_point))
+@pairwise_op
+def subtract(input: Value, other: Value, *, scale: float | None = None, zero_point: int = 0) -> Value:
+    """input - other."""
+    return _arithmetic("subtract", input, other, scale, zero_point)
 
 
-@op("input", "other")
-def subtract(input: Data, other: Data, *, scale: float | None = None, zero_point: int = 0) -> Data:
-    """input - other. Quantized operands need the scale and zero_point of the result."""
-    return _sum("ArithmeticSubtraction", input, other, result_for(input, scale, zero_point))
+@pairwise_op
+def multiply(input: Value, other: Value, *, scale: float | None = None, zero_point: int = 0) -> Value:
+    """input * other."""
+    return _arithmetic("multiply", input, other, scale, zero_point)
 
 
-@op("input", "other")
-def multiply(input: Data, other: Data, *, scale: float | None = None, zero_point: int = 0) -> Data:
-    """input * other, complex64 too. Quantized operands need the scale and zero_point of the result."""
-    result = result_for(input, scale, zero_point)
-    if _is_complex(input, other):
-        a, b = (as_complex(_parts(x)) for x in (input, other))
-        return combine("ComplexPixelWiseMultiplication", a, b)
-    return combine(
-        "PixelWiseMultiplication", input, other, result, 1.0, _overflow(input), RoundingPolicy.TO_ZERO
+@pairwise_op
+def divide(input: Value, other: Value, *, rounding_mode: str | None = None) -> Value:
+    """input / other. With the rounding_mode "floor" or "trunc", integers under 2**24 may be divided too."""
+    require(
+        rounding_mode in (None, "floor", "trunc"),
+        f"rounding_mode must be 'floor' or 'trunc', not {rounding_mode!r}",
+    )
+    if rounding_mode and input.dtype.kind in "iu" and not input.type.scale:
+        _require_alike(input, other)
+        quotient = divide(exactly_as_floats(input), exactly_as_floats(other), rounding_mode=rounding_mode)
+        return p.cast(
+            p.check(quotient, low=-(2**24), high=2**24, problem="an integer was divided by 0"),
+            dtype=input.type.dtype,
+        )
+    require_floats(input, other)
+    quotient = _combine("divide", input, other)
+    if rounding_mode is None:
+        return quotient
+    down = p.unary(quotient, function="floor")
+    return (
+        down if rounding_mode == "floor" else where(quotient < 0, -p.unary(-quotient, function="floor"), down)
     )
 
 
-@op("input", "other")
-def divide(input: Data, other: Data) -> Data:
-    """input / other, for floats."""
-    require_floats(input, other)
-    return combine("ElementwiseDivision", input, other)
+@op
+def pow(input: Value, exponent: DataOrNumber) -> Value:
+    """input ** exponent, in the type of input. Integers and their results must be under 2**24."""
+    other = exponent if isinstance(exponent, Value) else constant(exponent, "float32")
+    require(not input.type.scale and not other.type.scale, "needs plain values; use ops.dequantize")
+    if not input.type.is_float:
+        if other.type.is_float and (
+            isinstance(exponent, Value) or not array_of(other) % 1 == 0 <= array_of(other)
+        ):
+            require_floats(input)
+        whole = p.unary(pow(exactly_as_floats(input), other), function="round")
+        return p.cast(exactly_as_floats(whole), dtype=input.type.dtype)
+    number = scalar_of(other) if other.ndim <= input.ndim else None
+    if number in _ROOTS:
+        return p.unary(input, function=_ROOTS[number])
+    if number in (1, 3):
+        return input if number == 1 else p.unary(input, function="square") * input
+    return 1 / input if number == -1 else _combine("power", input, p.cast(other, dtype=input.type.dtype))
 
 
-def _extreme(family: str, a: Value, b: Value) -> Value:
-    require(a.element.quantization == b.element.quantization, "needs one scale and zero_point for both")
-    return combine(family, a, b)
+def _on_one_scale(a: Value, b: Value) -> tuple[Value, Value]:
+    """A number beside a quantized value is rounded to its steps."""
+    for x, other in ((a, b), (b, a)):
+        if x.type.scale and other.type.is_float and not other.ndim:
+            rounded = p.quantize(other, dtype=x.type.dtype, to=x.type.to)
+            a, b = (x, rounded) if x is a else (rounded, x)
+    _require_alike(a, b)
+    require(a.type.element == b.type.element, "needs one scale and zero_point for both; use ops.requantize")
+    return a, b
 
 
-@op("input", "other")
-def maximum(input: Data, other: Data) -> Data:
+@pairwise_op
+def maximum(input: Value, other: Value) -> Value:
     """The larger of each pair of elements."""
-    return _extreme("ElementwiseMax", input, other)
+    return _combine("maximum", *_on_one_scale(input, other))
 
 
-@op("input", "other")
-def minimum(input: Data, other: Data) -> Data:
+@pairwise_op
+def minimum(input: Value, other: Value) -> Value:
     """The smaller of each pair of elements."""
-    return _extreme("ElementwiseMin", input, other)
+    return _combine("minimum", *_on_one_scale(input, other))
+
+
+@choosing_op
+def where(condition: Index, x: Value, y: Value) -> Value:
+    """x where the condition holds, and y elsewhere."""
+    require(
+        not value(condition).type.scale and x.type.dtype != "complex64",
+        "cannot take a quantized condition, or complex values",
+    )
+    return p.select(p.cast(value(condition), dtype="bool"), *_on_one_scale(x, y))
+
+
+def _compare(function: str, a: Value, b: Value) -> Value:
+    a, b = (
+        p.dequantize(x) if x.type.scale else p.cast(x, dtype="uint8") if x.type.dtype == "bool" else x
+        for x in (a, b)
+    )
+    return _combine(function, a, b)
+
+
+@comparing_op
+def equal(input: Value, other: Value) -> Value:
+    """input == other, as bool."""
+    return _compare("equal", input, other)
+
+
+@comparing_op
+def not_equal(input: Value, other: Value) -> Value:
+    """input != other, as bool."""
+    return _compare("not_equal", input, other)
+
+
+@comparing_op
+def less(input: Value, other: Value) -> Value:
+    """input < other, as bool."""
+    return _compare("less", input, other)
+
+
+@comparing_op
+def less_equal(input: Value, other: Value) -> Value:
+    """input <= other, as bool."""
+    return _compare("less_equal", input, other)
+
+
+@comparing_op
+def greater(input: Value, other: Value) -> Value:
+    """input > other, as bool."""
+    return _compare("greater", input, other)
+
+
+@comparing_op
+def greater_equal(input: Value, other: Value) -> Value:
+    """input >= other, as bool."""
+    return _compare("greater_equal", input, other)
+
+
+def _truth(x: Value) -> Value:
+    require(x.type.dtype == "bool", "needs bool values; compare them, or use astype(bool)")
+    return x
+
+
+@comparing_op
+def logical_and(input: Value, other: Value) -> Value:
+    """input & other, for bool values."""
+    return _combine("minimum", _truth(input), _truth(other))
+
+
+@comparing_op
+def logical_or(input: Value, other: Value) -> Value:
+    """input | other, for bool values."""
+    return _combine("maximum", _truth(input), _truth(other))
+
+
+@real_op
+def logical_not(input: Value) -> Value:
+    """~input, for bool values."""
+    return p.binary(_truth(input), constant(False), function="equal")

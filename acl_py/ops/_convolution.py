@@ -1,165 +1,245 @@
-"""Convolutions. Weights are OIHW whatever the layout of the image."""
+"""Convolutions. Weights have their channels first whatever the layout of the image."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from typing import Any
 
-from .._generated.enums import DataLayout, DataType, DimensionRoundingType
-from .._generated.options import PadStrideInfo, Size2D
-from .._graph.value import OUT, Value, compute, permuted, reshaped, retyped
+from .._graph import primitives as p
+from .._graph.primitives.images import METHODS
+from .._graph.types import To, require
+from .._graph.value import Value
 from .._values.dimensions import as_integer
-from .._values.scalars import QuantizationInfo
+from .._values.sliding import Slide
 from ._common import (
     LARGEST,
-    Pair,
-    along,
-    as_nhwc,
-    pair,
-    require,
+    Padding,
+    channels_first,
+    moved,
+    padded,
+    per_axis,
     require_floats,
     require_shape,
-    result_for,
+    reshaped,
+    result_scale,
+    sides_of,
     sliced,
 )
-from ._eager import Data, op
+from ._op import op, optional, value
 from ._quantization import weight_and_bias
-from ._shape import concatenate, pad_axis
-
-NHWC = DataLayout.NHWC
-Sides = list[tuple[int, int]]  # (before, after), for the height and for the width
+from ._typing import Data, Ints
 
 
-def pad_stride(stride: tuple[int, int], sides: Sides) -> PadStrideInfo:
-    return PadStrideInfo(stride[1], stride[0], *sides[1], *sides[0], DimensionRoundingType.FLOOR)
+def _convolve(
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Padding | str,
+    dilation: Ints,
+    groups: int,
+    to: To,
+    method: str | None,
+) -> Value:
+    axes, channels = x.ndim - 2, x.shape[1]
+    strides, gaps = per_axis(stride, axes, "stride"), per_axis(dilation, axes, "dilation")
+    groups = as_integer(groups, 1, LARGEST, "groups")
+    require(
+        weight.ndim == x.ndim and weight.shape[1] * groups == channels and weight.shape[0] % groups == 0,
+        f"{channels} input channels in {groups} group(s) need a weight of shape "
+        f"(a multiple of {groups}, {channels / groups:g}, and the kernel's {axes} size(s))",
+    )
+    require_shape("bias", bias, weight.shape[:1])
+    require(method is None or method in METHODS, f"method must be one of {tuple(METHODS)}, not {method!r}")
+    slides = [
+        Slide(x.shape[2 + at], weight.shape[2 + at], strides[at], dilation=gaps[at]) for at in range(axes)
+    ]
+    if isinstance(padding, str):
+        require(padding in ("same", "valid"), f"padding must be 'same', 'valid' or amounts, not {padding!r}")
+        require(padding == "valid" or max(strides) == 1, "padding='same' needs a stride of 1")
+        padding = [((one.span - 1) // 2, one.span // 2) if padding == "same" else (0, 0) for one in slides]
+    slides = [
+        one._replace(before=a, after=b) for one, (a, b) in zip(slides, sides_of(padding, axes), strict=True)
+    ]
+    require(all(one.positions > 0 for one in slides), "the kernel is larger than the padded input")
+    weight, bias = weight_and_bias(x, weight, bias, to)
+    batch, planes = x.shape[0], slides[-2:]
+    if axes == 1:
+        x, weight, planes = _as_row(x), _as_row(weight), [Slide(1, 1), *slides]
+    elif axes == 3:
+        x, weight = _depth_as_channels(x, slides[0]), reshaped(weight, weight.shape[0], -1, *weight.shape[3:])
+    window: dict[str, Any] = {
+        "stride": tuple(one.stride for one in planes),
+        "sides": tuple((one.before, one.after) for one in planes),
+        "dilation": tuple(one.dilation for one in planes),
+    }
+    y = p.conv(x, weight, bias, **window, groups=groups, to=to, method=method or "")
+    if axes == 3:
+        return moved(reshaped(y, batch, -1, *y.shape[1:]), 2, 1)
+    return reshaped(y, *y.shape[:2], *y.shape[-axes:])
 
 
-def _groups(
-    x: Value, weight: Value, bias: Value | None, count: int
-) -> Iterator[tuple[Value, Value, Value | None]]:
-    def part(whole: Value, axis: int, index: int) -> Value:
-        size = whole.shape[axis] // count
-        if whole.element.data_type is not DataType.QSYMM8_PER_CHANNEL:
-            return sliced(whole, axis, index * size, size)
-        scales = QuantizationInfo(whole.element.quantization.scale()[index * size : (index + 1) * size])
-        return retyped(part(retyped(whole, DataType.S8), axis, index), DataType.QSYMM8_PER_CHANNEL, scales)
-
-    if count == 1:
-        yield x, weight, bias
-        return
-    for index in range(count):
-        yield part(x, 3, index), part(weight, 0, index), None if bias is None else part(bias, 0, index)
+def _as_row(x: Value) -> Value:
+    return reshaped(x, *x.shape[:2], 1, x.shape[2])
 
 
-@op("input", "weight", "bias")
+def _depth_as_channels(x: Value, depth: Slide) -> Value:
+    """An image for each output depth, with the planes that the kernel covers there as its channels."""
+    x = padded(x, 2, depth.before, depth.after)
+    taps = [sliced(x, 2, tap * depth.dilation, depth.positions, depth.stride) for tap in range(depth.kernel)]
+    stacked = p.concatenate(*[reshaped(one, *one.shape[:2], 1, *one.shape[2:]) for one in taps], axis=2)
+    return reshaped(moved(stacked, 3, 1), x.shape[0] * depth.positions, -1, *x.shape[3:])
+
+
+@op
 def conv2d(
-    input: Data,
+    input: Value,
     weight: Data,
-    bias: Data = None,
-    stride: Pair = 1,
-    padding: Pair | str = 0,
-    dilation: Pair = 1,
+    bias: Data | None = None,
+    stride: Ints = 1,
+    padding: Padding | str = 0,
+    dilation: Ints = 1,
     groups: int = 1,
     *,
     layout: str = "NCHW",
     scale: float | None = None,
     zero_point: int = 0,
-) -> Data:
+    method: str | None = None,
+) -> Value:
     """Cross-correlates with `weight`, of shape (outputs, inputs / groups, height, width).
 
-    `padding` may be "valid" or "same". A quantized input needs the scale and zero_point of the result.
+    `padding` may be "valid", "same", or a pair (before, after) for each axis. A quantized input needs the
+    scale and zero_point of the result. `method` forces "gemm", "indirect", "direct", "winograd" or "fft".
     """
-    x, restore = as_nhwc(input, layout)
-    strides, gaps = pair(stride, "stride"), pair(dilation, "dilation")
-    groups = as_integer(groups, 1, LARGEST, "groups")
-    channels = x.shape[3]
-    require(
-        weight.ndim == 4 and weight.shape[1] * groups == channels and weight.shape[0] % groups == 0,
-        f"{channels} input channels in {groups} group(s) need a weight of shape "
-        f"(a multiple of {groups}, {channels / groups:g}, height, width)",
-    )
-    require_shape("bias", bias, weight.shape[:1])
-    reaches = [gap * (size - 1) for gap, size in zip(gaps, weight.shape[2:], strict=True)]
-    if isinstance(padding, str):
-        require(padding in ("same", "valid"), f"padding must be 'same', 'valid' or amounts, not {padding!r}")
-        require(padding == "valid" or strides == (1, 1), "padding='same' needs a stride of 1")
-        sides = [(reach // 2, reach - reach // 2) if padding == "same" else (0, 0) for reach in reaches]
-    else:
-        sides = [(amount, amount) for amount in pair(padding, "padding", 0)]
-    require(
-        all(x.shape[1 + axis] + sum(sides[axis]) > reaches[axis] for axis in (0, 1)),
-        "the kernel is larger than the padded input",
-    )
-    weight, bias = weight_and_bias(x, weight, bias)
-    result, info, spread = result_for(x, scale, zero_point), pad_stride(strides, sides), Size2D(*gaps[::-1])
-    if groups == channels > 1:
-        filters = permuted(weight, (1, 2, 3, 0))
-        filters, multiplier = reshaped(filters, filters.shape[1:]), weight.shape[0] // channels
-        arguments = (x, filters, bias, result, info, multiplier)
-        return restore(compute("DepthwiseConvolutionLayer", *arguments, dilation=spread, layout=NHWC))
-    parts = [
-        compute(
-            "ConvolutionLayer",
-            image,
-            permuted(w, (0, 2, 3, 1)),
-            b,
-            result,
-            info,
-            dilation=spread,
-            layout=NHWC,
-        )
-        for image, w, b in _groups(x, weight, bias, groups)
-    ]
-    return restore(concatenate(parts, 3))
+    x, restore = channels_first(input, layout, 2)
+    to = result_scale(x, scale, zero_point)
+    return restore(_convolve(x, value(weight), optional(bias), stride, padding, dilation, groups, to, method))
 
 
-@op("input", "weight", "bias")
-def conv_transpose2d(
-    input: Data,
+@op
+def conv1d(
+    input: Value,
     weight: Data,
-    bias: Data = None,
-    stride: Pair = 1,
-    padding: Pair = 0,
-    output_padding: Pair = 0,
+    bias: Data | None = None,
+    stride: Ints = 1,
+    padding: Padding | str = 0,
+    dilation: Ints = 1,
     groups: int = 1,
-    dilation: Pair = 1,
     *,
     layout: str = "NCHW",
-) -> Data:
-    """The transpose of conv2d. `weight` has the shape (inputs, outputs / groups, height, width)."""
-    x, restore = as_nhwc(input, layout)
+    scale: float | None = None,
+    zero_point: int = 0,
+    method: str | None = None,
+) -> Value:
+    """conv2d, along one axis."""
+    x, restore = channels_first(input, layout, 1)
+    to = result_scale(x, scale, zero_point)
+    return restore(_convolve(x, value(weight), optional(bias), stride, padding, dilation, groups, to, method))
+
+
+@op
+def conv3d(
+    input: Value,
+    weight: Data,
+    bias: Data | None = None,
+    stride: Ints = 1,
+    padding: Padding | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    *,
+    layout: str = "NCHW",
+    scale: float | None = None,
+    zero_point: int = 0,
+    method: str | None = None,
+) -> Value:
+    """conv2d, along three axes."""
+    x, restore = channels_first(input, layout, 3)
+    to = result_scale(x, scale, zero_point)
+    return restore(_convolve(x, value(weight), optional(bias), stride, padding, dilation, groups, to, method))
+
+
+def _spread(
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Padding,
+    extra: Ints,
+    groups: int,
+    dilation: Ints,
+) -> Value:
     require_floats(x, weight, bias)
-    strides, gaps = pair(stride, "stride"), pair(dilation, "dilation")
-    groups = as_integer(groups, 1, LARGEST, "groups")
-    crops, extras = pair(padding, "padding", 0), pair(output_padding, "output_padding", 0)
+    axes, groups = x.ndim - 2, as_integer(groups, 1, LARGEST, "groups")
     require(
-        weight.ndim == 4 and weight.shape[0] == x.shape[3] and x.shape[3] % groups == 0,
-        f"weight must have the shape ({x.shape[3]}, outputs / groups, height, width), in {groups} "
-        f"equal group(s)",
+        weight.ndim == x.ndim and weight.shape[0] == x.shape[1] and x.shape[1] % groups == 0,
+        f"weight must have the shape ({x.shape[1]}, outputs / groups, ...), in {groups} equal group(s)",
     )
     require_shape("bias", bias, (weight.shape[1] * groups,))
+    strides, gaps = per_axis(stride, axes, "stride"), per_axis(dilation, axes, "dilation")
+    crops, extras = sides_of(padding, axes, -LARGEST), per_axis(extra, axes, "output_padding", 0)
     sides = []
-    for axis, (step, gap, crop, extra) in enumerate(zip(strides, gaps, crops, extras, strict=True)):
-        require(extra < max(step, gap), "output_padding must be less than the stride or the dilation")
-        weight = _dilated(weight, 2 + axis, gap)
-        sides.append((crop, crop - extra))
+    for at, (before, after) in enumerate(crops):
         require(
-            (x.shape[1 + axis] - 1) * step + weight.shape[2 + axis] > sum(sides[-1]),
-            "padding leaves no output",
+            extras[at] < max(strides[at], gaps[at]),
+            "output_padding must be less than the stride or the dilation",
         )
-    for axis, (before, after) in enumerate(sides):  # zeros at the kernel's end stand for output padding
-        zeros = max(-after, 0)
-        weight, sides[axis] = pad_axis(weight, 2 + axis, 0, zeros), (before, after + zeros)
-    info = pad_stride(strides, sides)
-    parts = [
-        compute("DeconvolutionLayer", image, permuted(w, (1, 2, 3, 0)), b, OUT, info, layout=NHWC)
-        for image, w, b in _groups(x, weight, bias, groups)
-    ]
-    return restore(concatenate(parts, 3))
+        after -= extras[at]
+        # Zeros at the kernel's ends stand for a negative crop.
+        weight = padded(_dilated(weight, 2 + at, gaps[at]), 2 + at, max(-before, 0), max(-after, 0))
+        sides.append((max(before, 0), max(after, 0)))
+    if axes == 2:
+        return p.conv_transposed(
+            x, weight, bias, stride=(strides[0], strides[1]), sides=(sides[0], sides[1]), groups=groups
+        )
+    y = p.conv_transposed(
+        _as_row(x), _as_row(weight), bias, stride=(1, strides[0]), sides=((0, 0), sides[0]), groups=groups
+    )
+    return reshaped(y, *y.shape[:2], -1)
 
 
 def _dilated(weight: Value, axis: int, gap: int) -> Value:
     """With gap - 1 zeros between neighbours, as ACL's deconvolution has no dilation."""
-    if gap == 1:
-        return weight
-    spaced = along(weight, axis, lambda rows: pad_axis(reshaped(rows, (-1, 1, rows.shape[2])), 1, 0, gap - 1))
-    return pad_axis(spaced, axis, 0, 1 - gap)
+    shape = weight.shape
+    spaced = padded(reshaped(weight, *shape[: axis + 1], 1, *shape[axis + 1 :]), axis + 1, 0, gap - 1)
+    return sliced(
+        reshaped(spaced, *shape[:axis], -1, *shape[axis + 1 :]), axis, 0, (shape[axis] - 1) * gap + 1
+    )
+
+
+@op
+def conv_transpose2d(
+    input: Value,
+    weight: Data,
+    bias: Data | None = None,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+    *,
+    layout: str = "NCHW",
+) -> Value:
+    """The transpose of conv2d. `weight` has the shape (inputs, outputs / groups, height, width)."""
+    x, restore = channels_first(input, layout, 2)
+    return restore(
+        _spread(x, value(weight), optional(bias), stride, padding, output_padding, groups, dilation)
+    )
+
+
+@op
+def conv_transpose1d(
+    input: Value,
+    weight: Data,
+    bias: Data | None = None,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+    *,
+    layout: str = "NCHW",
+) -> Value:
+    """conv_transpose2d, along one axis."""
+    x, restore = channels_first(input, layout, 1)
+    return restore(
+        _spread(x, value(weight), optional(bias), stride, padding, output_padding, groups, dilation)
+    )

@@ -6,59 +6,67 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._generated.enums import ConvertPolicy, DataType
-from .._graph.arrays import Scale, quantization_of
-from .._graph.value import OUT, Result, Value, compute, retyped
-from .._values.data_types import QUANTIZED_FOR
-from .._values.scalars import QuantizationInfo
-from ._common import constant, in_memory_order, is_quantized, require, require_floats
-from ._eager import Data, op
+from .._graph import primitives as p
+from .._graph import quantization
+from .._graph.primitives.elementwise import channel_scales
+from .._graph.types import Scale, To, quantized_type, require
+from .._graph.value import Value
+from ._common import require_floats
+from ._op import quantizing_op, real_op
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    from numpy.typing import ArrayLike, DTypeLike
 
 
-def _along_axis_0(x: Value, scales: list[float]) -> Value:
-    return constant(x, np.reshape(scales, (-1,) + (1,) * (x.ndim - 1)))
-
-
-@op("input")
-def quantize(input: Data, scale: Scale, zero_point: int = 0, dtype: DTypeLike = np.int8) -> Data:
+@quantizing_op
+def quantize(
+    input: Value, scale: Scale, zero_point: int | ArrayLike = 0, dtype: DTypeLike = np.int8
+) -> Value:
     """round(input / scale) + zero_point, clamped, as a QuantizedArray. Several scales go along axis 0."""
     require_floats(input)
-    quantization = quantization_of(input.shape, np.dtype(dtype), scale, zero_point)
-    if len(scales := quantization.scale()) > 1:
-        steps = quantize(input / _along_axis_0(input, scales), 1.0)
-        return retyped(steps, DataType.QSYMM8_PER_CHANNEL, quantization)
-    result = Result(data_type=QUANTIZED_FOR[np.dtype(dtype)], quantization=quantization)
-    return in_memory_order(input, lambda stored: compute("QuantizationLayer", stored, result))
+    kind = quantized_type(input.shape, dtype, scale, zero_point)
+    if len(kind.scale) == 1:
+        return p.quantize(input, dtype=kind.dtype, to=kind.to)
+    steps = p.quantize(input / channel_scales(kind), dtype="int8", to=(1.0, 0))
+    return p.retype(steps, dtype="int8", scale=kind.scale)
 
 
-@op("input", per_channel="input")
-def dequantize(input: Data) -> Data:
+@real_op
+def dequantize(input: Value) -> Value:
     """scale * (values - zero_point), as float32."""
-    require(is_quantized(input), "needs a QuantizedArray; make one with ops.QuantizedArray(values, scale)")
-    if len(scales := input.element.quantization.scale()) > 1:
-        steps = dequantize(retyped(input, DataType.QASYMM8_SIGNED, QuantizationInfo(1, 0)))
-        return steps * _along_axis_0(steps, scales)
-    return in_memory_order(input, lambda stored: compute("DequantizationLayer", stored, OUT))
+    return p.dequantize(input)
 
 
-def weight_and_bias(x: Value, weight: Value, bias: Value | None) -> tuple[Value, Value | None]:
-    """In the types that ACL takes beside the input `x`. A quantized layer adds its bias as int32."""
+@quantizing_op
+def requantize(input: Value, scale: float, zero_point: int = 0, dtype: DTypeLike | None = None) -> Value:
+    """The same real values in other steps. The type stays, unless dtype gives another."""
+    require(input.type.scale, "needs a QuantizedArray; use ops.quantize for floats")
+    kind = quantized_type((), input.dtype if dtype is None else dtype, scale, zero_point)
+    return input if kind == input.type.element else p.quantize(input, dtype=kind.dtype, to=kind.to)
+
+
+@quantizing_op
+def as_quantized(values: Value, scale: Scale, zero_point: int | ArrayLike = 0) -> Value:
+    """QuantizedArray(values, scale, zero_point), for traced values too."""
+    require(not values.type.scale, "needs plain int8 or uint8 values")
+    kind = quantized_type(values.shape, values.dtype, scale, zero_point)
+    return p.retype(values, dtype=kind.dtype, scale=kind.scale, zero_point=kind.zero_point)
+
+
+@real_op
+def stored_values(input: Value) -> Value:
+    """input.values, for traced values too."""
+    require(input.type.scale, "needs a QuantizedArray")
+    return p.retype(input, dtype=input.type.dtype)
+
+
+def weight_and_bias(x: Value, weight: Value, bias: Value | None, to: To) -> tuple[Value, Value | None]:
     require_floats(x, weight, or_quantized=True)
-    require(is_quantized(x) == is_quantized(weight), "input and weight must both be quantized, or neither")
-    if not is_quantized(x):
-        return weight, bias
-    scales, offset = weight.element.quantization.scale(), weight.zero_point
-    if weight.dtype != x.dtype and len(scales) == 1:
-        require(
-            weight.dtype == np.int8 and not offset, f"weight must be {x.dtype}, or int8 with zero_point 0"
-        )
-        weight = retyped(weight, DataType.QSYMM8_PER_CHANNEL, QuantizationInfo(scales * weight.shape[0]))
-    if bias is None or bias.dtype == np.int32:
-        return weight, bias
-    require(bias.dtype == np.float32, "bias must be float32, or int32 in units of input.scale * weight.scale")
-    steps = bias / constant(bias, scales) / x.scale
-    whole = compute("RoundLayer", steps, OUT)
-    return weight, compute("Cast", whole, Result(data_type=DataType.S32), ConvertPolicy.SATURATE)
+    require(
+        bool(x.type.scale) == bool(weight.type.scale), "input and weight must both be quantized, or neither"
+    )
+    if x.type.scale:
+        return quantization.weight_and_bias(x.type, weight, bias, to)
+    is_one_type = all(one is None or one.type.element == x.type.element for one in (weight, bias))
+    require(is_one_type, f"weight and bias must be {x.dtype}, as input is")
+    return weight, bias

@@ -1,75 +1,89 @@
-"""Reductions, with NumPy's arguments."""
+"""Reductions, with NumPy's arguments. With no axis they take in every element."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
-from .._generated.enums import DataType, ReductionOperation
-from .._graph.value import OUT, Result, Value, compute, inverse, permuted, reshaped
-from ._common import along, axis_of, integers, is_quantized, require, require_floats, stored_shape
-from ._eager import Data, op
-
-Axes = int | Sequence[int] | None
+from .._graph import primitives as p
+from .._graph.types import require
+from .._graph.value import Value
+from ._common import axes_of, axis_of, padded, require_floats, require_numbers, reshaped, sliced
+from ._op import op, real_op
+from ._typing import Ints
 
 
-def _middle(rows: Value) -> tuple[Value, int]:
-    """(outer, axis, inner) and ACL's index of that axis, in the form that its vector loops suit."""
-    return (reshaped(rows, rows.shape[:2]), 0) if rows.shape[2] == 1 else (rows, 1)
+def _dropped(y: Value, axes: tuple[int, ...], keepdims: bool) -> Value:
+    return y if keepdims else reshaped(y, *[size for axis, size in enumerate(y.shape) if axis not in axes])
 
 
-def _without(x: Value, axes: Sequence[int]) -> Value:
-    """Drops axes of size 1, and moves none of the others."""
-    kept = [axis for axis in x.order if axis not in axes]
-    return permuted(reshaped(permuted(x, x.order), [x.shape[axis] for axis in kept]), inverse(kept))
+def _reduce(x: Value, axis: Ints | None, keepdims: bool, function: str) -> Value:
+    axes = axes_of(axis, x.ndim)
+    if x.type.dtype != "complex64" or function != "sum":
+        require_numbers(x)
+    is_needed = any(x.shape[one] > 1 for one in axes)
+    return _dropped(p.reduce(x, axes=axes, function=function) if is_needed else x, axes, keepdims)
 
 
-def _reduce(x: Value, axis: Axes, keepdims: bool, operation: ReductionOperation) -> Value:
-    axes = range(x.ndim) if axis is None else [axis_of(one, x.ndim) for one in integers(axis, "axis")]
-    require(len(set(axes)) == len(axes), f"axis {axis} repeats an axis")
-    y, shape, start = permuted(x, x.order), stored_shape(x), 0
-    # Axes that are neighbours in memory are reduced together.
-    for end, one in enumerate((*x.order, None)):
-        if one not in axes:
-            if (count := math.prod(shape[start:end])) > 1:
-                rows, index = _middle(reshaped(y, (math.prod(shape[:start]), count, -1)))
-                y = compute("ReductionOperation", rows, OUT, index, operation)
-                shape[start:end] = [1] * (end - start)
-            start = end + 1
-    y = permuted(reshaped(y, shape), inverse(x.order))
-    return y if keepdims else _without(y, axes)
+def _widened(x: Value) -> Value:
+    require(not x.type.scale, "the result does not fit the scale of its terms; use ops.dequantize first")
+    return p.cast(x, dtype="int64") if x.dtype.kind in "biu" and x.dtype.itemsize < 4 else x
 
 
-@op("a")
-def mean(a: Data, axis: Axes = None, *, keepdims: bool = False) -> Data:
-    """The mean along the axes, or of everything."""
+@op
+def mean(a: Value, axis: Ints | None = None, *, keepdims: bool = False) -> Value:
+    """The mean."""
     require_floats(a, or_quantized=True)
-    return _reduce(a, axis, keepdims, ReductionOperation.MEAN_SUM)
+    return _reduce(a, axis, keepdims, "mean")
 
 
-@op("a")
-def sum(a: Data, axis: Axes = None, *, keepdims: bool = False) -> Data:
-    """The sum along the axes, or of everything, in the type of `a`."""
-    require(not is_quantized(a), "a sum does not fit the scale of its terms; use ops.dequantize first")
-    return _reduce(a, axis, keepdims, ReductionOperation.SUM)
+@op
+def sum(a: Value, axis: Ints | None = None, *, keepdims: bool = False) -> Value:
+    """The sum. That of bool values, or of integers under 32 bits, is int64."""
+    return _reduce(_widened(a), axis, keepdims, "sum")
 
 
-@op("a")
-def max(a: Data, axis: Axes = None, *, keepdims: bool = False) -> Data:
-    """The largest element along the axes, or of all."""
-    return _reduce(a, axis, keepdims, ReductionOperation.MAX)
+@op
+def prod(a: Value, axis: Ints | None = None, *, keepdims: bool = False) -> Value:
+    """The product, in the type that sum has."""
+    return _reduce(_widened(a), axis, keepdims, "prod")
 
 
-@op("a")
-def argmax(a: Data, axis: int | None = None, *, keepdims: bool = False) -> Data:
-    """The first index of the largest element along the axis, or in the flattened array, as int32."""
+@op
+def max(a: Value, axis: Ints | None = None, *, keepdims: bool = False) -> Value:
+    """The largest element."""
+    return _reduce(a, axis, keepdims, "max")
+
+
+@op
+def min(a: Value, axis: Ints | None = None, *, keepdims: bool = False) -> Value:
+    """The least element."""
+    return _reduce(a, axis, keepdims, "min")
+
+
+def _search(a: Value, axis: int | None, keepdims: bool, function: str) -> Value:
+    require_numbers(a)
     if axis is None:
-        return reshaped(argmax(reshaped(a, (-1,)), 0), (1,) * a.ndim if keepdims else ())
-
-    def search(rows: Value) -> Value:
-        result = Result(data_type=DataType.S32)
-        return compute("ArgMinMaxLayer", *_middle(rows), result, ReductionOperation.ARG_IDX_MAX)
-
+        return reshaped(_search(reshaped(a, -1), 0, False, function), *(1,) * a.ndim * keepdims)
     axis = axis_of(axis, a.ndim)
-    y = along(a, axis, search)
-    return y if keepdims else _without(y, [axis])
+    return _dropped(p.search(a, axis=axis, function=function), (axis,), keepdims)
+
+
+@real_op
+def argmax(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
+    """The first index of the largest element along the axis, or in the flattened array, as int32."""
+    return _search(a, axis, keepdims, "max")
+
+
+@real_op
+def argmin(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
+    """The first index of the least element along the axis, or in the flattened array, as int32."""
+    return _search(a, axis, keepdims, "min")
+
+
+@op
+def cumsum(a: Value, axis: int | None = None) -> Value:
+    """The running sum along the axis, or of the flattened array, in the type that sum has."""
+    y = _widened(reshaped(a, -1) if axis is None else a)
+    axis = axis_of(axis or 0, y.ndim)
+    size = y.shape[axis]
+    for distance in (2**power for power in range((size - 1).bit_length())):  # each step doubles the reach
+        y = y + padded(sliced(y, axis, 0, size - distance), axis, distance, 0)
+    return y

@@ -1,163 +1,104 @@
-"""Ops that change the height and width of an image: pooling, interpolation and reorg."""
+"""Resizing."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from .._generated.enums import BorderMode, InterpolationPolicy, PoolingType, SamplingPolicy
-from .._generated.options import PoolingLayerInfo, ScaleKernelInfo, Size2D
-from .._graph.value import OUT, Result, Value, compute
+from .._graph import primitives as p
+from .._graph.types import require
+from .._graph.value import Value
+from .._values.data_types import Array
 from .._values.scalars import as_real
-from ._arithmetic import maximum
-from ._common import Pair, as_nhwc, is_quantized, pair, require, require_floats, sliced
-from ._convolution import NHWC, Sides, pad_stride
-from ._eager import Data, op
-from ._shape import pad_axis
+from ._common import axis_of, channels_first, per_axis, require_floats
+from ._indexing import take
+from ._op import op
+from ._typing import Ints
 
-_MODES = {
-    "nearest": (InterpolationPolicy.NEAREST_NEIGHBOR, SamplingPolicy.TOP_LEFT),
-    "nearest-exact": (InterpolationPolicy.NEAREST_NEIGHBOR, SamplingPolicy.CENTER),
-    "bilinear": (InterpolationPolicy.BILINEAR, SamplingPolicy.CENTER),
+_AXES = {
+    "nearest": (1, 2, 3),
+    "nearest-exact": (1, 2, 3),
+    "linear": (1,),
+    "bilinear": (2,),
+    "trilinear": (3,),
 }
+_LONGEST_IN_FLOATS = 512  # ACL works out places in float32, which on a longer axis is off by over 1e-4
 
 
-class _Windows:
-    """Where a pool's windows lie. ceil_mode becomes extra padding, as ACL's own keeps windows that torch
-    drops.
-    """
-
-    def __init__(
-        self, x: Value, kernel_size: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool
-    ) -> None:
-        require_floats(x, or_quantized=True)
-        self.kernel, self.gaps = pair(kernel_size, "kernel_size"), pair(dilation, "dilation")
-        self.strides = self.kernel if stride is None else pair(stride, "stride")
-        self.padding = pair(padding, "padding", 0)
-        self.counts: list[int] = []
-        self.sides: Sides = []
-        for axis, (step, pad) in enumerate(zip(self.strides, self.padding, strict=True)):
-            size, reach = x.shape[1 + axis], self.gaps[axis] * (self.kernel[axis] - 1) + 1
-            require(2 * pad <= self.kernel[axis], "padding must be at most half of kernel_size")
-            count = (size + 2 * pad - reach + (step - 1 if ceil_mode else 0)) // step + 1
-            count -= (count - 1) * step >= size + pad
-            require(count > 0, "the kernel is larger than the padded input")
-            self.counts.append(count)
-            self.sides.append((pad, max(pad, (count - 1) * step + reach - size - pad)))
-
-    def pool(self, x: Value, kind: PoolingType, exclude_padding: bool) -> Value:
-        strides = pad_stride(self.strides, self.sides)
-        info = PoolingLayerInfo(kind, Size2D(*self.kernel[::-1]), NHWC, strides, exclude_padding)
-        return compute("PoolingLayer", x, OUT, info, layout=NHWC)
+@op
+def resample(input: Value, axis: int, indices: Array, weights: Array | None = None) -> Value:
+    """Along an axis, out[i] = sum(weights[t, i] * input[indices[t, i]] for each tap t). Both are constants."""
+    axis, places = axis_of(axis, input.ndim), np.atleast_2d(indices)
+    require(
+        places.ndim == 2 and (len(places) == 1 if weights is None else np.shape(weights) == places.shape),
+        "indices and weights must have one shape, (taps, outputs)",
+    )
+    if weights is None:
+        return take(input, places[0], axis)
+    require_floats(input)
+    factors = np.reshape(weights, (*places.shape, *[1] * (input.ndim - 1 - axis))).astype(input.dtype)
+    taps = [take(input, one, axis) * factor for one, factor in zip(places, factors, strict=True)]
+    return sum(taps[1:], taps[0])
 
 
-@op("input")
-def max_pool2d(
-    input: Data,
-    kernel_size: Pair,
-    stride: Pair | None = None,
-    padding: Pair = 0,
-    dilation: Pair = 1,
-    ceil_mode: bool = False,
-    *,
-    layout: str = "NCHW",
-) -> Data:
-    """The largest element of each window. The stride defaults to kernel_size."""
-    x, restore = as_nhwc(input, layout)
-    windows = _Windows(x, kernel_size, stride, padding, dilation, ceil_mode)
-    if windows.gaps == (1, 1):
-        return restore(windows.pool(x, PoolingType.MAX, exclude_padding=True))
-    # ACL's pools do not dilate.
-    lowest = -256 * x.scale if is_quantized(x) else -math.inf
-    for axis in (0, 1):
-        x = pad_axis(x, 1 + axis, *windows.sides[axis], value=lowest)
-        starts = range(0, windows.kernel[axis] * windows.gaps[axis], windows.gaps[axis])
-        taps = [sliced(x, 1 + axis, start, windows.counts[axis], windows.strides[axis]) for start in starts]
-        x = functools.reduce(maximum, taps)
-    return restore(x)
-
-
-@op("input")
-def avg_pool2d(
-    input: Data,
-    kernel_size: Pair,
-    stride: Pair | None = None,
-    padding: Pair = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-    *,
-    layout: str = "NCHW",
-) -> Data:
-    """The mean of each window. The stride defaults to kernel_size."""
-    x, restore = as_nhwc(input, layout)
-    windows = _Windows(x, kernel_size, stride, padding, 1, ceil_mode)
-    if divisor_override is not None:
-        require(divisor_override, "divisor_override cannot be 0")
-        require_floats(x)
-        factor = math.prod(windows.kernel) / as_real(divisor_override, "divisor_override")
-        return restore(windows.pool(x, PoolingType.AVG, exclude_padding=False) * factor)
-    if not count_include_pad or not any(windows.padding):
-        return restore(windows.pool(x, PoolingType.AVG, exclude_padding=True))
-    if not is_quantized(x) and all(before == after for before, after in windows.sides):
-        return restore(windows.pool(x, PoolingType.AVG, exclude_padding=False))
-    # The padding counts as real zeros, but what ceil_mode adds does not count.
-    for axis, pad in enumerate(windows.padding):
-        x = pad_axis(x, 1 + axis, pad, pad)
-    windows.sides = [(0, after - before) for before, after in windows.sides]
-    return restore(windows.pool(x, PoolingType.AVG, exclude_padding=True))
-
-
-@op("input")
+@op
 def interpolate(
-    input: Data,
-    size: Pair | None = None,
+    input: Value,
+    size: Ints | None = None,
     scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     *,
     layout: str = "NCHW",
-) -> Data:
-    """Resizes a batch of images. The modes are nearest, nearest-exact and bilinear."""
-    require(input.ndim == 4, f"input must have the axes {layout}")
-    require(mode in _MODES, f"mode must be one of {tuple(_MODES)}, not {mode!r}")
-    require(align_corners is None or mode == "bilinear", "align_corners is for the mode 'bilinear'")
+) -> Value:
+    """Resizes the axes after batch and channels, by nearest, nearest-exact, linear, bilinear or trilinear."""
+    require(mode in _AXES, f"mode must be one of {tuple(_AXES)}, not {mode!r}")
+    require(
+        input.ndim - 2 in _AXES[mode],
+        f"for {mode}, input must have batch, channels and {_AXES[mode][-1]} more axes",
+    )
+    is_linear = mode.endswith("linear")
+    require(align_corners is None or is_linear, "align_corners is for the linear modes")
     require((size is None) != (scale_factor is None), "takes either size or scale_factor")
-    x, restore = as_nhwc(input, layout)
+    x, restore = channels_first(input, layout)
+    old, factors = x.shape[2:], None
     if size is None:
         factors = [as_real(factor, "scale_factor") for factor in np.ravel(np.asarray(scale_factor))]
         require(
-            len(factors) in (1, 2) and np.isfinite(factors).all(), "scale_factor must be a number or a pair"
+            len(factors) in (1, len(old)) and np.isfinite(factors).all(),
+            "scale_factor must be a number, or one for each axis",
         )
-        exact = (x.shape[1] * factors[0], x.shape[2] * factors[-1])
-        size = [math.floor(length) for length in exact]
-        require(
-            recompute_scale_factor or align_corners or np.allclose(size, exact, rtol=1e-9),
-            f"scale_factor gives the size {exact}, and ACL samples by the ratio of whole sizes; "
-            "pass size, or recompute_scale_factor=True",
-        )
-    height, width = pair(size, "size")
-    policy, sampling = _MODES[mode]
-    info = ScaleKernelInfo(
-        policy,
-        BorderMode.REPLICATE,
-        sampling_policy=SamplingPolicy.TOP_LEFT if align_corners else sampling,
-        use_padding=False,
-        align_corners=bool(align_corners),
+        factors *= len(old) // len(factors)
+        size = [math.floor(length * factor) for length, factor in zip(old, factors, strict=True)]
+    new = per_axis(size, len(old), "size")
+    x.type.shaped((*x.shape[:2], *new)).within_limits()
+    ratios = np.divide(old, new)
+    steps = ratios if factors is None or recompute_scale_factor or align_corners else np.divide(1, factors)
+    is_plain = len(old) == 2 and np.allclose(steps, ratios, rtol=1e-9) and not (align_corners and 1 in new)
+    is_exact = (
+        not is_linear
+        or max(old) <= _LONGEST_IN_FLOATS
+        or x.type.scale
+        or (not align_corners and not (ratios * 64 % 1).any())
     )
-    return restore(
-        compute("Scale", x, Result(shape=(x.shape[3], width, height, x.shape[0])), info, layout=NHWC)
-    )
+    if is_plain and is_exact and (x.type.is_float or x.type.scale or x.type.dtype in ("uint8", "int16")):
+        return restore(p.resize(x, size=(new[0], new[1]), mode=mode, align_corners=bool(align_corners)))
+    y = p.dequantize(x) if is_linear and x.type.scale else x
+    for axis, (length, count, step) in enumerate(zip(old, new, steps, strict=True), 2):
+        y = resample(y, axis, *_taps(length, count, step, mode, bool(align_corners)))
+    return restore(p.quantize(y, dtype=x.type.dtype, to=x.type.to) if is_linear and x.type.scale else y)
 
 
-@op("input")
-def reorg(input: Data, stride: int, *, layout: str = "NCHW") -> Data:
-    """YOLOv2's space to depth: out[n, (dy*stride + dx)*C + c, y, x] = input[n, c, y*stride + dy, x*stride +
-    dx].
-    """
-    x, restore = as_nhwc(input, layout)
-    return restore(compute("ReorgLayer", x, OUT, stride, layout=NHWC))
+def _taps(length: int, count: int, step: float, mode: str, align_corners: bool) -> tuple[Array, Array | None]:
+    targets = np.arange(count)
+    if not mode.endswith("linear"):  # in float32, as PyTorch has it
+        places = (targets + 0.5 * (mode == "nearest-exact")).astype(np.float32) * np.float32(step)
+        return np.minimum(places.astype(np.int64), length - 1), None
+    places = targets * (length - 1) / max(count - 1, 1) if align_corners else (targets + 0.5) * step - 0.5
+    first, fraction = np.divmod(places.clip(0, length - 1), 1)
+    return np.stack([first, np.minimum(first + 1, length - 1)]).astype(np.int64), np.stack(
+        [1 - fraction, fraction]
+    )

@@ -5,9 +5,9 @@ PYTEST_DONT_REWRITE, so that conftest.py may import from here too.
 """
 
 from ._backend import Backend
-from ._close import assert_close, real_values
+from ._close import assert_all_close, assert_close, real_values
 from ._random import RandomTensors
 
-__all__ = ["Backend", "RandomTensors", "assert_close", "real_values"]
+__all__ = ["Backend", "RandomTensors", "assert_all_close", "assert_close", "real_values"]
 
 pytest_plugins = ["acl_py.testing._plugin"]

@@ -1,6 +1,9 @@
-"""assert_close."""
+"""Assertions on values."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._faults.compare import compare
 from .._faults.problem import Data, store
 from .._generated.enums import DataType
+from .._graph.arrays import QuantizedArray
 from .._mirror.tensor import BaseTensor, storage_of
 from .._values.data_types import QUANTIZED, Array
 from ..errors import ValidationError
@@ -66,3 +70,36 @@ def assert_close(
             wanted = store(wanted, storage_of(actual).spec.data_type, storage_of(actual).spec.quantization)
     if problem := compare(found, wanted, quantized=kind in QUANTIZED, rtol=rtol, atol=atol).problem:
         raise AssertionError(problem + " (stored values; atol counts steps)" * (kind in QUANTIZED))
+
+
+def assert_all_close(
+    actual: Mapping[str, Any], expected: Mapping[str, Any], *, tolerance: float = 1e-4
+) -> None:
+    """Compares two dicts, such as those of Pipeline.intermediates, and names the first value that goes wrong.
+
+    `tolerance` is a part of each expected value's largest magnitude. A QuantizedArray counts as its real values,
+    and may be one step off besides. Names that only one side has are passed over.
+    """
+    __tracebackhide__ = True
+    names = [name for name in actual if name in expected]
+    if not names:
+        raise AssertionError("the two have no name in common")
+    for count, name in enumerate(names):
+        (found, step), (wanted, other_step) = _real(actual[name]), _real(expected[name])
+        largest = (
+            float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)) if wanted.dtype.kind in "fc" else 0
+        )
+        if problem := compare(
+            found, wanted, rtol=0, atol=tolerance * largest + 1.001 * max(step, other_step)
+        ).problem:
+            raise AssertionError(
+                f"the first value that differs is {name!r}, after {count} that agree: {problem}"
+            )
+
+
+def _real(item: Any) -> tuple[Array, float]:
+    """The values, and the size of a step."""
+    if isinstance(item, QuantizedArray):
+        return ((item.values.T.astype(np.float64) - item.zero_point) * item.scale).T, max(item.type.scale)
+    array = np.asarray(item)
+    return array.astype(np.uint8) if array.dtype == np.bool_ else array, 0

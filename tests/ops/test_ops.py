@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from calls import CALLS
 from references import ONES, conv, normal, random, softmax, windows
 
 import acl_py as acl
@@ -158,8 +159,28 @@ CASES = {
     "softmax of one": (ROWS[:1], lambda x: ops.softmax(x, 0), np.ones_like),
     "log_softmax": (ROWS, lambda x: ops.log_softmax(x, -1), lambda x: np.log(softmax(x, 1))),
     "add": (X, lambda x: ops.add(x, B[:, None]), lambda x: x + B[:, None]),
-    "add int32": (np.int32([2**31 - 1, 5]), lambda x: ops.add(x, 1), lambda x: np.int32([-(2**31), 6])),
+    "add int32": (np.int32([2**31 - 1, 5]), lambda x: ops.add(x, 1), lambda x: np.int32([2**31 - 1, 6])),
     "add complex": (Z, lambda x: ops.add(x, V), lambda x: x + V),
+    "resample": (
+        ROWS,
+        lambda x: ops.resample(x, 1, [[0, 7], [1, 2]], [[1, 2], [3, 4]]),
+        lambda x: x[:, [0, 7]] * [1, 2] + x[:, 1:3] * [3, 4],
+    ),
+    "conv2d uneven": (
+        X,
+        lambda x: ops.conv2d(x, W, padding=[(0, 3), (2, 1)]),
+        lambda x: conv(x, W, padding=((0, 3), (2, 1))),
+    ),
+    "max_pool2d uneven": (
+        X,
+        lambda x: ops.max_pool2d(x, 3, 1, [(0, 2), (1, 0)]),
+        lambda x: windows(x, (3, 3), (1, 1), ((0, 2), (1, 0)), fill=-99).max((4, 5)),
+    ),
+    "apply with several outputs": (
+        X,
+        lambda x: ops.stack(ops.apply(acl.NESplit, x, axis=0, outputs=2)),
+        lambda x: np.stack(np.split(x, 2, -1)),
+    ),
     "subtract": (ROWS, lambda x: ops.subtract(2, x), lambda x: 2 - x),
     "multiply": (X[..., :1], lambda x: ops.multiply(x, V), lambda x: x * V),
     "multiply complex": (Z, lambda x: ops.multiply(x, Z[:, :1]), lambda x: x * Z[:, :1]),
@@ -247,7 +268,7 @@ CASES = {
         ),
         np.int32,
     ),
-    "apply with several outputs": (
+    "apply with a list of outputs": (
         M,
         lambda x: ops.apply(acl.NESplit, x, outputs=[acl.TensorInfo()] * 2, axis=1),
         lambda x: np.split(x, 2),
@@ -283,7 +304,9 @@ def test_apply_runs_a_layer_with_no_inputs():
 
 
 def test_every_op_has_a_case():
-    assert {name.split()[0] for name in CASES} == set(ops.__all__) - {"QuantizedArray"}
+    elsewhere = {"as_quantized", "integer_matmul", "requantize", "stored_values"}  # in test_integers.py
+    covered = {name.split()[0] for name in (*CASES, *CALLS)} | elsewhere
+    assert covered == set(ops.__all__) - {"QuantizedArray", "State", "Value"}
 
 
 def quantized(shape, scale, zero_point=0, dtype=np.int8):
@@ -396,7 +419,11 @@ def test_takes_arrays_in_any_form(form):
         (lambda: ops.softmax(ROWS, 2), acl.ValidationError, "dim must be from -2 to 1"),
         (lambda: ops.reshape(ROWS, (5, -1)), acl.ValidationError, "cannot reshape"),
         (lambda: ops.batch_norm(X, MEAN, VARIANCE, training=True), acl.ValidationError, "does not train"),
-        (lambda: ops.interpolate(X, scale_factor=1.3), acl.ValidationError, "pass size"),
+        (lambda: ops.interpolate(X, 3, 2.0), acl.ValidationError, "either size or scale_factor"),
+        (lambda: ops.sum(np.float32(1), 0), acl.ValidationError, "no axes has no axis 0"),
+        (lambda: ops.add(ops.quantize(V, 0.1), np.int8(V)), acl.ValidationError, "one operand is quantized"),
+        (lambda: ops.take(V, [8]), acl.ValidationError, "holds 8; an index must be from -8 to 7"),
+        (lambda: ops.einsum("ij,jk->il", ROWS, M.T), acl.ValidationError, "letters must be the operands'"),
         (lambda: ops.apply(acl.NEReorgLayer, X, X, 2), TypeError, "leave out the outputs"),
     ],
 )

@@ -1,15 +1,20 @@
-"""Hypothesis draws a call, and PyTorch gives the answer: eagerly, and in a Pipeline with constant weights."""
+"""Hypothesis draws a call, and PyTorch or NumPy gives the answer: eagerly, and in a Pipeline."""
+
+import os
 
 import numpy as np
 import pytest
-from helpers import OLD_ACL
-from hypothesis import assume, given, settings
+from calls import CALLS, NUMPY_CALLS, Draw
+from helpers import IN_PROCESS, OLD_ACL, noise
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 import acl_py as acl
 from acl_py import ops
 
-pytestmark = pytest.mark.host
+pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no PyTorch")
+EXAMPLES = int(os.environ.get("ACL_PY_EXAMPLES", "10"))
+BACKEND = os.environ.get("ACL_PY_OPS_BACKEND")  # "cl" takes minutes, as each kernel is compiled
 
 
 @pytest.fixture(scope="module")
@@ -18,180 +23,6 @@ def torch():
 
     torch.set_num_threads(1)
     return torch
-
-
-class Draw:
-    def __init__(self, data):
-        self.draw = data.draw
-        self.random = np.random.default_rng(self.int(0, 2**16))
-
-    def int(self, low, high):
-        return self.draw(st.integers(low, high))
-
-    def pick(self, *choices):
-        return self.draw(st.sampled_from(choices))
-
-    def pair(self, low, high):
-        return self.int(low, high), self.int(low, high)
-
-    def shape(self, low=0, high=5):
-        return tuple(self.pick(1, 2, 3, 5) for _ in range(self.int(low, high)))
-
-    def array(self, *shape):
-        return np.asarray(self.random.standard_normal(shape), np.float32)
-
-    def maybe(self, *shape):
-        return self.array(*shape) if self.pick(True, False) else None
-
-    def image(self, channels=None):
-        return self.array(*self.pick((1,), (2,), ()), channels or self.pick(1, 3, 17), *self.pair(1, 9))
-
-    def broadcast(self, shape):
-        return [self.pick(size, 1) for size in shape[self.int(0, len(shape)) :]]
-
-    def axis(self, x):
-        return self.int(-x.ndim, x.ndim - 1)
-
-
-def conv2d(d):
-    groups, inputs, outputs = d.pick(1, 2, 3), d.pick(1, 2, 16), d.int(1, 3)
-    weight = d.array(groups * outputs, inputs, *d.pair(1, 4))
-    stride, padding = d.pick((d.pair(1, 3), d.pair(0, 3)), (1, "same"), (1, 1), (2, "valid"))
-    dilation = d.pick(1, d.pair(1, 3))
-    return d.image(groups * inputs), weight, d.maybe(len(weight)), stride, padding, dilation, groups
-
-
-def conv_transpose2d(d):
-    groups, inputs, outputs = d.pick(1, 2), d.int(1, 3), d.int(1, 3)
-    weight, stride, dilation = d.array(groups * inputs, outputs, *d.pair(1, 4)), d.pair(1, 3), d.pair(1, 2)
-    extra = tuple(d.int(0, max(limits) - 1) for limits in zip(stride, dilation, strict=True))
-    return (
-        d.image(len(weight)),
-        weight,
-        d.maybe(groups * outputs),
-        stride,
-        d.pair(0, 3),
-        extra,
-        groups,
-        dilation,
-    )
-
-
-def pool(d):
-    kernel = d.pair(1, 4)
-    return d.image(), kernel, d.pick(None, d.pair(1, 3)), tuple(d.int(0, size // 2) for size in kernel)
-
-
-def linear(d):
-    inputs, outputs = d.pair(1, 20)
-    return d.array(*d.shape(0, 3), inputs), d.array(outputs, inputs), d.maybe(outputs)
-
-
-def matmul(d):
-    batch, inner = d.shape(0, 3), d.int(1, 9)
-    a = d.pick((*d.broadcast(batch), d.int(1, 5), inner), (inner,))
-    return d.array(*a), d.array(*d.pick((*d.broadcast(batch), inner, d.int(1, 5)), (inner,)))
-
-
-def batch_norm(d):
-    x = d.array(*d.shape(2, 5))
-    size = x.shape[1]
-    return (
-        x,
-        d.array(size),
-        np.abs(d.array(size)) + 0.1,
-        d.maybe(size),
-        d.maybe(size),
-        False,
-        0.1,
-        d.pick(1e-5, 0.5),
-    )
-
-
-def binary(d):
-    shape = (*d.shape(0, 4), d.pick(1, 4, 19))
-    return d.array(*d.broadcast(shape)), d.array(*d.broadcast(shape))
-
-
-def maybe_complex(d):
-    return [x + 1j * d.array(*x.shape) if d.pick(False, True) else x for x in binary(d)]
-
-
-def pad(d):
-    mode, x = d.pick("constant", "reflect", "replicate", "circular"), d.image()
-    if mode == "constant":
-        return x, [d.int(-1, 3) for _ in range(2 * d.int(1, x.ndim))], mode, d.pick(None, -1.5)
-    return x, [d.int(0, 3) for _ in range(4)], mode
-
-
-def interpolate(d):
-    mode, corners = d.pick(
-        ("nearest", None), ("nearest-exact", None), ("bilinear", False), ("bilinear", True)
-    )
-    size, factor = d.pick((d.pair(1, 12), None), (None, 2), (None, (3.0, 1.0)))
-    return d.array(d.int(1, 2), d.pick(1, 5), *d.pair(1, 9)), size, factor, mode, corners
-
-
-def along_an_axis(d):
-    x = d.array(*d.shape(1, 5))
-    return x, d.axis(x)
-
-
-def reduction(d):
-    x = d.array(*d.shape(1, 6))
-    axes = d.draw(st.lists(st.integers(0, x.ndim - 1), min_size=1, unique=True))
-    return x, tuple(axis - d.pick(0, x.ndim) for axis in axes)
-
-
-def transpose(d):
-    x = d.array(*d.shape(1, 6))
-    return x, d.draw(st.permutations(range(x.ndim)))
-
-
-def concatenate(d):
-    x, axis = along_an_axis(d)
-    return [x, *(d.array(*np.take(x, [0] * d.int(1, 3), axis).shape) for _ in range(d.int(0, 3)))], axis
-
-
-def cell(d, gates):
-    batch, inputs, units = d.int(1, 3), d.int(1, 6), d.int(1, 6)
-    state = d.array(batch, units) if gates == 1 else (d.array(batch, units), d.array(batch, units))
-    weights = d.array(gates * units, inputs), d.array(gates * units, units)
-    return d.array(batch, inputs), state, *weights, d.maybe(gates * units), d.maybe(gates * units)
-
-
-def unary(d):
-    return (np.asarray(d.array(*d.shape(0, 2), d.pick(1, 21)) * d.pick(1, 8)),)
-
-
-CALLS = {
-    **{
-        draw.__name__: draw
-        for draw in (conv2d, conv_transpose2d, linear, matmul, batch_norm, pad, interpolate)
-    },
-    **dict.fromkeys(["relu", "relu6", "sigmoid", "tanh", "silu", "hardswish"], unary),
-    **dict.fromkeys(["leaky_relu", "elu"], lambda d: (*unary(d), d.pick(0.01, 1.5, -0.5, 0))),
-    **dict.fromkeys(["softmax", "log_softmax", "argmax"], along_an_axis),
-    **dict.fromkeys(["add", "subtract", "multiply"], maybe_complex),
-    **dict.fromkeys(["divide", "maximum", "minimum"], binary),
-    **dict.fromkeys(["mean", "sum", "max"], reduction),
-    "gelu": lambda d: (*unary(d), d.pick("none", "tanh")),
-    "max_pool2d": lambda d: (*pool(d), d.pick(1, d.pair(1, 2)), d.pick(False, True)),
-    "avg_pool2d": lambda d: (*pool(d), d.pick(False, True), d.pick(True, False), d.pick(None, None, 3)),
-    "local_response_norm": lambda d: (
-        d.array(*d.shape(3, 5)),
-        d.int(1, 6),
-        0.3,
-        d.pick(0.75, 2),
-        d.pick(1, 2.5),
-    ),
-    "transpose": transpose,
-    "concatenate": concatenate,
-    "flatten": along_an_axis,
-    "reshape": lambda d: (x := d.array(*d.shape(1)), (-1, *d.draw(st.permutations(x.shape[1:])))),
-    "rnn_cell": lambda d: cell(d, 1),
-    "lstm_cell": lambda d: cell(d, 4),
-}
 
 
 def reference(torch, name):
@@ -206,32 +37,83 @@ def as_torch(torch, item):
     return torch.from_numpy(np.array(item)) if isinstance(item, (np.ndarray, np.generic)) else item
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("name", CALLS)
-@settings(max_examples=25)
-@given(data=st.data())
-def test_matches_pytorch(torch, name, data):
-    draw = Draw(data)
-    first, *rest = arguments = CALLS[name](draw)
+def expected_of(torch, name, arguments, options):
+    if name in NUMPY_CALLS:
+        return getattr(np, name)(*arguments)
     try:
-        expected = reference(torch, name)(*as_torch(torch, arguments))
+        return reference(torch, name)(*as_torch(torch, arguments), **options)
     except RuntimeError:  # such as a kernel larger than the image
         assume(False)
-    expected = np.asarray(torch.stack(expected) if isinstance(expected, tuple) else expected)
-    assume(expected.size)
-    function = getattr(ops, name)
-    results = [function(*arguments)]
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("title", CALLS)
+@settings(max_examples=EXAMPLES, phases=[Phase.generate])
+@given(data=st.data())
+def test_matches_pytorch_or_numpy(torch, title, data):
+    name, arguments = title.split()[0], list(CALLS[title](Draw(data)))
+    options = arguments.pop() if isinstance(arguments[-1], dict) else {}
+    expected = [np.asarray(one) for one in several(expected_of(torch, name, arguments, options))]
+    assume(all(one.size for one in expected))
+    function, at = getattr(ops, name), int(name == "einsum")
+    first = arguments[at]
     x, *others = first if isinstance(first, list) else [np.asarray(first)]
     axes = data.draw(st.permutations(range(x.ndim)))
 
     def traced(stored):  # the op gets its input with the axes in any order in memory
         x = ops.transpose(stored, np.argsort(axes))
-        return function([x, *others] if isinstance(first, list) else x, *rest)
+        return function(
+            *arguments[:at], [x, *others] if isinstance(first, list) else x, *arguments[at + 1 :], **options
+        )
 
-    results.append(acl.Pipeline(traced, np.zeros_like(x.transpose(axes)))(x.transpose(axes)))
-    for result in results:
-        assert np.shape(result) == expected.shape
-        np.testing.assert_allclose(result, expected, rtol=1e-4, atol=5e-5)
+    pipe = acl.Pipeline(traced, np.zeros_like(x.transpose(axes)), backend=BACKEND)
+    for results in (function(*arguments, **options), pipe(x.transpose(axes))):
+        for result, wanted in zip(several(results), expected, strict=True):
+            assert result.shape == wanted.shape and result.dtype.kind == wanted.dtype.kind
+            np.testing.assert_allclose(result * 1, wanted * 1, rtol=1e-4, atol=5e-5)
+
+
+def several(result):
+    return result if isinstance(result, (list, tuple)) else [result]
+
+
+STEPS = (
+    lambda f, a, b, w: f.relu(f.conv2d(a, w[:, :, :3, :3], w[0, 0, 0, :5], padding=1)),
+    lambda f, a, b, w: f.batch_norm(
+        f.conv2d(f.pad(a, (1, 0, 0, 1)), w[:, :, :2, :2]), w[0, 0, 0, :5], w[1, 0, 0, :5] ** 2 + 1
+    ),
+    lambda f, a, b, w: f.linear(a, w[0, 0]) * 0.5 + w[1, 1, 1],
+    lambda f, a, b, w: a @ w[2, 0] * w[3, 0, 0],
+    lambda f, a, b, w: a * f.sigmoid(a) - b,
+    lambda f, a, b, w: f.relu6(a + b),
+    lambda f, a, b, w: a.swapaxes(2, 3),
+    lambda f, a, b, w: a.swapaxes(1, 3).reshape(2, 5, 7, 7),
+    lambda f, a, b, w: f.layer_norm(a + w[:2, :, :, :], [7]),
+    lambda f, a, b, w: f.softmax(a * 0.3, 1) * b,
+    lambda f, a, b, w: f.scaled_dot_product_attention(a, b, a, is_causal=True),
+    lambda f, a, b, w: f.max_pool2d(a, 3, 1, 1) - f.avg_pool2d(b, 3, 1, 1),
+    lambda f, a, b, w: f.pad(a[:, 1:, ::2, 2:], (2, 0, 3, 0, 0, 1)) + b[1:, :1],
+    lambda f, a, b, w: f.gelu(a) * abs(b[..., 3, None]) ** 0.5 / 2,
+    lambda f, a, b, w: f.group_norm(a + w[2:4], 1) + f.adaptive_avg_pool2d(b, 1),
+)
+
+
+@settings(max_examples=EXAMPLES, phases=[Phase.generate])
+@given(
+    st.lists(st.tuples(st.sampled_from(STEPS), st.integers(1, 3), st.integers(1, 9)), min_size=3, max_size=10)
+)
+def test_a_random_pipeline_matches_pytorch(torch, steps):
+    def network(functions, w, x):
+        values = [x]
+        for step, first, second in steps:
+            values.append(step(functions, values[-first % len(values)], values[-second % len(values)], w))
+        return values[-1], values[len(values) // 2]
+
+    x, w = noise(2, 5, 7, 7), noise(5, 5, 7, 7) / 6
+    pipe = acl.Pipeline(lambda x: network(ops, w, x), x, backend=BACKEND)
+    exact = network(torch.nn.functional, torch.tensor(w).double(), torch.tensor(-x).double())
+    for result, expected in zip(pipe(-x), exact, strict=True):
+        np.testing.assert_allclose(result, expected, rtol=0, atol=1e-4 * max(1, float(expected.abs().max())))
 
 
 @pytest.mark.skipif(OLD_ACL, reason="20.08 rounds exact ties another way")

@@ -1,5 +1,5 @@
 import collections
-import copy
+import functools
 import json
 import re
 import sys
@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from helpers import RELU
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from references import ONES, conv, normal, softmax
@@ -16,6 +17,7 @@ import acl_py as acl
 from acl_py import ops
 from acl_py._pipeline import tuning
 from acl_py._transport import launch
+from acl_py.testing import assert_all_close
 
 X, ROWS = normal(2, 16, 6, 5), normal(3, 16)
 W, DEPTHWISE, B, M = normal(16, 16, 3, 3) / 12, normal(16, 1, 3, 3) / 3, normal(16), normal(16, 16) / 4
@@ -34,6 +36,10 @@ def norm(x):
 
 def layers(pipe):
     return [line.split()[0][2:] for line in str(pipe).splitlines()[2:] if ":" not in line.split()[0]]
+
+
+def runner_of(pipe):
+    return pipe._latest.executable.runner
 
 
 def net(x):
@@ -151,12 +157,14 @@ def test_weights_are_copied_when_they_are_used_and_results_are_the_callers():
 
 
 def test_keeps_one_copy_of_shared_weights_and_not_the_callers():
-    weight = M.copy()
+    weight = M * 3
     pipe = acl.Pipeline(lambda x, w=weight: ops.linear(ops.linear(x, w), w), ROWS)
     pipe(ROWS)
-    (kept,) = {weakref.ref(node.arguments["weights"]) for node in pipe._executable.nodes}
+    (kept,) = {weakref.ref(operand.storage.root) for operand in runner_of(pipe).program().baked}
+    (held,) = {value.attributes["held"] for value in pipe._latest.graph.values() if value.op == "constant"}
+    assert np.shares_memory(held.array(), kept().memory.array)
     original = weakref.ref(weight)
-    del weight
+    del weight, held
     assert original() is None and kept() is not None
     del pipe
     assert kept() is None
@@ -174,11 +182,11 @@ def test_weights_may_be_inputs_or_be_computed():
 def test_a_call_is_one_crossing():
     pipe = acl.Pipeline(net, X)
     pipe(X)
-    go, program, crossings = pipe._runner.go, pipe._runner._program, []
-    pipe._runner.go = lambda: (crossings.append(1), go())[1]
-    pipe._runner.perform = None  # the way to anything but the hot path
+    go, program, crossings = runner_of(pipe).go, runner_of(pipe)._program, []
+    runner_of(pipe).go = lambda: (crossings.append(1), go())[1]
+    runner_of(pipe).perform = None  # the way to anything but the hot path
     close(pipe(X * 2), net_in_numpy(X * 2))
-    assert crossings == [1] and pipe._runner._program is program
+    assert crossings == [1] and runner_of(pipe)._program is program
 
 
 def test_threads_share_a_pipeline():
@@ -222,7 +230,13 @@ def test_refuses_another_quantization():
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x if ops.sum(x) else -x, lambda x: x if x == 0 else -x, lambda x: x > 0, np.sort, list, float],
+    [
+        lambda x: x if ops.sum(x) else -x,
+        lambda x: x if x == 0 else -x,
+        lambda x: x if x > 0 else -x,
+        np.sort,
+        float,
+    ],
 )
 def test_refuses_control_flow_on_a_traced_value(function):
     with pytest.raises(TypeError, match="has no values yet"):
@@ -274,9 +288,13 @@ def rig(monkeypatch, favourite, error=0):
     """Runs every method as tune does, but reports `favourite` as the fastest, with `error` in its values."""
     time = tuning._time
 
-    def rigged(node, runs, limit):
-        values = time(node, runs, limit)[1]
-        return (1, values + error) if node.family == favourite else (10, values)
+    def rigged(executable, runs, limit):
+        values = time(executable, runs, limit)[1]
+        return (
+            (1, values + error)
+            if executable.layers[-1].request.native.name[2:] == favourite
+            else (10, values)
+        )
 
     monkeypatch.setattr(tuning, "_time", rigged)
 
@@ -316,9 +334,92 @@ def test_tune_with_quantized_dilated_and_traced_weights():
     close(dilated, conv(X, W, dilation=(2, 2)))
 
 
-def test_cannot_be_copied():
-    with pytest.raises(TypeError, match="build another"):
-        copy.copy(acl.Pipeline(ops.relu, ROWS))
+def test_inputs_go_by_position_or_by_name():
+    pipe = acl.Pipeline(lambda x, mask: x - mask, ROWS, B)
+    assert pipe.input_names == ["x", "mask"]
+    close(pipe(mask=B * 2, x=ROWS), ROWS - B * 2)
+    close(pipe(ROWS, mask=B), ROWS - B)
+    with pytest.raises(TypeError, match="no input 'y'.*x, mask"):
+        pipe(ROWS, y=B)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        0,
+        -1,
+        np.int64(1),
+        (..., 2),
+        (None, 1, ..., None),
+        (slice(None), slice(2, None, 3)),
+        (1, slice(None, None, -2), -2),
+        (..., [4, -5]),
+    ],
+)
+def test_indexing_is_numpy_s(index):
+    def function(x):
+        return x[index], ops.conv2d(x, W, padding=1)[index]  # the second is stored with its channels last
+
+    for result, expected in zip(acl.Pipeline(function, X)(X), (X, conv(X, W, padding=ONES)), strict=True):
+        close(result, expected[index])
+
+
+def test_the_listing_shows_strides_padding_scales_and_every_input():
+    def function(x):
+        return ops.conv2d(
+            ops.quantize(x, 0.05), ops.quantize(W, 0.01), B, (2, 1), (1, 0), scale=0.25, zero_point=-3
+        )
+
+    row = next(line for line in str(acl.Pipeline(function, X)).splitlines() if "Convolution" in line)
+    assert "16x3x3x16 16 " in row and "int8, scale 0.25 zero_point -3, stride 2x1, padding 1+1,0+0" in row
+
+
+def test_the_listing_names_the_faults_in_play():
+    pipe = acl.Pipeline(lambda x: ops.apply(acl.NEGEMM, x, M, ROWS, 1.0, 1.0), ROWS)
+    assert "gemm-matrix-c" in str(pipe) and "gemm-matrix-c" in pipe.profile().layers[0].faults
+
+
+def test_apply_leaves_an_image_with_its_channels_last():
+    pool = acl.PoolingLayerInfo(acl.PoolingType.MAX, 2, acl.DataLayout.NCHW)
+
+    def function(x):
+        y = ops.apply(acl.NEPoolingLayer, ops.conv2d(x, W, padding=1), pool)
+        y = ops.apply(acl.NEActivationLayer, ops.apply(acl.NEDepthToSpaceLayer, y, 2), RELU)
+        return ops.conv2d(y, W[:, :4])
+
+    pipe = acl.Pipeline(function, X)
+    close(pipe(X), function(X))
+    assert not {"Permute", "Transpose"} & set(layers(pipe)[1:-1])
+
+
+def test_intermediates_lead_to_the_user_s_lines_and_show_what_was_fused_away():
+    line = sys._getframe().f_lineno
+
+    def function(x, error=0):
+        y = ops.conv2d(x, W, B)
+        for _ in range(2):
+            y = ops.relu(y - 0.5 - error)
+        return ops.relu(ops.conv2d(y, W))
+
+    values = acl.Pipeline(function, X).intermediates(X)
+    assert (
+        list(values)[0] == f"conv2d at test_pipeline.py:{line + 3}"
+        and f"relu at test_pipeline.py:{line + 5} #2" in values
+    )
+    close(values[f"conv2d at test_pipeline.py:{line + 3}"], conv(X, W, B))
+    close(values[f"conv2d at test_pipeline.py:{line + 6}"], conv((conv(X, W, B) - 1).clip(0), W))
+    assert_all_close(values, dict(values))
+    with pytest.raises(
+        AssertionError, match=rf"first value that differs is 'subtract at test_pipeline.py:{line + 5} #2'"
+    ):
+        assert_all_close(acl.Pipeline(functools.partial(function, error=0.1), X).intermediates(X), values)
+
+
+@pytest.mark.parametrize("method", ["gemm", "direct", "winograd"])
+def test_a_convolution_s_method_can_be_forced(method):
+    pipe = acl.Pipeline(lambda x: ops.conv2d(x, W, B, padding=1, method=method), X)
+    close(pipe(X), conv(X, W, B, padding=ONES))
+    assert method in [one.method.lower() for one in pipe.profile(1).layers]
 
 
 def test_refuses_an_unknown_backend():

@@ -1,0 +1,153 @@
+"""8-bit layers. A float op between dequantize and quantize becomes its quantized form, where it has one."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from .. import primitives as p
+from ..graph import Graph, rewrite
+from ..quantization import covering, per_channel, weight_and_bias
+from ..types import To
+from ..value import Value, coming_from, folded, held_by, remade
+from .folding import fold
+from .matching import Readers
+
+_MOVES = ("reshape", "transpose", "slice", "tile", "gather", "reorg")
+_CURVES = ("clamp", "gelu", "hardswish", "leaky_relu", "sigmoid", "silu", "tanh")
+
+
+def _steps(x: Value | None) -> Value | None:
+    return x.inputs[0] if x is not None and x.op == "dequantize" else None
+
+
+def _only_moves(y: Value) -> bool:
+    return (
+        y.op in _MOVES
+        or (y.op == "pool" and y.attributes["function"] == "max")
+        or (y.op == "pad" and not y.attributes["value"])
+        or (y.op == "resize" and y.attributes["mode"] != "bilinear")
+    )
+
+
+def _computes_in_int8(y: Value) -> bool:
+    """Besides convolutions and linear layers."""
+    functions = (*_CURVES, "add", "subtract", "multiply", "mean", "avg")
+    return y.op == "concatenate" or (
+        y.op in ("unary", "binary", "reduce", "pool") and y.attributes["function"] in functions
+    )
+
+
+def _as_int8(x: Value) -> Value:
+    """Signed weights with a scale for each channel have quick kernels only beside signed values."""
+    if x.type.dtype == "int8":
+        return x
+    to = (x.type.scale[0], x.type.zero_point - 128)
+    if held_by(x):
+        steps = folded("signed", lambda values: (values ^ 0x80).view(np.int8), x)
+        return p.retype(steps, dtype="int8", scale=to[:1], zero_point=to[1])
+    if x.op == "quantize" and x.inputs[0].type.dtype == "int8" and x.inputs[0].type.to == to:
+        return x.inputs[0]  # type: ignore[no-any-return]
+    return p.quantize(x, dtype="int8", to=to)
+
+
+def to_integers(y: Value, readers: Readers) -> Value | None:
+    if y.op == "dequantize" and y.inputs[0].op == "quantize":
+        return p.dequantize(_as_int8(y.inputs[0]))
+    if _only_moves(y) and (steps := _steps(y.inputs[0])) is not None and len(steps.type.scale) == 1:
+        return p.dequantize(remade(y, steps, *y.inputs[1:]))
+    if y.op != "quantize" or y.inputs[0].type.scale:
+        return None
+    scale, zero_point = y.attributes["to"]
+    to = (scale, zero_point - 128 * (y.type.dtype == "uint8"))
+    signed = _quantized(y.inputs[0], to)
+    signed = p.quantize(y.inputs[0], dtype="int8", to=to) if signed is None else signed
+    return signed if signed.type == y.type else remade(y, signed)
+
+
+def _quantized(y: Value, to: To) -> Value | None:
+    """y as int8 values of that scale."""
+    if (steps := _steps(y)) is not None and len(steps.type.scale) == 1:
+        steps = _as_int8(steps)
+        return steps if steps.type.to == to else p.quantize(steps, dtype="int8", to=to)
+    with coming_from(y.origin):
+        if y.op in ("reshape", "transpose"):
+            inner = _quantized(y.inputs[0], to)
+            return None if inner is None else remade(y, inner)
+        operands = y.inputs[:2] if y.op in ("conv", "linear") else y.inputs
+        inputs = [_as_int8(steps) for steps in map(_steps, operands) if steps is not None]
+        if not inputs or len(inputs) < len(operands) or len(inputs[0].type.scale) > 1:
+            return None
+        if y.op in ("conv", "linear"):
+            bias = y.inputs[2]
+            if bias is not None and (known := fold(bias)) is not None:
+                bias = known
+            return remade(y, inputs[0], *weight_and_bias(inputs[0].type, inputs[1], bias, to), to=to)
+        if not (_computes_in_int8(y) or y.op == "matmul") or any(len(x.type.scale) > 1 for x in inputs):
+            return None
+        if y.op == "concatenate":
+            return remade(y, *[p.quantize(x, dtype="int8", to=to) for x in inputs])
+        return remade(y, *inputs, to=to)
+
+
+def _keyed(graph: Graph) -> Iterator[tuple[str, Value]]:
+    """Names that are the same in the graphs of other shapes."""
+    counts = Counter[str]()
+    for value in graph.values():
+        name = f"{value.origin}: {value.op} {value.attributes.get('name', '')}"
+        counts[name] += 1
+        yield f"{name}#{counts[name]}", value
+
+
+def _is_weighted(y: Value) -> bool:
+    return (
+        y.op in ("conv", "linear")
+        and y.type.dtype == "float32"
+        and all(x is None or held_by(x) for x in y.inputs[1:])
+    )
+
+
+def _is_quantizable(y: Value) -> bool:
+    return y.type.dtype == "float32" and (_is_weighted(y) or _computes_in_int8(y))
+
+
+def to_calibrate(graph: Graph) -> dict[str, Value]:
+    """The values whose ranges with_quantization may want."""
+    wanted = {one for y in graph.values() if _is_weighted(y) for one in (y, y.inputs[0])}
+    return {key: y for key, y in _keyed(graph) if not y.is_static and (y in wanted or _is_quantizable(y))}
+
+
+def with_quantization(graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> Graph:
+    """Puts quantize and dequantize around each weighted layer, and around what follows one in int8."""
+    scales = {
+        value: covering(*ranges[key], "int8")
+        for key, value in _keyed(graph)
+        if key in ranges and all(map(math.isfinite, ranges[key]))
+    }
+    values, rounded = graph.values(), dict[Value, Value]()
+    olds = iter(values)
+    is_int8: set[Value] = set()
+
+    def round_trip(x: Value, old: Value) -> Value:
+        if old not in rounded:
+            rounded[old] = p.dequantize(p.quantize(x, dtype="int8", to=scales[old]))
+        return rounded[old]
+
+    def rule(y: Value, readers: Readers) -> Value | None:
+        old = next(olds)
+        if _is_weighted(old) and old in scales and old.inputs[0] in scales:
+            x = y.inputs[0] if old.inputs[0] in is_int8 else round_trip(y.inputs[0], old.inputs[0])
+            y = remade(y, x, p.dequantize(per_channel(y.inputs[1])), y.inputs[2])
+        elif _only_moves(old) and old.inputs[0] in is_int8:
+            is_int8.add(old)
+            return None
+        elif not (old in scales and _computes_in_int8(old) and is_int8.issuperset(old.inputs)):
+            return None
+        is_int8.add(old)
+        return round_trip(y, old)
+
+    live = set(values)  # another name would keep the float weights
+    return rewrite(graph._replace(names={name: x for name, x in graph.names.items() if x in live}), rule)

@@ -1,0 +1,77 @@
+"""The constants of 8-bit convolutions and products."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._values.data_types import Array
+from . import primitives as p
+from .primitives.elementwise import channel_scales
+from .types import To, Type, require
+from .value import Value, array_of, constant, folded, held_by
+
+_LARGEST_BIAS = 2**30  # leaves the rest of an int32 to the sums
+
+
+def covering(low: float, high: float, dtype: str) -> tuple[float, int]:
+    """The scale and zero point that span a range, and 0."""
+    low, high, least = min(low, 0), max(high, 0), int(np.iinfo(dtype).min)
+    scale = float(np.float32((high - low) / 255)) or 1.0
+    return scale, least + round(-low / scale)
+
+
+def _rescaled(weights: Array, ratios: tuple[float, ...], zero_point: int) -> Array:
+    steps = (weights.T.astype(np.float64) - zero_point) * ratios
+    return (np.rint(steps).T + zero_point).astype(weights.dtype)
+
+
+def per_channel(weight: Value) -> Value:
+    """Constant float weights as int8, with a scale for each output channel."""
+    values = array_of(weight)
+    largest = np.abs(values).max(tuple(range(1, values.ndim)))
+    require(np.isfinite(largest).all(), "weights with inf or NaN cannot be quantized")
+    scales = np.where(largest > 1e-30, largest / 127, max(largest.max(), 1e-30) / 127).astype(np.float32)
+    steps = folded("per_channel", lambda array: np.rint(array.T / scales).T.astype(np.int8), weight)
+    return p.retype(steps, dtype="int8", scale=tuple(scales.tolist()))
+
+
+def weight_and_bias(x: Type, weight: Value, bias: Value | None, to: To) -> tuple[Value, Value | None]:
+    """In the types that ACL takes beside a quantized input: its bias is an int32, in the steps of the sums."""
+    kind = weight.type
+    if kind.dtype != x.dtype and len(kind.scale) == 1:
+        require(
+            kind.dtype == "int8" and not kind.zero_point,
+            f"weight must be {x.dtype}, or int8 with zero_point 0",
+        )
+        weight = p.retype(weight, dtype="int8", scale=kind.scale * kind.shape[0])
+    if bias is None or bias.type.dtype in ("int32", "int64"):
+        return weight, None if bias is None else p.cast(bias, dtype="int32")
+    require(
+        bias.type.dtype == "float32", "bias must be float32, or int32 in units of input.scale * weight.scale"
+    )
+    if held_by(weight) and held_by(bias) and to is not None:
+        return _fitted(x, weight, array_of(bias).astype(np.float64), to)
+    steps = p.binary(bias, channel_scales(weight.type.shaped(bias.shape)), function="divide")
+    steps = p.unary(p.binary(steps, constant(x.scale[0], "float32"), function="divide"), function="round")
+    problem = "the bias does not fit an int32 in the steps of the sums; make it and the weight constants"
+    return weight, p.cast(
+        p.check(steps, low=-_LARGEST_BIAS, high=_LARGEST_BIAS, problem=problem), dtype="int32"
+    )
+
+
+def _fitted(x: Type, weight: Value, bias: Array, to: tuple[float, int]) -> tuple[Value, Value]:
+    """A near-dead channel's steps are too fine to hold its bias, so it gets coarser weights.
+
+    Their error is under 1e-7 of the bias for each term.
+    """
+    require(not np.isnan(bias).any(), "bias holds NaN, which no quantized value stands for")
+    kind, terms = weight.type, weight.size // weight.shape[0]
+    scales = np.array(kind.scale)
+    reach = 256 * to[0] + 255**2 * terms * x.scale[0] * scales  # beyond it, a result saturates anyway
+    bias = bias.clip(-reach, reach)
+    needed = np.abs(bias) / (x.scale[0] * _LARGEST_BIAS)
+    coarser = np.maximum(scales, needed if len(scales) > 1 else needed.max()).astype(np.float32)
+    if (coarser > scales).any():
+        steps = folded("rescaled", _rescaled, weight, tuple(scales / coarser), kind.zero_point)
+        weight = p.retype(steps, dtype=kind.dtype, scale=tuple(coarser.tolist()), zero_point=kind.zero_point)
+    return weight, constant(np.rint(bias / coarser / x.scale[0]), "int32")

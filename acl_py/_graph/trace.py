@@ -1,0 +1,182 @@
+"""Calling a function of ops on traced values, to get its graph."""
+
+from __future__ import annotations
+
+import contextvars
+import weakref
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._engine.devices import Device
+from .._engine.memory import address_of
+from .._engine.storage import RootStorage
+from .._values.data_types import Array
+from ..errors import StateError, ValidationError
+from .arrays import QuantizedArray, map_nested, pack, unpack
+from .constants import Held, copied
+from .graph import Graph, ancestry
+from .placed import narrowed, spec_of
+from .port import Port
+from .types import Type
+from .value import Origin, Value, coming_from, holding
+
+current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("acl_py.trace", default=None)
+
+
+def _checksum(array: Array) -> int:
+    return zlib.crc32(array.ravel("K").view(np.uint8).data)
+
+
+class Originals:
+    """The user's arrays that a function has used, so that tracing it again gives the same weights."""
+
+    def __init__(self) -> None:
+        self._owners: dict[int, tuple[weakref.ref[Array], int, dict[Any, Held]]] = {}
+        self._changed: set[int] = set()
+
+    def refresh(self) -> None:
+        alive = {
+            key: (array, entry) for key, entry in self._owners.items() if (array := entry[0]()) is not None
+        }
+        self._owners = {key: entry for key, (_, entry) in alive.items()}
+        self._changed = {key for key, (array, entry) in alive.items() if _checksum(array) != entry[1]}
+
+    def copy_of(self, array: Array) -> Held:
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        entry = self._owners.get(id(owner))
+        if entry is None or entry[0]() is not owner:
+            entry = self._owners[id(owner)] = (weakref.ref(owner), _checksum(owner), {})
+            self._changed.discard(id(owner))
+        part, copies = (address_of(array), array.shape, array.strides, array.dtype), entry[2]
+        if id(owner) not in self._changed:
+            held = copied(array)
+            if array.size == owner.size:  # a part may depend on the shape, and is not kept
+                copies.setdefault(part, held)
+            return held
+        if part not in copies:
+            raise StateError(
+                f"an array of shape {owner.shape} has changed since this Pipeline first used it; build another"
+            )
+        return copies[part]
+
+
+class Trace:
+    def __init__(self, *, eager: bool = False, originals: Originals | None = None) -> None:
+        self.eager = eager
+        self.names: dict[str, Value] = {}
+        self.states: dict[State, tuple[Value, Value]] = {}  # as the call found each, and as it is now
+        self._originals = originals
+        self._counts: Counter[str] = Counter()
+
+    def constant(self, array: Array, kind: Type) -> Value:
+        return holding(copied(array) if self._originals is None else self._originals.copy_of(array), kind)
+
+    def name(self, name: str, value: Value) -> None:
+        self._counts[name] += 1
+        self.names[name if self._counts[name] == 1 else f"{name} #{self._counts[name]}"] = value
+
+    def graph(self, function: Callable[..., Any], types: Mapping[str, Type], title: str) -> Graph:
+        def as_output(item: Any) -> Value:
+            if item is None:
+                raise TypeError(f"{title} returned None; return the results of its ops")
+            return item if isinstance(item, Value) else self.constant(*unpack(item))
+
+        if self._originals is not None:
+            self._originals.refresh()
+        token = current.set(self)
+        try:
+            with coming_from(Origin()):
+                inputs = {
+                    name: Value("input", (), {"name": name}, kind.within_limits())
+                    for name, kind in types.items()
+                }
+                returned = function(*inputs.values())
+        finally:
+            current.reset(token)
+        updates = tuple(pair for pair in self.states.values() if pair[0] is not pair[1])
+        graph = Graph(
+            inputs,
+            () if returned is None and updates else map_nested(as_output, returned),
+            updates,
+            self.names,
+        )
+        own = {*inputs.values(), *(first for first, _ in self.states.values())}
+        for value in ancestry([*graph.results, *self.names.values()]):
+            if value.op in ("input", "state") and value not in own:
+                raise foreign(value)
+        return graph
+
+
+def foreign(value: Value) -> StateError:
+    return StateError(f"{value!r} belongs to the tracing of another Pipeline; pass it in as an input instead")
+
+
+class State:
+    """An array that stays between the calls of a function, such as an RNN's hidden state or a KV cache.
+
+    Read and assign `value`, inside the function or outside it. Pipelines that use one State share it.
+    """
+
+    __module__ = "acl_py.ops"
+
+    def __init__(self, initial: Any) -> None:
+        array, kind = unpack(initial)
+        self.type = kind.within_limits()
+        self._initial = narrowed(array, kind).astype(kind.dtype)
+        self._present: Array | Port = self._initial
+
+    @property
+    def value(self) -> Any:
+        """A copy of the values, or while a Pipeline traces, a traced value."""
+        if (trace := current.get()) is not None:
+            return self._traced(trace)[1]
+        present = self._present
+        return present.read() if isinstance(present, Port) else pack(present.copy(), self.type)
+
+    @value.setter
+    def value(self, new: Array | QuantizedArray | Value) -> None:
+        trace = current.get()
+        array, kind = (None, new.type) if isinstance(new, Value) else unpack(new, self.type.dtype)
+        if kind != self.type:
+            raise ValidationError(f"this State holds {self.type}, and cannot take {kind}")
+        if trace is not None:
+            trace.states[self] = self._traced(trace)[0], new if array is None else trace.constant(array, kind)  # type: ignore[assignment]
+        elif array is None:
+            raise foreign(new)  # type: ignore[arg-type]
+        elif isinstance(self._present, Port):
+            self._present.write(array)
+        else:
+            self._present = array.copy()
+
+    def reset(self) -> None:
+        """Back to the values that it was made with."""
+        self.value = pack(self._initial, self.type)
+
+    def _traced(self, trace: Trace) -> tuple[Value, Value]:
+        if self not in trace.states:
+            first = Value("state", (), {"state": self}, self.type)
+            trace.states[self] = first, first
+        return trace.states[self]
+
+    def __repr__(self) -> str:
+        return f"<State of {self.type}>"
+
+
+def initial_of(state: State) -> Array:
+    return state._initial
+
+
+def tensor_of(state: State, device: Device) -> RootStorage:
+    if not isinstance(state._present, Port):
+        spec = spec_of(state.type.shaped([state.type.size]))._replace(constant=False)
+        state._present = Port(RootStorage(device, spec, narrowed(state._present, state.type)), state.type)
+    tensor = state._present.tensor.root
+    if tensor.device is not device:
+        raise ValidationError(f"{state!r} is in use on {tensor.device.name}; make another for {device.name}")
+    return tensor

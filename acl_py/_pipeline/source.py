@@ -1,0 +1,119 @@
+"""Where a pipeline's graphs come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol
+
+from .._graph.graph import Graph
+from .._graph.passes import fused
+from .._graph.passes.int8 import with_quantization
+from .._graph.trace import Originals, Trace
+from .._graph.types import Type
+from .._values.data_types import Array
+from ..errors import ValidationError
+
+Example = tuple[Array, Type]
+Key = tuple[Any, ...]  # what a graph is for: each input's type, with its bytes if they count too
+
+
+class Source(Protocol):
+    inputs: Sequence[str]
+    dtypes: Sequence[str]  # what a list or a number becomes, for each input
+    fixed: Collection[int]  # the inputs on whose values a graph depends
+    defaults: Mapping[str, Array]
+    is_dynamic: bool
+
+    def graph(self, examples: Sequence[Example]) -> Graph:
+        """It has the inputs that it needs, by name."""
+
+
+def key_of(source: Source, examples: Sequence[Example]) -> Key:
+    return tuple(
+        [
+            (kind, array.astype(kind.dtype).tobytes()) if at in source.fixed else kind
+            for at, (array, kind) in enumerate(examples)
+        ]
+    )
+
+
+def parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    import inspect
+
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        parameters = {}.values()  # type: ignore[assignment]
+    names = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+    return [*names, *(f"input_{at}" for at in range(len(names), count))][:count]
+
+
+class Function:
+    """A function of ops."""
+
+    fixed: Collection[int] = ()
+    defaults: Mapping[str, Array] = {}
+
+    def __init__(
+        self, function: Callable[..., Any], title: str, examples: Sequence[Example], dynamic: bool
+    ) -> None:
+        self.inputs: Sequence[str] = parameter_names(function, len(examples))
+        self.dtypes: Sequence[str] = [kind.dtype for _, kind in examples]
+        self.is_dynamic = dynamic
+        self._function, self._title = function, title
+        self._originals = Originals() if dynamic else None
+
+    def graph(self, examples: Sequence[Example]) -> Graph:
+        types = {name: kind for name, (_, kind) in zip(self.inputs, examples, strict=True)}
+        return Trace(originals=self._originals).graph(self._function, types, self._title)
+
+
+class Derived:
+    """Another source's inputs."""
+
+    def __init__(self, like: Source, is_dynamic: bool) -> None:
+        self.inputs, self.dtypes, self.fixed, self.defaults = (
+            like.inputs,
+            like.dtypes,
+            like.fixed,
+            like.defaults,
+        )
+        self.is_dynamic = is_dynamic
+
+
+class Known(Derived):
+    """The graphs that there are: those of a file, or the one of a function that is traced once."""
+
+    def __init__(self, like: Source, graphs: dict[Key, Graph], advice: str) -> None:
+        super().__init__(like, False)
+        self.graphs, self._advice = graphs, advice
+
+    def graph(self, examples: Sequence[Example]) -> Graph:
+        key = key_of(self, examples)
+        if key not in self.graphs:
+            raise ValidationError(self._difference(key))
+        return self.graphs[key]
+
+    def _difference(self, key: Key) -> str:
+        def text(one: Key, at: int) -> str:
+            return (
+                f"{one[at][0]} of {'these' if one is key else 'other'} values"
+                if at in self.fixed
+                else str(one[at])
+            )
+
+        places = [at for at in range(len(key)) if any(known[at] != key[at] for known in self.graphs)]
+        options = " or ".join(", ".join(text(known, at) for at in places) for known in self.graphs)
+        given = " and ".join(f"input {at} ({self.inputs[at]}) is {text(key, at)}" for at in places)
+        return f"{given}, but it was built for {options}; {self._advice}"
+
+
+class Calibrated(Derived):
+    """Another source's graphs in int8."""
+
+    def __init__(self, source: Source, ranges: dict[str, tuple[float, float]]) -> None:
+        super().__init__(source, source.is_dynamic)
+        self._source, self._ranges = source, ranges
+
+    def graph(self, examples: Sequence[Example]) -> Graph:
+        return with_quantization(fused(self._source.graph(examples)), self._ranges)

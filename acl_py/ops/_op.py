@@ -1,0 +1,223 @@
+"""The decorator behind every op: on traced values it adds to the graph, and on arrays it runs at once."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, NamedTuple
+
+import numpy as np
+
+from .._graph.arrays import QuantizedArray, is_untyped, leaves, map_nested, unpack
+from .._graph.methods import OPS
+from .._graph.trace import Trace, current, foreign
+from .._graph.types import Type
+from .._graph.value import Origin, Value, coming_from, origin
+from .._mirror.tensor import BaseTensor
+from .._values.data_types import Array
+from ..errors import ValidationError
+from . import _eager
+from ._typing import (
+    Choosing,
+    Comparing,
+    Contracting,
+    Data,
+    Joining,
+    P,
+    Pairwise,
+    Quantizing,
+    Real,
+    Same,
+    Several,
+)
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SLOT = "<an op's data>"  # marks its place among the arguments, by identity; text is quick to pickle
+_ARRAYS = (Value, np.ndarray, QuantizedArray, BaseTensor)
+_TAKE_SCALES = ("apply", "dequantize", "stored_values")  # elsewhere only a weight has one for each channel
+_ROLES = ("Value", "Data", "Index", "DataOrNumber", "Sequence[Value]", "Sequence[Data]", "Any")
+
+
+class NeedsFloats(ValidationError):
+    """The op is tried again with lists of ints as floats."""
+
+
+class Argument(NamedTuple):
+    name: str
+    item: Any
+    is_index: bool
+
+
+def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    code, name = function.__code__, function.__name__
+    names = code.co_varnames[: code.co_argcount]
+    rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if code.co_flags & 0x04 else ""
+    notes = function.__annotations__
+    roles = {key: role for key, note in notes.items() if (role := note.removesuffix(" | None")) in _ROLES}
+
+    def mark(key: str, item: Any, found: list[Argument]) -> Any:
+        def take(one: Any) -> str:
+            found.append(Argument(key, one, role == "Index"))
+            return _SLOT
+
+        role = roles.get(key if key in notes else rest)
+        if role == "Any":
+            return map_nested(lambda leaf: take(leaf) if isinstance(leaf, _ARRAYS) else leaf, item)
+        if role is None or (role == "DataOrNumber" and isinstance(item, numbers.Real)):
+            return item
+        if item is None:
+            if not notes.get(key, "").endswith("None"):
+                raise TypeError(f"{name}: {key} must be an array, not None")
+            return None
+        return [take(one) for one in item] if role.startswith("Sequence") else take(item)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        found: list[Argument] = []
+        marked = (
+            [mark(names[at] if at < len(names) else rest, item, found) for at, item in enumerate(args)],
+            {key: mark(key, item, found) for key, item in kwargs.items()},
+        )
+        trace = current.get()
+        for argument in found:
+            if isinstance(argument.item, Value):
+                if trace is None:
+                    raise foreign(argument.item)
+                return _with_either_type(functools.partial(_traced, function, marked, found, trace), found)
+        return _with_either_type(functools.partial(_run, function, marked, found), found)
+
+    OPS[name] = call
+    return call
+
+
+def _with_either_type(attempt: Callable[[str], Any], found: list[Argument]) -> Any:
+    try:
+        return attempt("int64")
+    except NeedsFloats:
+        if not any(is_untyped(one.item) for one in found):
+            raise
+    return attempt("float32")
+
+
+def _unpacked(title: object, argument: Argument, found: list[Argument], integers: str) -> tuple[Array, Type]:
+    """Python's numbers take the type of the arrays beside them. With none there, ints become `integers`."""
+    item, like = argument.item, "float32"
+    try:
+        if is_untyped(item):
+            peers = [one.item for one in found if not one.is_index] if not argument.is_index else [item]
+            typed = [
+                one.type if isinstance(one, Value) else unpack(one)[1] for one in peers if not is_untyped(one)
+            ]
+            kinds = {np.asarray(one).dtype.kind for one in peers if is_untyped(one)}
+            if typed:
+                like = "float32" if typed[0].scale or typed[0].dtype == "complex64" else typed[0].dtype
+            elif kinds <= set("biu"):
+                like = "bool" if kinds == {"b"} else "int64" if argument.is_index else integers
+        array, kind = unpack(item, like)
+        return array, kind.within_limits()
+    except (TypeError, ValidationError) as error:
+        raise type(error)(f"{title}: {error}") from None
+
+
+def _users_line() -> str:
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def _traced(
+    function: Callable[..., Any], marked: Any, found: list[Argument], trace: Trace, integers: str
+) -> Any:
+    """The outermost op gives its name to the values, and to any error."""
+    outer = origin.get()
+    source = outer if outer.op else Origin(function.__name__, "" if trace.eager else _users_line())
+    values = [
+        one.item if isinstance(one.item, Value) else trace.constant(*_unpacked(source, one, found, integers))
+        for one in found
+    ]
+    remaining = iter(values)
+    args, kwargs = map_nested(lambda leaf: next(remaining) if leaf is _SLOT else leaf, marked)
+    try:
+        for one, value in zip(found, values, strict=True):
+            if len(value.type.scale) > 1 and one.name != "weight" and function.__name__ not in _TAKE_SCALES:
+                raise ValidationError(f"{one.name} cannot have a scale for each channel")
+        with coming_from(source):
+            result = function(*args, **kwargs)
+    except ValidationError as error:
+        if outer.op:
+            raise
+        given = ", ".join(str(value.type) for value in values)
+        raise type(error)(f"{source}: {error}" + f". It was given {given}" * bool(given)) from None
+    for value in () if outer.op else leaves(result):
+        trace.name(str(source), value)
+    return result
+
+
+def _run(function: Callable[..., Any], marked: Any, found: list[Argument], integers: str) -> Any:
+    examples = [_unpacked(function.__name__, one, found, integers) for one in found]
+    # A float bias is fitted to quantized weights by their values.
+    is_fitted = any(
+        one.name == "weight" and kind.scale for one, (_, kind) in zip(found, examples, strict=True)
+    )
+    fixed = [at for at, one in enumerate(found) if one.name in ("weight", "bias")] if is_fitted else []
+
+    def body(trace: Trace, values: Sequence[Value]) -> Any:
+        given = [one._replace(item=value) for one, value in zip(found, values, strict=True)]
+        return _traced(function, marked, given, trace, integers)
+
+    return _eager.run(function, marked, examples, fixed, body)
+
+
+def op(function: Callable[Concatenate[Value, P], Value]) -> Same[P]:
+    return _wrapped(function)
+
+
+def real_op(function: Callable[Concatenate[Value, P], Value]) -> Real[P]:
+    return _wrapped(function)
+
+
+def quantizing_op(function: Callable[Concatenate[Value, P], Value]) -> Quantizing[P]:
+    return _wrapped(function)
+
+
+def pairwise_op(function: Callable[Concatenate[Value, Value, P], Value]) -> Pairwise[P]:
+    return _wrapped(function)
+
+
+def comparing_op(function: Callable[[Value, Value], Value]) -> Comparing:
+    return _wrapped(function)
+
+
+def joining_op(function: Callable[Concatenate[Sequence[Value], P], Value]) -> Joining[P]:
+    return _wrapped(function)
+
+
+def several_op(function: Callable[Concatenate[Value, P], Sequence[Value]]) -> Several[P]:
+    return _wrapped(function)
+
+
+def choosing_op(function: Callable[[Any, Value, Value], Value]) -> Choosing:
+    return _wrapped(function)
+
+
+def contracting_op(function: Callable[..., Value]) -> Contracting:
+    return _wrapped(function)
+
+
+def untyped_op(function: Callable[P, Any]) -> Callable[P, Any]:
+    """For apply, whose arguments and results are the layer's."""
+    return _wrapped(function)
+
+
+def value(data: Data) -> Value:
+    """What the decorator has made of a data argument."""
+    assert isinstance(data, Value)
+    return data
+
+
+def optional(data: Data | None) -> Value | None:
+    return None if data is None else value(data)
