@@ -6,7 +6,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
-from . import _stored
+from . import _providers, _stored
 from .errors import AclError as AclError
 from .errors import StateError as StateError
 from .errors import UnavailableError as UnavailableError
@@ -17,6 +17,7 @@ if _build := os.environ.get("ACL_PY_BUILD"):  # a checkout holds several builds 
     __path__.insert(0, _build)
 
 _stored.register()
+_providers.MODULES.update(exporter="acl_py._export", importer="acl_py.onnx")
 
 if TYPE_CHECKING:
     from ._generated.public import *  # noqa: F403

@@ -235,8 +235,8 @@ def attention(d):
 
 def einsum(d):
     subscripts = d.pick(
-        "ij,jk", "ij,kj->ki", "bhqd,bhkd->bhqk", "i,i", "i,j->ij", "...ij,...j->...i", "abc,cd->b", "ii,i->i", "iij->ji",
-        "ab,ab->ab", "abc,acd->dba", "a...,a...->...",
+        "ij,jk", "ij,kj->ki", "bhqd,bhkd->bhqk", "i,i", "i,j->ij", "...ij,...j->...i", "abc,cd->b",
+        "ii,i->i", "iij->ji", "ab,ab->ab", "abc,acd->dba", "a...,a...->...",
     )  # fmt: skip
     sizes = {letter: (d.pick(1, 2, 5),) for letter in "abcdhijkq"} | {".": d.shape(0, 2)}
     terms = subscripts.partition("->")[0].replace("...", ".").split(",")

@@ -19,7 +19,7 @@ def packages() -> list[system.Package]:
 
 def prepare(*, test_tools: bool) -> None:
     """Makes .venv unless there is one, and installs whatever pyproject.toml has newly asked for."""
-    keys = ["requires", "dependencies", *(["test", "resnet"] if test_tools else [])]
+    keys = ["requires", "dependencies", *(["test", "resnet", "text"] if test_tools else [])]
     wanted = {requirement for key in keys for requirement in _requirements(key)}
     if not wanted <= _installed():
         with cache.locked(cache.folder() / "venv"):

@@ -81,7 +81,7 @@ def quantization_of(kind: Type) -> QuantizationInfo:
 
 
 def unpack(data: Any, like: str = "float32") -> tuple[Array, Type]:
-    """The stored values, not copied, and their type. Python's own numbers, alone or in lists, become `like`."""
+    """The stored values, not copied, and their type. Python's numbers and lists become `like`."""
     if type(data) is np.ndarray and data.dtype == _FLOAT32:
         return data, Type(data.shape, "float32")  # the usual case, quickly
     if isinstance(data, QuantizedArray):

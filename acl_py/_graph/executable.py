@@ -11,6 +11,7 @@ from .._engine.plan import Plan
 from .._engine.runner import Runner
 from .._engine.scratch import Scratch
 from .._engine.storage import RootStorage
+from .._rules.own_steps import OVERFLOW_COUNT
 from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
 from . import primitives  # noqa: F401  (they register themselves)
@@ -19,6 +20,7 @@ from .graph import Graph, rewrite
 from .placed import OUT, Lowered, Lowering, Placed, Target, compute, in_order, narrowed, native_class, spec_of
 from .port import Port
 from .trace import tensor_of
+from .types import Type
 from .value import PRIMITIVES, Value, array_of, held_by
 
 Progress = Callable[[int, int], None]  # told how many of how many values are lowered
@@ -81,6 +83,17 @@ def _lower_one(value: Value, inputs: list[Any], lowering: Lowering) -> Any:
         lowering.overwritable = may_overwrite
 
 
+def _count_overflows(lowering: Lowering, beside: Value) -> Port:
+    kind = Type((1,), "uint32")
+    lowering.value = beside
+    lowering.add(OVERFLOW_COUNT, tensor := lowering.variable(spec_of(kind)))
+    return Port(tensor, kind)
+
+
+class Overflow(Exception):
+    """Float16 could not hold a value of the run that has just ended."""
+
+
 class _Fixed:
     """An output that is a constant."""
 
@@ -96,6 +109,12 @@ class Executable:
         self.name, self.target, self.runner = name, target, Runner(name)
         self.graph = graph = expanded(graph._replace(names={}), target.backend)
         lowering = Lowering(target)
+        halves = (
+            [value for value in graph.values() if value.type.dtype == "float16"]
+            if target.watches_overflow
+            else []
+        )
+        self._counts = [_count_overflows(lowering, value) for value in halves[:1]]
         placed = _lower(graph, lowering, progress)
         self.inputs = [Port(placed[value].source, value.type) for value in graph.inputs.values()]
         self.states = {
@@ -129,8 +148,11 @@ class Executable:
         ]:
             lowering.value = changed[tensor]
             lowering.add(native_class(target.backend, "Copy"), new.tensor(), tensor)
+        self._counts += [_count_overflows(lowering, value) for value in halves[-1:]]
         self.layers = lowering.layers
-        ports = [port for port in (*self.inputs, *leaves(self.outputs)) if isinstance(port, Port)]
+        ports = [
+            port for port in (*self.inputs, *leaves(self.outputs), *self._counts) if isinstance(port, Port)
+        ]
         self._configure({port.tensor.root for port in ports} | set(self.states.values()), lowering)
 
     def _configure(self, edges: set[RootStorage], lowering: Lowering) -> None:
@@ -179,5 +201,7 @@ class Executable:
         with self.runner.lock:
             self.load(arrays)
             self.runner.run()
+            if self._counts and self._counts[0].host_array[0] != self._counts[1].host_array[0]:
+                raise Overflow
             outputs = self.outputs
             return outputs.read() if type(outputs) is Port else map_nested(lambda port: port.read(), outputs)

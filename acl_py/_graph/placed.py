@@ -38,6 +38,7 @@ class Target(NamedTuple):
     backend: str
     raw: bool = False
     fast_math: bool = False
+    watches_overflow: bool = False  # of float16
     eager: bool = False  # weights are inputs too, and count as constant until they are seen to change
 
 
@@ -313,5 +314,5 @@ def with_axis_last(x: Placed, axis: int, function: Callable[[Placed], Placed]) -
 
 
 def leading(values: Iterable[Placed]) -> Placed:
-    """The one that costs most to move, which stays as it lies. An input of the graph gives way to a result."""
+    """The one that costs most to move, which stays as it lies. An input gives way to a result."""
     return max(values, key=lambda x: (not x.is_constant, x.type.size, x.order != tuple(range(x.ndim))))

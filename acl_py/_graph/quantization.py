@@ -36,7 +36,7 @@ def per_channel(weight: Value) -> Value:
 
 
 def weight_and_bias(x: Type, weight: Value, bias: Value | None, to: To) -> tuple[Value, Value | None]:
-    """In the types that ACL takes beside a quantized input: its bias is an int32, in the steps of the sums."""
+    """In the types that ACL takes beside a quantized input: the bias is an int32, in the sums' steps."""
     kind = weight.type
     if kind.dtype != x.dtype and len(kind.scale) == 1:
         require(

@@ -61,7 +61,8 @@ class Originals:
             return held
         if part not in copies:
             raise StateError(
-                f"an array of shape {owner.shape} has changed since this Pipeline first used it; build another"
+                f"an array of shape {owner.shape} has changed since this Pipeline first used it; "
+                "build another"
             )
         return copies[part]
 

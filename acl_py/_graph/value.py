@@ -63,7 +63,8 @@ class Value(Methods):
     def _has_no_values(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             f"{self!r} has no values yet, so Python cannot branch on it, nor NumPy compute with it. "
-            "A Pipeline calls its function once: use acl_py.ops there, such as ops.where, and do the rest outside"
+            "A Pipeline calls its function once: use acl_py.ops there, such as ops.where, "
+            "and do the rest outside"
         )
 
     __bool__ = __float__ = __int__ = __index__ = __array__ = _has_no_values
@@ -97,7 +98,10 @@ def scalar_of(x: Value) -> float | None:
 
 
 def folded(name: str, function: Callable[..., Any], *arguments: Any) -> Value:
-    """function(*arguments), with arrays for the constants among them. `name` tells it from other functions."""
+    """function(*arguments), with arrays for the constants among them.
+
+    `name` tells it from other functions.
+    """
     key = (name, *[(held_by(one), one.type) if isinstance(one, Value) else one for one in arguments])
     held = derived(
         key, lambda: function(*[array_of(one) if isinstance(one, Value) else one for one in arguments])
@@ -106,7 +110,10 @@ def folded(name: str, function: Callable[..., Any], *arguments: Any) -> Value:
 
 
 class Primitive(Generic[_P]):
-    """A logical op, made from its shape rule. Positional arguments are inputs, and keywords are attributes."""
+    """A logical op, made from its shape rule.
+
+    Positional arguments are inputs, and keywords are attributes.
+    """
 
     def __init__(self, rule: Callable[_P, Type]) -> None:
         self.name, self._rule = rule.__name__, rule
@@ -138,7 +145,9 @@ class Primitive(Generic[_P]):
         return function
 
     def expansion(self, function: _Function) -> _Function:
-        """Registers function(back end, value), which gives other primitives where ACL lacks this one, or None."""
+        """Registers function(back end, value), which gives other primitives where ACL lacks this one, or
+        None.
+        """
         self.expand = function
         return function
 

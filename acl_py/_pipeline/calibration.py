@@ -44,7 +44,8 @@ def ranges_of(
                 low, high = (float(np.ravel(end)[0]) for end in ends)
                 if np.isnan(low) or np.isnan(high):
                     raise ValidationError(
-                        f"{variants.name}: on sample {count - 1}, {name.partition(': ')[0] or 'an input'} gives NaN"
+                        f"{variants.name}: on sample {count - 1}, "
+                        f"{name.partition(': ')[0] or 'an input'} gives NaN"
                     )
                 known = ranges.get(name, (low, high))
                 ranges[name] = min(low, known[0]), max(high, known[1])

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import io
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 from numpy import ndarray
 
@@ -12,11 +15,10 @@ from .. import ops  # noqa: F401  (a traced value's operators need them)
 from .._engine.program import Program
 from .._engine.runner import Runner
 from .._graph.arrays import unpack
-from .._graph.placed import Target, default_backend
 from .._graph.port import Port
 from .._graph.trace import State
 from .._graph.value import Value
-from .._mirror.request import is_raw
+from .._providers import provider
 from .._transport import fork
 from .._values.dimensions import as_integer
 from .._values.public import public
@@ -24,7 +26,7 @@ from ..errors import StateError, ValidationError
 from . import tuning
 from .listing import COLUMNS, Row, rows_of, table
 from .source import Calibrated, Example, Function, Known, Source, key_of
-from .variants import Settings, Variant, Variants
+from .variants import Variant, Variants, settings_of
 
 if TYPE_CHECKING:
     from .profile import Profile
@@ -33,13 +35,9 @@ _ABSENT: Any = object()
 _NOT_DIRECT: tuple[Any, ...] = (None,) * 5
 
 
-def settings_of(backend: str | None, precision: str, fast_math: bool) -> Settings:
-    if backend is not None and (not isinstance(backend, str) or backend.lower() not in ("ne", "cl")):
-        raise ValidationError(f"backend must be 'ne' or 'cl', not {backend!r}")
-    return Settings(
-        Target(default_backend() if backend is None else backend.upper(), is_raw(), bool(fast_math)),
-        precision,
-    )
+class Importer(Protocol):
+    def source_of(self, model: Any) -> tuple[str, Source, list[Example] | None]:
+        """A name, the model's graphs, and inputs to build it for if their shapes are fixed."""
 
 
 @public
@@ -72,6 +70,44 @@ class Pipeline:
             source = Known(source, graphs, "build a Pipeline for each shape and type, or pass dynamic=True")
         self._start(Variants(name, source, settings), examples)
 
+    @staticmethod
+    def from_onnx(
+        model: Any, *, backend: str | None = None, precision: str = "float32", fast_math: bool = False
+    ) -> Pipeline:
+        """From a path, bytes or a ModelProto.
+
+        Symbolic dimensions are dynamic, and a call returns a dict by name.
+        """
+        settings = settings_of(backend, precision, fast_math)
+        importer: Importer = provider("importer")
+        name, source, examples = importer.source_of(model)
+        return _pipeline(Variants(f"Pipeline({name})", source, settings), examples)
+
+    @staticmethod
+    def load(
+        file: str | os.PathLike[str] | BinaryIO,
+        *,
+        backend: str | None = None,
+        precision: str | None = None,
+        fast_math: bool | None = None,
+    ) -> Pipeline:
+        """Opens what save wrote. The precision and fast_math are the file's, unless they are given."""
+        from .storing import read
+
+        variants = read(file, backend, precision, fast_math)
+        return _pipeline(variants, list(variants.seen.values())[-1])
+
+    def save(self, file: str | os.PathLike[str] | BinaryIO) -> None:
+        """Writes the graph of each shape seen so far, with the weights, states, precision and tuning."""
+        from .storing import write
+
+        with self._lock:
+            write(self._variants, self._built(), file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.save(contents := io.BytesIO())
+        return functools.partial(Pipeline.load, backend=self._variants.settings.target.backend), (contents,)
+
     def _start(self, variants: Variants, examples: Sequence[Example] | None) -> None:
         self._variants, self._name = variants, variants.name
         self._lock = fork.Lock()
@@ -99,21 +135,22 @@ class Pipeline:
             lock.release()
             return result
         examples = self._checked(() if x is _ABSENT else (x, *others), named)
-        variant = self._select(examples)
-        return variant.executable.run(variant.arrays(examples))
+        return self._variants.run(self._select(examples), examples)
 
     def _checked(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> list[Example]:
         source = self._variants.source
         names = source.inputs
         if named or len(inputs) != len(names):
-            given = {**source.defaults, **dict(zip(names, inputs, strict=False)), **named}
+            given = {**dict(zip(names, inputs, strict=False)), **named}
             if unknown := [name for name in named if name not in names[len(inputs) :]]:
                 raise TypeError(
-                    f"{self._name} has no input {unknown[0]!r}, or got it twice; its inputs are {', '.join(names)}"
+                    f"{self._name} has no input {unknown[0]!r}, or got it twice; "
+                    f"its inputs are {', '.join(names)}"
                 )
             if len(inputs) > len(names) or len(given) < len(names):
                 raise TypeError(
-                    f"{self._name} takes {len(names)} input(s), {', '.join(names)}; not {len(inputs) + len(named)}"
+                    f"{self._name} takes {len(names)} input(s), {', '.join(names)}; "
+                    f"not {len(inputs) + len(named)}"
                 )
             inputs = tuple(given[name] for name in names)
         examples = []
@@ -135,6 +172,8 @@ class Pipeline:
         """For one plain input and one plain output."""
         executable = variant.executable
         ports = [*executable.inputs, executable.outputs]
+        if executable.target.watches_overflow:
+            return _NOT_DIRECT
         if (
             len(ports) != 2
             or len(self._variants.source.inputs) != 1
@@ -164,14 +203,8 @@ class Pipeline:
     def intermediates(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
         """What each op gives, in order, under a name such as "relu at model.py:12". No state changes."""
         examples = self._checked(inputs, named)
-        with self._lock:
-            variant = self._select(examples)
-            if not variant.graph.names:
-                return {}
-            if variant.showing_names is None:
-                variant.showing_names = self._variants.build(variant.graph)
-        result: dict[str, Any] = variant.showing_names.run(variant.arrays(examples))
-        return result
+        variant = self._select(examples)
+        return dict(self._variants.run(variant, examples, shows_names=True)) if variant.graph.names else {}
 
     def quantize(self, samples: Iterable[Any], *, progress: bool = True) -> Pipeline:
         """A new pipeline with int8 inside and floats at its edges, calibrated on these inputs.
@@ -190,7 +223,9 @@ class Pipeline:
             raise ValidationError(f"{self._name}: quantize needs at least one sample")
         variants = self._variants
         source: Source = Calibrated(variants.source, ranges_of(variants, checked, progress))
-        return built(Variants(self._name, source, variants.settings), checked[-1])
+        small = Variants(self._name, source, variants.settings)
+        small.seen.update(variants.seen)
+        return _pipeline(small, checked[-1])
 
     def _rows(self) -> list[Row]:
         methods = self._variants.methods
@@ -227,10 +262,10 @@ class Pipeline:
             variant = self._built()
             graph = variants.lowerable(variant.graph._replace(names={}))
             variants.methods |= tuning.fastest_methods(graph, variants.settings.target, runs, progress)
-            variants.tuned_on = tuning.machine_key(variants.settings.target)
+            variants.tuning[tuning.machine_key(variants.settings.target)] = dict(variants.methods)
             arrays = [unpack(port.read())[0] for port in variant.executable.inputs]
             variant.executable.runner.discard_program()  # frees the reshaped weights before new ones are made
-            variant.executable, variant.showing_names = variants.build(variant.graph._replace(names={})), None
+            variant.executable, variant.others = variants.build(variant.graph._replace(names={})), {}
             variant.executable.load(arrays)
             self._direct = self._direct_path(variant)
         return self
@@ -246,7 +281,15 @@ class Pipeline:
         return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows()])}"
 
 
-def built(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:
+def _pipeline(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:
     pipeline = Pipeline.__new__(Pipeline)
     pipeline._start(variants, examples)
     return pipeline
+
+
+def variants_of(pipeline: Pipeline) -> Variants:
+    return pipeline._variants
+
+
+def latest_of(pipeline: Pipeline) -> Variant:
+    return pipeline._built()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from .._graph.graph import Graph
 from .._graph.passes import fused
@@ -17,18 +18,24 @@ Example = tuple[Array, Type]
 Key = tuple[Any, ...]  # what a graph is for: each input's type, with its bytes if they count too
 
 
-class Source(Protocol):
-    inputs: Sequence[str]
-    dtypes: Sequence[str]  # what a list or a number becomes, for each input
-    fixed: Collection[int]  # the inputs on whose values a graph depends
-    defaults: Mapping[str, Array]
-    is_dynamic: bool
+class Inputs:
+    """A pipeline's inputs."""
 
+    def __init__(self, names: Sequence[str], dtypes: Sequence[str], fixed: Collection[int] = ()) -> None:
+        self.inputs = names
+        self.dtypes = dtypes  # what a list or a number becomes, for each
+        self.fixed = fixed  # those on whose values a graph depends
+
+
+class Source(Inputs, ABC):
+    is_dynamic = True
+
+    @abstractmethod
     def graph(self, examples: Sequence[Example]) -> Graph:
         """It has the inputs that it needs, by name."""
 
 
-def key_of(source: Source, examples: Sequence[Example]) -> Key:
+def key_of(source: Inputs, examples: Sequence[Example]) -> Key:
     return tuple(
         [
             (kind, array.astype(kind.dtype).tobytes()) if at in source.fixed else kind
@@ -48,17 +55,13 @@ def parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return [*names, *(f"input_{at}" for at in range(len(names), count))][:count]
 
 
-class Function:
+class Function(Source):
     """A function of ops."""
-
-    fixed: Collection[int] = ()
-    defaults: Mapping[str, Array] = {}
 
     def __init__(
         self, function: Callable[..., Any], title: str, examples: Sequence[Example], dynamic: bool
     ) -> None:
-        self.inputs: Sequence[str] = parameter_names(function, len(examples))
-        self.dtypes: Sequence[str] = [kind.dtype for _, kind in examples]
+        super().__init__(parameter_names(function, len(examples)), [kind.dtype for _, kind in examples])
         self.is_dynamic = dynamic
         self._function, self._title = function, title
         self._originals = Originals() if dynamic else None
@@ -68,24 +71,12 @@ class Function:
         return Trace(originals=self._originals).graph(self._function, types, self._title)
 
 
-class Derived:
-    """Another source's inputs."""
-
-    def __init__(self, like: Source, is_dynamic: bool) -> None:
-        self.inputs, self.dtypes, self.fixed, self.defaults = (
-            like.inputs,
-            like.dtypes,
-            like.fixed,
-            like.defaults,
-        )
-        self.is_dynamic = is_dynamic
-
-
-class Known(Derived):
+class Known(Source):
     """The graphs that there are: those of a file, or the one of a function that is traced once."""
 
-    def __init__(self, like: Source, graphs: dict[Key, Graph], advice: str) -> None:
-        super().__init__(like, False)
+    def __init__(self, like: Inputs, graphs: dict[Key, Graph], advice: str) -> None:
+        super().__init__(like.inputs, like.dtypes, like.fixed)
+        self.is_dynamic = False
         self.graphs, self._advice = graphs, advice
 
     def graph(self, examples: Sequence[Example]) -> Graph:
@@ -108,11 +99,12 @@ class Known(Derived):
         return f"{given}, but it was built for {options}; {self._advice}"
 
 
-class Calibrated(Derived):
+class Calibrated(Source):
     """Another source's graphs in int8."""
 
     def __init__(self, source: Source, ranges: dict[str, tuple[float, float]]) -> None:
-        super().__init__(source, source.is_dynamic)
+        super().__init__(source.inputs, source.dtypes, source.fixed)
+        self.is_dynamic = source.is_dynamic
         self._source, self._ranges = source, ranges
 
     def graph(self, examples: Sequence[Example]) -> Graph:

@@ -107,7 +107,8 @@ def _race(conv: Value, target: Target, runs: int) -> tuple[str, str]:
 def _random(kind: Type) -> Array:
     # Importing numpy.random would add megabytes to the peak of memory.
     steps = np.frombuffer(random.Random(0).randbytes(kind.size), np.int8).reshape(kind.shape)
-    # Half are zeros, as after a ReLU: an emulator's time for floats depends on them, and differently by method.
+    # Half are zeros, as after a ReLU: an emulator's time for floats depends on them, and differently by
+    # method.
     return (np.maximum(steps, 0) / np.float32(64) if kind.is_float else steps).astype(kind.dtype)
 
 

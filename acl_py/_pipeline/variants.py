@@ -2,25 +2,53 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._graph.executable import Executable, Progress
+import numpy as np
+
+from .._graph.executable import Executable, Overflow, Progress
 from .._graph.graph import Graph, rewrite
 from .._graph.passes import optimized
-from .._graph.placed import Target
+from .._graph.placed import Target, default_backend
+from .._graph.types import Type, require
 from .._graph.value import Value, remade
-from ..errors import ValidationError
+from .._mirror.request import is_raw
+from .._rules.checks import why_no_f16
+from .._values.data_types import Array
+from ..errors import UnavailableError, ValidationError
 from .source import Example, Key, Source, key_of
 from .tuning import is_tunable, signature_of
 
 MAX_SHAPES = 16
+MAX_SEEN = 1024  # the shapes that a saved file can hold
 MAX_BYTES = 1 << 30  # of their tensors, beyond those of the two that were used last
 
 
 class Settings(NamedTuple):
     target: Target
     precision: str
+
+
+def settings_of(backend: str | None, precision: str, fast_math: bool) -> Settings:
+    require(
+        backend is None or (isinstance(backend, str) and backend.lower() in ("ne", "cl")),
+        f"backend must be 'ne' or 'cl', not {backend!r}",
+    )
+    require(
+        precision in ("float32", "float16"), f"precision must be 'float32' or 'float16', not {precision!r}"
+    )
+    chosen, is_half = default_backend() if backend is None else backend.upper(), precision == "float16"
+    on_gpu = "OpenCL does not report an overflow; use backend='ne'"
+    if is_half and (reason := why_no_f16(chosen) if chosen == "NE" else on_gpu):
+        raise UnavailableError(f"precision='float16' cannot be had here: {reason}")
+    return Settings(Target(chosen, is_raw(), bool(fast_math), is_half), precision)
+
+
+def placeholder(kind: Type) -> Array:
+    """Zeros that take no memory."""
+    return np.broadcast_to(np.zeros((), kind.dtype), kind.shape)
 
 
 class Variant:
@@ -31,8 +59,8 @@ class Variant:
         self.used = [variants.source.inputs.index(name) for name in graph.inputs]  # the inputs that it takes
         self.executable = variants.build(graph._replace(names={}), progress)
         self.size = self.executable.size
-        self.in_float32: Executable | None = None  # for the inputs that overflow float16
-        self.showing_names: Executable | None = None
+        # By whether they give the names, and by precision.
+        self.others: dict[tuple[bool, str], Executable] = {}
 
     def arrays(self, examples: Sequence[Example]) -> list[Any]:
         return [examples[at][0] for at in self.used]
@@ -42,8 +70,9 @@ class Variants:
     def __init__(self, name: str, source: Source, settings: Settings) -> None:
         self.name, self.source, self.settings = name, source, settings
         self.methods: dict[str, str] = {}  # what tuning chose, for each convolution's signature
-        self.tuned_on = ""  # the machine that those were measured on
+        self.tuning: dict[str, dict[str, str]] = {}  # the same for each kind of machine that it was tuned on
         self.cache: dict[Key, Variant] = {}  # the least recently used first
+        self.seen: dict[Key, list[Example]] = {}  # with the values of the fixed inputs alone
         self.progress: Progress | None = None
 
     def find(self, examples: Sequence[Example]) -> Variant:
@@ -58,8 +87,40 @@ class Variants:
                 raise ValidationError(f"{self.name}: {error}") from None
             self._make_room()
             variant = Variant(self, graph, self.progress)
+            self.seen[key] = [
+                (array.copy() if at in self.source.fixed else placeholder(kind), kind)
+                for at, (array, kind) in enumerate(examples)
+            ]
+            if len(self.seen) > MAX_SEEN:
+                del self.seen[next(iter(self.seen))]
         self.cache[key] = variant
         return variant
+
+    def run(self, variant: Variant, examples: Sequence[Example], *, shows_names: bool = False) -> Any:
+        """What overflows float16 is done again in float32."""
+
+        def built(precision: str) -> Executable:
+            if (shows_names, precision) not in variant.others:
+                graph = variant.graph if shows_names else variant.graph._replace(names={})
+                variant.others[shows_names, precision] = self.build(graph, precision=precision)
+            return variant.others[shows_names, precision]
+
+        try:
+            return (built(self.settings.precision) if shows_names else variant.executable).run(
+                variant.arrays(examples)
+            )
+        except Overflow:
+            if variant.graph.updates and not shows_names:
+                raise ValidationError(
+                    f"{self.name}: a value overflowed float16, and may have spoilt the states; "
+                    "use precision='float32'"
+                ) from None
+        warnings.warn(
+            f"{self.name}: a value overflowed float16, so this call ran in float32",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+        return built("float32").run(variant.arrays(examples))
 
     def _make_room(self) -> None:
         while len(self.cache) >= MAX_SHAPES or (

@@ -113,7 +113,10 @@ def moved(x: Value, source: int, target: int) -> Value:
 
 
 def channels_first(x: Value, layout: str, axes: int | None = None) -> tuple[Value, Callable[[Value], Value]]:
-    """x as (N, C, ...), and a function that puts a result back. With so many spatial `axes`, N may be absent."""
+    """x as (N, C, ...), and a function that puts a result back.
+
+    With so many spatial `axes`, N may be absent.
+    """
     require(layout in ("NCHW", "NHWC"), f"layout must be 'NCHW' or 'NHWC', not {layout!r}")
     if axes is None:
         require(x.ndim >= 2, "input must have the axes of batch and channels")

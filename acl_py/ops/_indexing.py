@@ -62,7 +62,10 @@ def embedding(input: Index, weight: Value, padding_idx: int | None = None) -> Va
 
 @op
 def index_copy(input: Value, dim: int, index: Index, source: Data) -> Value:
-    """A copy of `input` with the slices of `source` at these indices. On a State's value it works in place."""
+    """A copy of `input` with the slices of `source` at these indices.
+
+    On a State's value it works in place.
+    """
     axis = axis_of(dim, input.ndim, "dim")
     require(value(index).ndim <= 1, "index must have one axis")
     return p.index_copy(

@@ -33,7 +33,7 @@ def linear(
 
 
 def _matrices(input: Value, other: Value) -> tuple[Value, Value, tuple[int, ...]]:
-    """By NumPy's rules: the operands with one batch shape, or b as one matrix; and the shape of the result."""
+    """By NumPy's rules: the operands with one batch shape, or b as one matrix; and the result's shape."""
     require(input.ndim and other.ndim, "needs vectors or matrices; use multiply for a scalar")
     a = reshaped(input, 1, -1) if input.ndim == 1 else input
     b = reshaped(other, -1, 1) if other.ndim == 1 else other

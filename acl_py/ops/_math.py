@@ -19,6 +19,8 @@ from ._typing import DataOrNumber
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+_CASTS = ("bool", "float16", "float32", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
+
 
 def _of_floats(x: Value, function: str) -> Value:
     require_floats(x)
@@ -128,4 +130,5 @@ def astype(x: Value, dtype: DTypeLike) -> Value:
     require(not x.type.scale, "needs plain values; use ops.dequantize, or ops.requantize")
     name = np.dtype(dtype).name
     require(name != "float64", "ACL does not compute in float64; use float32")
+    require(name == x.type.dtype or name in _CASTS, f"ACL has no cast to {name}")
     return x if name == x.type.dtype else p.cast(x, dtype=name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -189,20 +190,20 @@ def local_response_norm(
     return restore(moved(pixels / (means * alpha + k) ** beta, x.ndim - 1, 1))
 
 
-def _softmax(x: Value, dim: int, log: bool) -> Value:
+def _softmax(x: Value, dim: int, **options: Any) -> Value:
     rows = reshaped(x, *x.shape or (1,))
-    return reshaped(p.softmax(rows, axis=axis_of(dim, rows.ndim, "dim"), log=log), *x.shape)
+    return reshaped(p.softmax(rows, axis=axis_of(dim, rows.ndim, "dim"), **options), *x.shape)
 
 
 @op
 def softmax(input: Value, dim: int) -> Value:
     """exp(input) / sum(exp(input)) along the axis `dim`."""
     require_floats(input, or_quantized=True)
-    return _softmax(input, dim, False)
+    return _softmax(input, dim)
 
 
 @op
-def log_softmax(input: Value, dim: int) -> Value:
-    """log(softmax(input, dim)), without the underflow."""
+def log_softmax(input: Value, dim: int, *, precise: bool = False) -> Value:
+    """log(softmax(input, dim)), without the underflow. With `precise`, a result near 0 keeps its digits."""
     require_floats(input)
-    return _softmax(input, dim, True)
+    return _softmax(input, dim, log=True, precise=bool(precise))

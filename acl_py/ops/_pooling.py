@@ -1,4 +1,4 @@
-"""Pooling. The stride defaults to the kernel's size, and padding may be a pair (before, after) for each axis."""
+"""Pooling. The stride defaults to the kernel's size. Padding may be a pair (before, after) for each axis."""
 
 from __future__ import annotations
 

@@ -29,7 +29,10 @@ _LONGEST_IN_FLOATS = 512  # ACL works out places in float32, which on a longer a
 
 @op
 def resample(input: Value, axis: int, indices: Array, weights: Array | None = None) -> Value:
-    """Along an axis, out[i] = sum(weights[t, i] * input[indices[t, i]] for each tap t). Both are constants."""
+    """Along an axis, out[i] = sum(weights[t, i] * input[indices[t, i]] for each tap t).
+
+    Both are constants.
+    """
     axis, places = axis_of(axis, input.ndim), np.atleast_2d(indices)
     require(
         places.ndim == 2 and (len(places) == 1 if weights is None else np.shape(weights) == places.shape),

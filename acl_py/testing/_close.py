@@ -77,7 +77,8 @@ def assert_all_close(
 ) -> None:
     """Compares two dicts, such as those of Pipeline.intermediates, and names the first value that goes wrong.
 
-    `tolerance` is a part of each expected value's largest magnitude. A QuantizedArray counts as its real values,
+    `tolerance` is a part of each expected value's largest magnitude. A QuantizedArray counts as its real
+    values,
     and may be one step off besides. Names that only one side has are passed over.
     """
     __tracebackhide__ = True

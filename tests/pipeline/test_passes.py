@@ -43,7 +43,7 @@ PATTERNS = {
     "layer norm of two axes": (lambda f, x: layer_norm(f, x, (1, 2)), ["standardize"]),
     "no layer norm": (
         lambda f, x: layer_norm(f, x, 1),
-        ["mean", "subtract", "sum_square", "linear", "add", "rsqrt", "multiply"],
+        ["mean", "subtract", "sum_square", "linear", "rsqrt", "multiply"],
     ),
     "rms norm": (
         lambda f, x: x * (1 / f.sqrt(f.mean(x * x, -1, keepdims=True) + 1e-6)),
@@ -54,7 +54,7 @@ PATTERNS = {
     "silu": (lambda f, x: f.sigmoid(x) * x, ["silu"]),
     "no silu": (lambda f, x: f.sigmoid(x) * x * 2, ["silu", "multiply"]),
     "hard swish": (lambda f, x: x * f.clip(x + 3, 0, 6) / 6, ["hardswish"]),
-    "no hard swish": (lambda f, x: x * f.clip(x + 2, 0, 6) / 6, ["add", "clamp", "multiply", "divide"]),
+    "no hard swish": (lambda f, x: x * f.clip(x + 2, 0, 6) / 6, ["add", "multiply", "divide"]),
     "dense": (lambda f, x: f.minimum(f.maximum((x @ W + B) * 3, 0), 6), ["linear"]),
     "attention": (
         lambda f, x: f.softmax((x @ W) @ x.swapaxes(1, 2) / 4 + B[:5], -1) @ x,

@@ -1,4 +1,4 @@
-"""Passes. Each rewrites a graph into one that gives the same results for less work, or in another precision."""
+"""Passes. Each rewrites a graph to give the same results for less work, or in another precision."""
 
 from __future__ import annotations
 

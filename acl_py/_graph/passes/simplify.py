@@ -21,7 +21,7 @@ def simplifier() -> Rule:
             return None
         if value.op != "dequantize" and (result := fold(value)) is not None:  # int8 weights stay as they are
             value = result
-        for rule in (_views, _products, _clamps, _gates, _norms):
+        for rule in (_views, _products, _clamps, _gates, _norms, _softmax):
             if value.inputs and (result := rule(value)) is not None:
                 value = result
         # By serial, as == on values is a comparison of their elements.
@@ -38,7 +38,7 @@ def simplifier() -> Rule:
 
 def _views(y: Value) -> Value | None:
     x = y.inputs[0]
-    if y.op == x.op == "reshape":
+    if y.op == x.op == "reshape" or (y.op == x.op == "retype" and y.shape == x.shape == x.inputs[0].shape):
         return remade(y, x.inputs[0])
     if y.op == x.op == "transpose":
         return p.transpose(
@@ -100,6 +100,25 @@ def _gate_name(x: Value, gate: Value, number: float) -> str | None:
         if does(curve, "tanh") and is_polynomial(curve.inputs[0], x, 0, GELU_TANH[0], 0, GELU_TANH[1]):
             return "gelu_tanh"
     return None
+
+
+def _softmax(y: Value) -> Value | None:
+    """exp(z) / sum(exp(z)), or z - log(sum(exp(z))), where z is x less its largest."""
+    is_log = does(y, "subtract") and does(y.inputs[1], "log")
+    if not (is_log or does(y, "divide")):
+        return None
+    total = y.inputs[1].inputs[0] if is_log else y.inputs[1]
+    if not (
+        does(total, "sum")
+        and does(powers := total.inputs[0], "exp")
+        and does(z := powers.inputs[0], "subtract")
+    ):
+        return None
+    (x, largest), axes = z.inputs, total.attributes["axes"]
+    is_shifted = does(largest, "max") and largest.inputs[0] is x and largest.attributes["axes"] == axes
+    if not is_shifted or len(axes) > 1 or y.inputs[0] is not (z if is_log else powers):
+        return None
+    return p.softmax(x, axis=axes[0], log=is_log, precise=is_log)
 
 
 def _norms(y: Value) -> Value | None:

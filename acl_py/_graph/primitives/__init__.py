@@ -9,7 +9,7 @@ from .reducing import batch_norm, local_response_norm, reduce, search, softmax, 
 
 __all__ = [
     "apply", "batch_norm", "binary", "cast", "check", "concatenate", "conv", "conv_transposed", "dequantize",
-    "gather", "index_copy", "integer_matmul", "linear", "local_response_norm", "matmul", "pad", "pick", "pool",
-    "quantize", "reduce", "reorg", "reshape", "resize", "retype", "search", "select", "slice", "softmax",
-    "standardize", "tile", "transpose", "unary",
+    "gather", "index_copy", "integer_matmul", "linear", "local_response_norm", "matmul", "pad", "pick",
+    "pool", "quantize", "reduce", "reorg", "reshape", "resize", "retype", "search", "select", "slice",
+    "softmax", "standardize", "tile", "transpose", "unary",
 ]  # fmt: skip

@@ -17,7 +17,7 @@ from ..._values.info import info_of
 from ..placed import OUT, Placed, Result, compute, leading, spec_of
 from ..types import INT64_RANGE, Clamp, Shape, To, Type, broadcast, require
 from ..value import Primitive, Value, constant, remade
-from .moving import reshape, retype, tile
+from .moving import reshape, retype, slice, tile
 
 # Each is ACL's activation function, with its a and b where they are fixed.
 _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
@@ -129,7 +129,10 @@ def accepts(backend: str, family: str, *arguments: Any) -> bool:
 
 @Primitive
 def unary(x: Value, *, function: str, a: float = 0, b: float = 0, to: To = None) -> Type:
-    """A clamp is from a to b, and linear is a * x + b. A quantized result keeps its scale unless `to` is given."""
+    """A clamp is from a to b, and linear is a * x + b.
+
+    A quantized result keeps its scale unless `to` is given.
+    """
     return x.type.quantized(to or natural_scale(function, x.type))
 
 
@@ -154,7 +157,7 @@ def _expand_unary(backend: str, y: Value) -> Value | None:
     (x,), function = y.inputs, y.attributes["function"]
     is_known = function not in _ACTIVATIONS or _ACTIVATIONS[function][0] in ActivationFunction.__members__
     if x.type.scale:
-        has_table = backend == "NE" and is_known and function in ("gelu", "silu")
+        has_table = backend == "NE" and is_known and function == "gelu"
         is_fixed = natural_scale(function, x.type) == y.type.to
         if (
             has_table
@@ -227,7 +230,7 @@ def _options(function: str) -> tuple[Any, ...]:
 
 
 def _lined_up(shape: Shape, *operands: Placed) -> tuple[Shape, list[Placed]]:
-    """The order of the result in memory, and the operands in it, with the axes that broadcast alike merged."""
+    """The order of the result in memory, and the operands in it, with axes that broadcast alike merged."""
     full = [x.reshaped(*(1,) * (len(shape) - x.ndim), *x.shape) for x in operands]
     order = leading(full).order
     groups: list[list[int]] = []
@@ -300,6 +303,10 @@ def _expand_cast(backend: str, y: Value) -> Value | None:
         return cast(one, dtype=target.dtype)
     if source.stored == target.stored:
         return retype(x, dtype=target.dtype)
+    if target.dtype == "int16" and source.stored.itemsize > 1:  # ACL has no such cast: take the low halves
+        least = binary(cast(x, dtype="int32"), constant(-(2**15), "int32"), function="maximum")
+        halves = retype(binary(least, constant(2**15 - 1, "int32"), function="minimum"), dtype="int16")
+        return reshape(slice(halves, axis=x.ndim, start=0, count=1, step=1), shape=x.shape)
     wide = ("float32", "int32")
     if source.stored.name not in wide and target.stored.name not in wide and target.dtype != "int16":
         return cast(cast(x, dtype="float32" if source.is_float else "int32"), dtype=target.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ..._engine.storage import Alias
-from ..._rules.index_copy import INDEX_COPY
+from ..._rules.own_steps import INDEX_COPY
 from ..._values.scalars import PixelValue
 from ..constants import Held
 from ..placed import OUT, Placed, along, bits, compute, in_order, leading, spec_of
@@ -37,11 +37,13 @@ def _transpose(y: Type, x: Placed, *, axes: Shape) -> Placed:
 
 @Primitive
 def retype(x: Value, *, dtype: str, scale: tuple[float, ...] = (), zero_point: int = 0) -> Type:
-    """The same bytes as another type. A complex number is two floats along a last axis."""
-    shape = x.shape
-    if (x.type.dtype == "complex64") != (dtype == "complex64"):
-        shape = shape[:-1] if dtype == "complex64" else (*shape, 2)
-    kind = Type(shape, dtype, scale, zero_point)
+    """The same bytes as another type.
+
+    Two halves of an element, as of a complex one, lie along a last axis.
+    """
+    kind, width = Type(x.shape, dtype, scale, zero_point), x.type.stored.itemsize
+    if kind.stored.itemsize != width:
+        kind = kind.shaped(x.shape[:-1] if kind.stored.itemsize > width else (*x.shape, 2))
     require(
         kind.size * kind.stored.itemsize == x.size * x.type.stored.itemsize,
         f"{x.type} is not as wide as {kind}",

@@ -9,8 +9,8 @@ from ..._generated.enums import DataLayout, NormType, ReductionOperation
 from ..._generated.options import NormalizationLayerInfo
 from ..placed import OUT, Placed, Result, along, compute, with_axis_last
 from ..types import Clamp, Shape, To, Type
-from ..value import Primitive, Value, remade
-from .elementwise import as_quantized, cast, checked_int64, clamp_info, natural_scale
+from ..value import Primitive, Value, constant, remade
+from .elementwise import as_quantized, binary, cast, checked_int64, clamp_info, natural_scale, select, unary
 from .moving import retype
 
 _OPERATIONS = {
@@ -71,12 +71,24 @@ def _search(y: Type, x: Placed, *, axis: int, function: str) -> Placed:
 
 
 @Primitive
-def softmax(x: Value, *, axis: int, log: bool = False, beta: float = 1.0) -> Type:
+def softmax(x: Value, *, axis: int, log: bool = False, beta: float = 1.0, precise: bool = False) -> Type:
     return x.type.quantized(natural_scale("sigmoid", x.type))
 
 
+@softmax.expansion
+def _expand_softmax(backend: str, y: Value) -> Value | None:
+    """A probability near 1 is 1 - q, where q is the sum of the others, and its log is a short series in q."""
+    if not y.attributes["precise"]:
+        return None
+    rough = remade(y, precise=False)
+    is_near = binary(rough, constant(-0.01, y.dtype), function="greater")
+    others = select(is_near, constant(0, y.dtype), unary(rough, function="exp"))
+    q = reduce(others, axes=(y.attributes["axis"],), function="sum")
+    return select(is_near, binary(q, unary(q, function="linear", a=-0.5, b=-1), function="multiply"), rough)
+
+
 @softmax.lowering
-def _softmax(y: Type, x: Placed, *, axis: int, log: bool, beta: float) -> Placed:
+def _softmax(y: Type, x: Placed, *, axis: int, log: bool, beta: float, precise: bool) -> Placed:
     family = "LogSoftmaxLayer" if log else "SoftmaxLayer"
     return with_axis_last(x, axis, lambda rows: compute(family, rows.reshaped(-1, rows.shape[-1]), OUT, beta))
 

@@ -1,0 +1,256 @@
+"""Graphs as JSON beside their arrays, in a .npz container. docs/shipping.md describes the format."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import hashlib
+import json
+import math
+import os
+import zipfile
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .._values.data_types import Array
+from ..errors import ValidationError
+from .arrays import pack, unpack
+from .constants import Constant, Held
+from .graph import Graph, ancestry
+from .trace import State, initial_of
+from .types import Type, require
+from .value import PRIMITIVES, Origin, Value, coming_from, holding
+
+FORMAT, VERSION = "acl_py pipeline", 1
+_MANIFEST, _DIGEST = "manifest", "sha256"
+_MOVE_ATTRIBUTES = {
+    "reshape": ("shape",),
+    "slice": ("axis", "start", "count", "step"),
+    "tile": ("axis", "times"),
+    "transpose": ("axes",),
+}
+File = str | os.PathLike[str] | BinaryIO
+
+
+def tuples(item: Any) -> Any:
+    """JSON's lists as the tuples that they were."""
+    return tuple(map(tuples, item)) if isinstance(item, list) else item
+
+
+def _digest(manifest: bytes, arrays: list[Array]) -> bytes:
+    digest = hashlib.sha256(manifest)
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.digest()
+
+
+class Writer:
+    def __init__(self) -> None:
+        self._constants: dict[Constant, int] = {}
+        self._states: dict[State, int] = {}
+
+    def array(self, constant: Constant) -> int:
+        return self._constants.setdefault(constant, len(self._constants))
+
+    def graph(self, graph: Graph) -> dict[str, Any]:
+        edges = [
+            *graph.inputs.values(),
+            *graph.results,
+            *graph.names.values(),
+            *(state for state, _ in graph.updates),
+        ]
+        numbers: dict[Value | None, int | None] = {value: at for at, value in enumerate(ancestry(edges))}
+
+        def nested(item: Any) -> Any:
+            if isinstance(item, Value):
+                return numbers[item]
+            if isinstance(item, dict):
+                require(
+                    all(isinstance(key, (str, int)) for key in item),
+                    "a dict of results is saved with str or int keys alone",
+                )
+                return {"dict": [[key, nested(one)] for key, one in item.items()]}
+            if hasattr(item, "_fields"):
+                return {"namedtuple": [type(item).__name__, item._fields, [nested(one) for one in item]]}
+            return {type(item).__name__: [nested(one) for one in item]}
+
+        return {
+            "values": [self._value(value, numbers) for value in numbers if value is not None],
+            "inputs": {name: numbers[value] for name, value in graph.inputs.items()},
+            "outputs": nested(graph.outputs),
+            "updates": [[numbers[state], numbers[value]] for state, value in graph.updates],
+            "names": {name: numbers[value] for name, value in graph.names.items()},
+        }
+
+    def _value(self, value: Value, numbers: dict[Value | None, int | None]) -> list[Any]:
+        attributes = value.attributes
+        if value.op == "constant":
+            attributes = {"array": self.array(attributes["held"].constant), "moves": attributes["held"].moves}
+        elif value.op == "state":
+            attributes = {"state": self._states.setdefault(attributes["state"], len(self._states))}
+        return [value.op, [numbers.get(one) for one in value.inputs], attributes, value.type, value.origin]
+
+    def write(self, file: File, contents: dict[str, Any]) -> None:
+        states = [
+            [
+                state.type,
+                self.array(Constant(initial_of(state))),
+                self.array(Constant(unpack(state.value)[0])),
+            ]
+            for state in self._states
+        ]
+        arrays = [constant.array for constant in self._constants]
+        forms = [[array.shape, array.dtype.name] for array in arrays]
+        whole = {"format": FORMAT, "version": VERSION, **contents, "states": states, "arrays": forms}
+        manifest = json.dumps(whole, separators=(",", ":"), default=np.generic.item).encode()
+        members: dict[str, Any] = {
+            _MANIFEST: np.frombuffer(manifest, np.uint8),
+            _DIGEST: np.frombuffer(_digest(manifest, arrays), np.uint8),
+        }
+        with _replacing(file) as opened:
+            np.savez(opened, **members, **{f"array_{at}": array for at, array in enumerate(arrays)})
+
+
+@contextlib.contextmanager
+def _replacing(file: File) -> Iterator[BinaryIO]:
+    """The old file stays whole until the new one is."""
+    if not isinstance(file, (str, os.PathLike)):
+        yield file
+        return
+    path = os.path.realpath(file)
+    partial = f"{path}.{os.urandom(4).hex()}.partial"
+    try:
+        with open(partial, "xb") as opened:
+            yield opened
+            opened.flush()
+            os.fsync(opened.fileno())
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+class Reader:
+    """Raises a ValidationError, or for nonsense under a right checksum any of MALFORMED."""
+
+    def __init__(self, opened: BinaryIO) -> None:
+        self._left = opened.seek(0, os.SEEK_END)  # the bytes that the arrays may still take
+        opened.seek(0)
+        require(
+            opened.read(2) == b"PK", "it is not a pipeline file; for an ONNX model, use Pipeline.from_onnx"
+        )
+        with zipfile.ZipFile(opened) as self._archive:
+            require(
+                f"{_MANIFEST}.npy" in self._archive.namelist(), "it is an archive, but not a pipeline file"
+            )
+            manifest = self._member(_MANIFEST).tobytes()
+            self.contents: dict[str, Any] = json.loads(manifest)
+            require(self.contents["format"] == FORMAT, "it is an archive, but not a pipeline file")
+            version = self.contents["version"]
+            require(
+                version <= VERSION,
+                f"its format is version {version}, and this acl_py reads up to {VERSION}; upgrade acl_py",
+            )
+            arrays = [self._member(f"array_{at}") for at in range(len(self.contents["arrays"]))]
+            is_whole = self._member(_DIGEST).tobytes() == _digest(manifest, arrays)
+            forms = [[list(array.shape), array.dtype.name] for array in arrays]
+            require(
+                is_whole and forms == self.contents["arrays"],
+                "it has been altered since it was saved: its checksum does not match",
+            )
+        self.constants = [Constant(array) for array in arrays]
+        self._states = [self._state(*one) for one in self.contents["states"]]
+
+    def _member(self, name: str) -> Array:
+        """Its header is held to the file's size before any memory is taken."""
+        with self._archive.open(f"{name}.npy") as member:
+            require(np.lib.format.read_magic(member) == (1, 0), f"its {name} is damaged")
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            self._left -= math.prod(shape) * dtype.itemsize
+            require(
+                self._left >= 0 and dtype.kind in "biufc" and min(shape, default=0) >= 0,
+                f"it is damaged: its {name} claims to be {dtype} {shape}",
+            )
+            member.seek(0)
+            array: Array = np.lib.format.read_array(member, allow_pickle=False)
+            return array
+
+    def _state(self, kind: Any, initial: int, present: int) -> State:
+        state = State(pack(self.constants[initial].array, Type(*tuples(kind))))
+        state.value = pack(self.constants[present].array, state.type)
+        return state
+
+    def graph(self, entry: dict[str, Any]) -> Graph:
+        values: list[Value] = []
+        for op, inputs, attributes, kind, origin in entry["values"]:
+            with coming_from(Origin(*map(str, origin))):
+                given = {name: tuples(one) for name, one in attributes.items()}
+                values.append(
+                    self._value(
+                        op, [None if at is None else values[at] for at in inputs], given, Type(*tuples(kind))
+                    )
+                )
+
+        def nested(item: Any) -> Any:
+            if isinstance(item, int):
+                return values[item]
+            ((kind, items),) = item.items()
+            if kind == "dict":
+                return {key: nested(one) for key, one in items}
+            if kind == "namedtuple":
+                return collections.namedtuple(items[0], items[1])(*map(nested, items[2]))
+            return {"list": list, "tuple": tuple}[kind](map(nested, items))
+
+        return Graph(
+            {name: values[at] for name, at in entry["inputs"].items()},
+            nested(entry["outputs"]),
+            tuple((values[state], values[new]) for state, new in entry["updates"]),
+            {name: values[at] for name, at in entry["names"].items()},
+        )
+
+    def _value(self, op: str, inputs: list[Value | None], attributes: dict[str, Any], kind: Type) -> Value:
+        """Each goes through its shape rule again."""
+        if op == "input":
+            return Value(op, (), attributes, kind.within_limits())
+        if op == "state":
+            state = self._states[attributes["state"]]
+            return Value(op, (), {"state": state}, state.type)
+        if op == "constant":
+            constant = self.constants[attributes["array"]]
+            value = holding(Held(constant), Type(constant.array.shape, constant.array.dtype.name))
+            for name, *arguments in attributes["moves"]:
+                value = PRIMITIVES[name](value, **dict(zip(_MOVE_ATTRIBUTES[name], arguments, strict=True)))
+            value = holding(
+                value.attributes["held"], kind._replace(shape=value.shape, dtype=value.type.dtype)
+            )
+        else:
+            value = PRIMITIVES[op](*inputs, **attributes)
+        require(value.type == kind, f"it is damaged: its {op} gives {value.type}, not {kind}")
+        return value
+
+
+MALFORMED = (
+    zipfile.BadZipFile,
+    EOFError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RuntimeError,
+)
+
+
+@contextlib.contextmanager
+def reading(file: File) -> Iterator[Reader]:
+    is_path = isinstance(file, (str, os.PathLike))
+    with open(file, "rb") if isinstance(file, (str, os.PathLike)) else contextlib.nullcontext(file) as opened:
+        try:
+            yield Reader(opened)
+        except (*MALFORMED, OSError) as error:
+            reason = error if isinstance(error, ValidationError) else f"it is cut short or damaged ({error})"
+            raise ValidationError(
+                f"cannot load {os.fspath(file) if is_path else 'the pipeline'}: {reason}"
+            ) from None  # type: ignore[arg-type]

@@ -1,0 +1,37 @@
+"""The two steps that are the shim's own, and not ACL's. Only pipelines use them."""
+
+from __future__ import annotations
+
+from .._engine.operand import Operand
+from .._generated.enums import DataType
+from .._values import kinds
+from .._values.signature import NativeClass, Overload, Parameter, Signature
+from . import rule
+from .call import Call
+
+
+def _own(name: str, *tensors: str) -> NativeClass:
+    parameters = [Parameter(one, kinds.TensorOf("ITensor")) for one in tensors]
+    configure = Signature(f"{name}::configure", kinds.VOID, True, *parameters)
+    return NativeClass(name, "NE", "Layer", False, (Overload(configure, configure, None, ()),), {})
+
+
+# No release that Debian has can write to a place that a tensor names.
+INDEX_COPY = _own("IndexCopy", "target", "indices", "source")
+OVERFLOW_COUNT = _own("OverflowCount", "count")
+
+
+@rule("OverflowCount")
+def overflow_count(call: Call, count: Operand) -> None:
+    call.output(count, (1,), like=count, types=[DataType.U32])
+
+
+@rule("IndexCopy", channels=True)
+def index_copy(call: Call, target: Operand, indices: Operand, source: Operand) -> None:
+    """target[:, indices[i], :] = source[:, i, :]"""
+    call.types(indices, DataType.S32)
+    call.same_type(target, source)
+    call.max_rank(3, target)
+    call.shape(source, (target.dim(0), indices.count, target.dim(2)))
+    call.roles.updates(target)
+    call.check_range(indices, 0, target.dim(1) - 1)

@@ -1,0 +1,111 @@
+"""ONNX's own node tests: each passes at ONNX's tolerances or is refused, as docs/coverage lists."""
+
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import IN_PROCESS
+
+import acl_py as acl
+
+pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnx")
+SHARDS = 8
+REFUSALS = Path(__file__).parents[2] / f"docs/coverage/onnx-{acl.build_info().version}.txt"
+EDGE_TYPES = {"float32", "int32", "int64", "bool", "int8", "uint8"}
+
+
+@pytest.fixture(scope="module")
+def cases():
+    from onnx.backend.test.loader import load_model_tests
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+
+
+def as_array(item):
+    import onnx
+
+    return onnx.numpy_helper.to_array(item) if isinstance(item, onnx.TensorProto) else item
+
+
+def refusal_of(case):
+    from acl_py.onnx import backend
+
+    try:
+        prepared = backend.prepare(case.model)
+        runs = [
+            (prepared.run([np.asarray(as_array(one)) for one in inputs]), outputs)
+            for inputs, outputs in case.data_sets
+        ]
+    except (acl.ValidationError, acl.UnavailableError) as error:
+        return str(error)
+    for results, outputs in runs:
+        for result, expected in zip(results, [np.asarray(as_array(one)) for one in outputs], strict=True):
+            assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(result, expected, rtol=case.rtol, atol=case.atol)
+            else:
+                np.testing.assert_array_equal(result, expected)
+    return None
+
+
+def is_in_scope(case):
+    from onnx import helper
+
+    from acl_py.onnx._importer import supported_operators
+
+    graph, supported = case.model.graph, supported_operators()
+    kinds = [one.type.tensor_type.elem_type for one in (*graph.input, *graph.output)]
+    return all(node.op_type in supported and not node.domain for node in graph.node) and all(
+        kind and helper.tensor_dtype_to_np_dtype(kind).name in EDGE_TYPES for kind in kinds
+    )
+
+
+def listed():
+    if os.environ.get("ACL_ROOT") or os.environ.get("ACL_BUILD"):
+        return None
+    return {line.split()[0] for line in REFUSALS.read_text().splitlines() if line.startswith("test_")}
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_none_is_wrong_and_the_refusals_are_those_listed(cases, shard):
+    wrong, refused = [], set()
+    for case in cases[shard::SHARDS]:
+        try:
+            refused.update([case.name] * bool(refusal_of(case)))
+        except Exception as error:
+            wrong.append(f"{case.name}: {error!r}"[:500])
+    assert not wrong, "\n".join(wrong)
+    if (expected := listed()) is not None:
+        assert refused == expected & {case.name for case in cases[shard::SHARDS]}, (
+            f"if it is meant, run {__file__}"
+        )
+
+
+def test_at_least_960_of_those_in_scope_pass(cases):
+    in_scope = {case.name for case in cases if is_in_scope(case)}
+    assert (len(cases), len(in_scope)) == (2228, 1056)
+    assert listed() is None or len(in_scope - listed()) >= 960
+
+
+if __name__ == "__main__":  # rewrites the list
+    everything = cases.__wrapped__()
+    reasons = {}
+    for case in everything:
+        try:
+            reasons[case.name] = refusal_of(case)
+        except Exception as error:
+            print("wrong:", case.name, " ".join(repr(error).split())[:330])
+            reasons[case.name] = None
+    lines = ["# ONNX's node tests that are refused. All others pass.", "", "[in scope, each with its reason]"]
+    lines += [
+        f"{case.name}  {' '.join(reasons[case.name].split()).partition('. It was given')[0][:200]}"
+        for case in everything
+        if reasons[case.name] and is_in_scope(case)
+    ]
+    lines += ["", "[with other operators, or other types at their edges]"]
+    lines += [case.name for case in everything if reasons[case.name] and not is_in_scope(case)]
+    REFUSALS.write_text("\n".join(lines) + "\n")
