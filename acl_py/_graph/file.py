@@ -109,8 +109,9 @@ class Writer:
             _MANIFEST: np.frombuffer(manifest, np.uint8),
             _DIGEST: np.frombuffer(_digest(manifest, arrays), np.uint8),
         }
+        members.update({f"array_{at}": array for at, array in enumerate(arrays)})
         with _replacing(file) as opened:
-            np.savez(opened, **members, **{f"array_{at}": array for at, array in enumerate(arrays)})
+            np.savez(opened, **members)
 
 
 @contextlib.contextmanager
@@ -245,12 +246,10 @@ MALFORMED = (
 
 @contextlib.contextmanager
 def reading(file: File) -> Iterator[Reader]:
-    is_path = isinstance(file, (str, os.PathLike))
+    name = os.fspath(file) if isinstance(file, (str, os.PathLike)) else "the pipeline"
     with open(file, "rb") if isinstance(file, (str, os.PathLike)) else contextlib.nullcontext(file) as opened:
         try:
             yield Reader(opened)
         except (*MALFORMED, OSError) as error:
             reason = error if isinstance(error, ValidationError) else f"it is cut short or damaged ({error})"
-            raise ValidationError(
-                f"cannot load {os.fspath(file) if is_path else 'the pipeline'}: {reason}"
-            ) from None  # type: ignore[arg-type]
+            raise ValidationError(f"cannot load {name}: {reason}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from .._graph.executable import Executable
 from .._graph.graph import Graph
 from .._graph.passes import fused
 from .._graph.passes.int8 import to_calibrate
+from .._graph.trace import State
 from .._graph.value import Value, coming_from
 from ..errors import ValidationError
 from . import progress
@@ -29,7 +31,7 @@ def ranges_of(
     """ACL finds the ends of each value. States move on from sample to sample, and are then put back."""
     source, built = variants.source, dict[Key, Executable]()
     ranges: dict[str, tuple[float, float]] = {}
-    saved = {}
+    saved: dict[State, Any] = {}
     try:
         for count, examples in enumerate(samples, 1):
             if (key := key_of(source, examples)) not in built:

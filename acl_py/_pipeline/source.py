@@ -48,9 +48,9 @@ def parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     import inspect
 
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
-        parameters = {}.values()  # type: ignore[assignment]
+        parameters = []
     names = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
     return [*names, *(f"input_{at}" for at in range(len(names), count))][:count]
 

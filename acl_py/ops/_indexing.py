@@ -115,7 +115,10 @@ def getitem(a: Value, index: Any) -> Value:
 
 def _triangle(m: Value, k: int, lower: bool) -> Value:
     require(m.ndim >= 2, "needs a matrix, or a batch of them")
-    kept = np.tri(*m.shape[-2:], as_integer(k, -LARGEST, LARGEST, "k") - (not lower), dtype=bool) == lower
+    kept = (
+        np.tri(m.shape[-2], m.shape[-1], as_integer(k, -LARGEST, LARGEST, "k") - (not lower), dtype=bool)
+        == lower
+    )
     return p.select(constant(kept), m, filled(m, 0))
 
 

@@ -42,7 +42,7 @@ def resample(input: Value, axis: int, indices: Array, weights: Array | None = No
         return take(input, places[0], axis)
     require_floats(input)
     factors = np.reshape(weights, (*places.shape, *[1] * (input.ndim - 1 - axis))).astype(input.dtype)
-    taps = [take(input, one, axis) * factor for one, factor in zip(places, factors, strict=True)]
+    taps: list[Value] = [take(input, one, axis) * factor for one, factor in zip(places, factors, strict=True)]
     return sum(taps[1:], taps[0])
 
 

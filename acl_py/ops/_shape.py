@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ._common import LARGEST, axes_of, axis_of, channels_first, integers, reshap
 from ._op import joining_op, op, several_op
 from ._typing import Ints
 
-_PAD_MODES = {"constant": "", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_PAD_MODES: dict[str, Any] = {"constant": "", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 @op
@@ -160,7 +161,7 @@ def pad(input: Value, pad: Sequence[int], mode: str = "constant", value: float |
             y.type.resized(axis, size + before + after).within_limits()
             y = p.gather(
                 y, constant(np.pad(np.arange(size), (before, after), _PAD_MODES[mode]), "int32"), axis=axis
-            )  # type: ignore[call-overload]
+            )
     return y
 
 

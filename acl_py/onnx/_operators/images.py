@@ -76,7 +76,7 @@ def conv_transpose(n: Node, x: Value, weight: Value, bias: Operand = None) -> Va
 @operator("MaxPool", "AveragePool")
 def pool(n: Node, x: Value) -> Value:
     kernel = n.get("kernel_shape")
-    options = _window(n, x, kernel) | {
+    options: dict[str, Any] = _window(n, x, kernel) | {
         "ceil_mode": bool(n.get("ceil_mode")) and n.get("auto_pad", "NOTSET") == "NOTSET"
     }
     if n.op_type == "MaxPool":

@@ -37,7 +37,7 @@ def _quantize(x: Value, scale: Any, zero: Any, dtype: Any, axis: int = 1, block:
     x = ops.astype(x, np.float32)
     if _is_one(scale, zero) and scale.item() > 0:
         return ops.stored_values(ops.quantize(x, scale.item(), 0 if zero is None else zero.item(), dtype))
-    steps = ops.round(x / _spread(scale, x, axis, block))
+    steps: Value = ops.round(x / _spread(scale, x, axis, block))
     steps = steps if zero is None else steps + _spread(zero, x, axis, block)
     return ops.stored_values(ops.quantize(steps, 1.0, 0, dtype))
 
@@ -79,8 +79,12 @@ def dynamic_quantize(n: Node, x: Value) -> tuple[Value, Value, Value]:
 
 @operator("QLinearConv", scales=(1, 2, 4, 5, 6, 7))
 def quantized_conv(n: Node, x: Value, *rest: Any) -> Value:
-    x_scale, x_zero, weight, w_scale, w_zero, scale, zero, bias = (*rest, None)[:8]
-    bias = None if bias is None else _dequantize(bias, w_scale * x_scale.reshape(()), None, 0)
+    x_scale, x_zero, weight, w_scale, w_zero, scale, zero = rest[:7]
+    bias = (
+        None
+        if len(rest) < 8 or rest[7] is None
+        else _dequantize(rest[7], w_scale * x_scale.reshape(()), None, 0)
+    )
     y = conv(n, _dequantize(x, x_scale, x_zero), _dequantize(weight, w_scale, w_zero, 0), bias)
     return _quantize(y, scale, zero, zero.dtype)
 

@@ -77,7 +77,7 @@ def recurrent(n: Node, x: Value, weight: Value, recurrence: Value, *rest: Any) -
     x = x.swapaxes(0, 1) if batch_first else x
     require(len(x) <= _LONGEST, f"is unrolled, so it takes at most {_LONGEST} steps")
     zeros = constant(np.zeros((x.shape[1], units), x.dtype))
-    sequences, lasts = [], []
+    sequences, lasts = list[Value](), list[States]()
     for side in range(1 + (direction == "bidirectional")):
         own = (None, None) if bias is None else ops.split(bias[side], 2)
         cell = getattr(
@@ -103,5 +103,5 @@ def recurrent(n: Node, x: Value, weight: Value, recurrence: Value, *rest: Any) -
     y = ops.stack(sequences, 1)
     return [
         y.transpose(2, 0, 1, 3) if batch_first else y,
-        *[ops.stack(one, batch_first) for one in zip(*lasts, strict=True)],
+        *[ops.stack([one[at] for one in lasts], batch_first) for at in range(len(lasts[0]))],
     ]

@@ -67,7 +67,8 @@ def _taps(n: Node, places: Array, size: int, scale: float) -> tuple[Array, Array
 
 @operator("Resize", known=(1, 2, 3))
 def resize(n: Node, x: Value, *rest: Any) -> Value:
-    roi, scales, sizes = (None, rest[0], None) if n.opset < 11 else (*rest, None, None)[:3]
+    given: list[Any] = [None, rest[0], None] if n.opset < 11 else [*rest, None, None]
+    roi, scales, sizes = given[:3]
     axes = [axis % x.ndim for axis in n.get("axes", range(x.ndim))]
     old, policy = np.array([x.shape[axis] for axis in axes]), n.get("keep_aspect_ratio_policy", "stretch")
     if sizes is None or not sizes.size:
