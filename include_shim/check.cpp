@@ -95,9 +95,15 @@ template <class Take, class Judge> bool fold(const float *values, size_t count, 
     Floats a = vdupq_n_f32(start), b = a, c = a, d = a;
     for (const float *end = values + count; values != end; values += block)
     {
-        const auto with = [&](Floats result, int at) { return take(result, vld1q_f32(values + at), vld1q_f32(values + at + 4)); };
-        a = with(a, 0), b = with(b, 8), c = with(c, 16), d = with(d, 24);
-        a = with(a, 32), b = with(b, 40), c = with(c, 48), d = with(d, 56);
+        const auto step = [&](Floats &first, Floats &second, const float *at) {
+#ifdef __aarch64__
+            const float32x4x4_t next = vld1q_f32_x4(at);
+#else
+            const float32x4x4_t next = {{vld1q_f32(at), vld1q_f32(at + 4), vld1q_f32(at + 8), vld1q_f32(at + 12)}};
+#endif
+            first = take(first, next.val[0], next.val[1]), second = take(second, next.val[2], next.val[3]);
+        };
+        step(a, b, values), step(c, d, values + 16), step(a, b, values + 32), step(c, d, values + 48);
     }
     float lanes[16];
     vst1q_f32(lanes, a), vst1q_f32(lanes + 4, b), vst1q_f32(lanes + 8, c), vst1q_f32(lanes + 12, d);

@@ -33,11 +33,11 @@ class Term:
     def __init__(self, steps: Steps, operand: Operand) -> None:
         self.steps, self.operand = steps, operand
 
+    def _constant(self, value: float) -> Term:
+        return Term(self.steps, self.steps.constant(np.array([value]), self.operand))
+
     def layer(self, family: str, *others: Term | float) -> Term:
-        operands = [
-            one.operand if isinstance(one, Term) else self.steps.constant(np.array([one]), self.operand)
-            for one in others
-        ]
+        operands = [(one if isinstance(one, Term) else self._constant(one)).operand for one in others]
         result = self.steps.temporary()
         self.steps.layer(family, self.operand, *operands, result, *_OPTIONS.get(family, ()))
         return Term(self.steps, result)
@@ -56,8 +56,7 @@ class Term:
         return total
 
     def clamped(self, low: float, high: float) -> Term:
-        """It passes NaN on with no check, as that is in the first input."""
-        return self.layer("ElementwiseMax", low).layer("ElementwiseMin", high)
+        return self.activation("LU_BOUNDED_RELU", high, low)
 
     def filled(self, value: float) -> Term:
         result = self.steps.temporary(self.operand)
@@ -77,6 +76,9 @@ class Term:
         return self.layer(
             "ArithmeticDivision" if self.steps.backend == "CL" else "ElementwiseDivision", other
         )
+
+    def __rtruediv__(self, other: float) -> Term:
+        return self._constant(other) / self
 
     def __abs__(self) -> Term:
         return self.activation("ABS")
@@ -110,14 +112,13 @@ def exp(x: Term) -> Term:
 
 
 def rsqrt(x: Term) -> Term:
-    root = x.activation("SQRT")
-    return root.filled(1) / root
+    return 1 / x.activation("SQRT")
 
 
 def log(x: Term) -> Term:
     """A root is never denormal. (x - 1) / root is the logarithm near 1, and at 0, inf and below 0."""
     root = x.activation("SQRT")
-    edge = (x - 1) / abs(root).layer("ElementwiseMin", LARGEST)
+    edge = (x - 1) / abs(root).clamped(0, LARGEST)
     size = abs(edge)
     is_plain = size.layer("Equal", size.clamped(0.05, LARGEST))
     return is_plain.layer("Select", own(root).linear(2), edge)
@@ -150,7 +151,7 @@ def power(x: Term, y: Term) -> Term:
     result = is_one.layer("Select", ones, scaled.layer("ExpLayer"))
     parity = _parity(y.clamped(-(2.0**25), 2.0**25))
     is_odd, is_negative = parity.layer("Equal", 0.5), x.layer("Less", 0)
-    has_sign = is_negative.layer("LogicalOr", (ones / x).layer("Less", 0))  # -0 too
+    has_sign = is_negative.layer("LogicalOr", (1 / x).layer("Less", 0))  # -0 too
     result = has_sign.layer("LogicalAnd", is_odd).layer("Select", result.linear(-1), result)
     is_fraction = parity.layer("Equal", 0).layer("LogicalOr", is_odd).layer("LogicalNot")
     is_unreal = is_negative.layer("LogicalAnd", x.layer("Greater", -math.inf)).layer(
@@ -163,11 +164,10 @@ def soft_relu(x: Term) -> Term:
     """max(x, 0) + log(1 + e) for e = exp(-|x|), by the series of 2 * atanh(e / (2 + e))."""
     small = abs(x).linear(-1).layer("ExpLayer")
     z = small / (small + 2)
-    return x.layer("ElementwiseMax", 0) + z * (z * z).polynomial(2 / 9, 2 / 7, 2 / 5, 2 / 3, 2)
+    return x.activation("RELU") + z * (z * z).polynomial(2 / 9, 2 / 7, 2 / 5, 2 / 3, 2)
 
 
 def gelu(x: Term) -> Term:
-    size = abs(x)
-    t = size.filled(1) / size.linear(_ERFC_P / math.sqrt(2), 1)
+    t = 1 / abs(x).linear(_ERFC_P / math.sqrt(2), 1)
     tail = t * t.polynomial(*[one / 2 for one in _ERFC_A[::-1]]) * (x * x).linear(-0.5).layer("ExpLayer")
     return x * x.layer("Less", 0).layer("Select", tail, tail.linear(-1, 1))

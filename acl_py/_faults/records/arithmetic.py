@@ -13,7 +13,7 @@ from ..formulas import in_steps, reach
 from ..lanes import alike, has_tail, in_whole_vectors
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import Detour, Fault, Symptom, Where
+from ..record import F16, Detour, Fault, Symptom, Where
 
 U8, S16, QSYMM16 = DataType.U8, DataType.S16, DataType.QSYMM16
 SATURATE = ConvertPolicy.SATURATE
@@ -162,10 +162,10 @@ def _as_qsymm16(
     steps: Steps, input1: Operand, input2: Operand, output: Operand, policy: ConvertPolicy
 ) -> None:
     """That kernel rounds to the nearest, but cannot wrap, and on 32 bits it truncates."""
-    if IS_ARMHF:
-        steps.refuse("a 32-bit ACL has no remedy, so use a scale of 1/2^n")
     if policy is not SATURATE:
         steps.refuse("the policy must be SATURATE for S16 at that scale")
+    if IS_ARMHF:
+        steps.refuse("a 32-bit ACL has no remedy, so use a scale of 1/2^n")
     first, second, result = (
         _as_s16(steps, one).view(data_type=QSYMM16, quantization=QuantizationInfo(1))
         for one in (input1, input2, output)
@@ -203,6 +203,21 @@ Fault(
     remedy=Detour("the product is made in S16, and cast", _multiply_to_s16),
     reproducer=lambda: _product(
         holding(range(32), "U8"), holding([2] * 32, "U8"), wanted(range(0, 64, 2), "U8")
+    ),
+)
+
+Fault(
+    "multiply-f16-overflow",
+    "An F16 PixelWiseMultiplication overflows before it applies the scale",
+    Where(_PRODUCT, seen="24.11 52.3.0", needs=[F16]),
+    applies=lambda output, scale: output.data_type is DataType.F16 and scale != 1,
+    remedy=PAIR_IN_F32,
+    reproducer=lambda: Problem(
+        *[holding([1024] * 17, "F16")] * 2,
+        wanted([4096] * 17, "F16"),
+        2**-8,
+        SATURATE,
+        RoundingPolicy.TO_ZERO,
     ),
 )
 

@@ -15,7 +15,7 @@ from ..._values.dimensions import MAX_RANK
 from ..._values.scalars import QuantizationInfo
 from .. import formulas
 from ..detours import as_f32, convert, plain
-from ..formulas import LARGEST, in_steps, reach
+from ..formulas import LARGEST, Term, in_steps, reach
 from ..lanes import NEON, alike, has_tail, in_whole_vectors, lanes_of, unless_within
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
@@ -187,6 +187,28 @@ Fault(
     applies=lambda output: output.data_type is DataType.S32,
     remedy=Detour("a divisor of 0 is refused", _refuse_zero, refuses=True),
     reproducer=lambda: Problem(holding([7], "S32"), holding([0], "S32"), wanted([2**31 - 1], "S32")),
+)
+
+
+def _saturate_quotient(steps: Steps, input1: Operand, input2: Operand) -> None:
+    def detour() -> None:
+        is_minus_one = Term(steps, input2).layer("Equal", -1).operand
+        convert(steps, is_minus_one, flags := plain(steps, input2, DataType.S32))
+        least = Term(steps, flags).layer("ElementwiseMin", 1) + -(2**31)
+        steps.native(input1=Term(steps, input1).layer("ElementwiseMax", least).operand)
+
+    unless_within(steps, detour, (input1, 1 - 2**31, math.inf))
+
+
+Fault(
+    "divide-integer-overflow",
+    "An S32 ElementwiseDivision wraps when it divides the lowest value by -1",
+    Where("ElementwiseDivision", seen="24.11 52.3.0", absent="20.08"),
+    applies=lambda output: output.data_type is DataType.S32,
+    remedy=Detour("a run with that value raises it by 1 wherever the divisor is -1", _saturate_quotient),
+    reproducer=lambda: Problem(
+        holding([-(2**31)], "S32"), holding([-1, 2], "S32"), wanted([2**31 - 1, -(2**30)], "S32")
+    ),
 )
 
 
