@@ -23,6 +23,7 @@ USUAL_MODULES = {
     "BatchNormalizationLayer": "normalization",
     "ConcatenateLayer": "joining",
     "ConvolutionLayer": "convolution",
+    "Copy": "reshaping",
     "DepthwiseConvolutionLayer": "convolution_variants",
     "DequantizationLayer": "conversion",
     "DirectConvolutionLayer": "convolution",
