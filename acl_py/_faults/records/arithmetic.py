@@ -79,7 +79,7 @@ Fault(
 Fault(
     "add-mixed-types",
     "ArithmeticAddition and ArithmeticSubtraction have lost their kernels from U8 to S16",
-    Where(*_SUMS, seen="24.11 52.3.0", absent="20.08"),
+    Where(*_SUMS, seen="24.11 52.3.0", absent="20.08", backends="NE CL"),
     applies=_mixes_types,
     remedy=_BOTH_AS_S16,
     reproducer=lambda: Problem(holding([200], "U8"), holding([100], "S16"), wanted([300], "S16"), SATURATE),
@@ -206,19 +206,28 @@ Fault(
     ),
 )
 
-Fault(
-    "multiply-f16-overflow",
-    "An F16 PixelWiseMultiplication overflows before it applies the scale",
-    Where(_PRODUCT, seen="24.11 52.3.0", needs=[F16]),
-    applies=lambda output, scale: output.data_type is DataType.F16 and scale != 1,
-    remedy=PAIR_IN_F32,
-    reproducer=lambda: Problem(
+
+def scales_f16(output: Operand, scale: float) -> bool:
+    return output.data_type is DataType.F16 and scale != 1
+
+
+def large_f16_product() -> Problem:
+    return Problem(
         *[holding([1024] * 17, "F16")] * 2,
         wanted([4096] * 17, "F16"),
         2**-8,
         SATURATE,
         RoundingPolicy.TO_ZERO,
-    ),
+    )
+
+
+Fault(
+    "multiply-f16-overflow",
+    "An F16 PixelWiseMultiplication overflows before it applies the scale",
+    Where(_PRODUCT, seen="24.11 52.3.0", needs=[F16]),
+    applies=scales_f16,
+    remedy=PAIR_IN_F32,
+    reproducer=large_f16_product,
 )
 
 Fault(

@@ -28,6 +28,9 @@ EXTREMES = ("ElementwiseMax", "ElementwiseMin")
 _QUANTIZABLE = (*EXTREMES, "ElementwiseSquaredDiff", "PReluLayer")
 _ALL = "20.08 24.11 52.3.0"
 _INT8 = "QASYMM8_SIGNED"
+_INTEGER_DIVISION = Where(
+    "ElementwiseDivision", "ArithmeticDivision", seen="24.11 52.3.0", absent="20.08", backends="NE CL"
+)
 
 
 def _only_picks(steps: Steps, input1: Operand, input2: Operand, output: Operand) -> bool:
@@ -182,8 +185,8 @@ def _refuse_zero(steps: Steps, input2: Operand) -> None:
 
 Fault(
     "divide-integer-by-zero",
-    "An S32 ElementwiseDivision by 0 gives 0, or on 32 bits ends the process",
-    Where("ElementwiseDivision", seen="24.11 52.3.0", absent="20.08"),
+    "An S32 division by 0 gives a number, or on 32 bits ends the process",
+    _INTEGER_DIVISION,
     applies=lambda output: output.data_type is DataType.S32,
     remedy=Detour("a divisor of 0 is refused", _refuse_zero, refuses=True),
     reproducer=lambda: Problem(holding([7], "S32"), holding([0], "S32"), wanted([2**31 - 1], "S32")),
@@ -202,8 +205,8 @@ def _saturate_quotient(steps: Steps, input1: Operand, input2: Operand) -> None:
 
 Fault(
     "divide-integer-overflow",
-    "An S32 ElementwiseDivision wraps when it divides the lowest value by -1",
-    Where("ElementwiseDivision", seen="24.11 52.3.0", absent="20.08"),
+    "An S32 division wraps when it divides the lowest value by -1",
+    _INTEGER_DIVISION,
     applies=lambda output: output.data_type is DataType.S32,
     remedy=Detour("a run with that value raises it by 1 wherever the divisor is -1", _saturate_quotient),
     reproducer=lambda: Problem(

@@ -87,7 +87,7 @@ FROM_F32 = Detour(
 Fault(
     "quantize-again-precision",
     "Requantizing to far finer steps loses the offset, or wraps",
-    Where(_QUANTIZE, seen=_ALL),
+    Where(_QUANTIZE, seen=_ALL, backends="NE CL"),
     applies=lambda input, output: input.data_type in QUANTIZED_8 and in_steps(reach(input), output) > 2**20,
     remedy=FROM_F32,
     reproducer=lambda: Problem(

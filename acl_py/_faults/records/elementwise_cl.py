@@ -1,9 +1,13 @@
-"""CL's own faults in the element-wise layers."""
+"""CL's own faults in the element-wise layers.
+
+A borrowed reproducer is wrapped in a lambda, as a record's topic is the file of its reproducer.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +30,7 @@ from .activation import (
     large_soft_relu,
     misrounds_bounds,
 )
+from .arithmetic import PAIR_IN_F32, large_f16_product, scales_f16
 from .binary import EXTREMES, FLOATS, nan_on_either_side
 from .conversion import FROM_F32
 
@@ -36,6 +41,7 @@ _FUSING = (
     "ArithmeticAddition",
     "ArithmeticDivision",
     "ArithmeticSubtraction",
+    "ComplexPixelWiseMultiplication",
     "ElementwisePower",
     "ElementwiseSquaredDiff",
     "PixelWiseMultiplication",
@@ -105,7 +111,11 @@ Fault(
 
 def _activate_after(steps: Steps, output: Operand, act_info: ActivationLayerInfo) -> None:
     steps.native(output=(result := steps.temporary(output)), act_info=ActivationLayerInfo())
-    steps.layer("ActivationLayer", result, output, act_info)
+    parts: dict[str, Any] = {
+        "channels": 1,
+        "shape": (output.dim(0) * output.spec.channels, *output.shape[1:]),
+    }
+    steps.layer("ActivationLayer", result.view(**parts), output.view(**parts), act_info)
 
 
 Fault(
@@ -196,6 +206,15 @@ Fault(
     reproducer=lambda: Problem(
         holding([-3], "S16"), holding([1], "S16"), wanted([-1], "S16"), 0.5, SATURATE, RoundingPolicy.TO_ZERO
     ),
+)
+
+Fault(
+    "multiply-cl-f16-overflow",
+    "An F16 CLPixelWiseMultiplication overflows before it applies the scale",
+    _on_cl("PixelWiseMultiplication"),
+    applies=scales_f16,
+    remedy=PAIR_IN_F32,
+    reproducer=lambda: large_f16_product(),
 )
 
 Fault(

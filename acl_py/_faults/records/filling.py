@@ -66,7 +66,7 @@ def _count_in_f32(steps: Steps, output: Operand) -> None:
         steps.native(output=exact)
 
 
-def long_f16_range() -> Problem:
+def _long_f16_range() -> Problem:
     return Problem(wanted(np.arange(-2100, 0), "F16"), -2100.0, 0.0, 1.0)
 
 
@@ -76,5 +76,5 @@ Fault(
     Where("Range", seen="24.11 52.3.0", needs=[F16]),
     applies=lambda output: output.data_type is DataType.F16,
     remedy=Detour("it runs in F32", _count_in_f32),
-    reproducer=long_f16_range,
+    reproducer=_long_f16_range,
 )
