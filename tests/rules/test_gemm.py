@@ -1,4 +1,4 @@
-"""Matrix products and the fully connected layer: what raw ACL gets wrong."""
+"""Matrix products and the fully connected layer."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from helpers import OLD_ACL, RELU, close, configured, declared, noise
 
 import acl_py as acl
 from acl_py import DataType, GEMMInfo, QuantizationInfo
+from acl_py._values.build import IS_ARMHF
 
 Function = acl.ActivationLayerInfo.ActivationFunction
 FIXED_POINT = acl.GEMMLowpOutputStageType.QUANTIZE_DOWN_FIXEDPOINT
@@ -265,3 +266,30 @@ def test_output_stage_takes_bounds_beyond_the_type():
     info = stage(gemmlowp_min_bound=-1000, gemmlowp_max_bound=90, output_data_type=DataType.QASYMM8_SIGNED)
     sums = np.int32([-(2**31), -20, 20, 2**31 - 1] * 5)
     assert run(acl.NEGEMMLowpOutputStage, [sums, None], info).tolist() == [-128, -10, 10, 90] * 5
+
+
+def test_equal_bounds_mean_none_to_quantize_down_and_a_constant_to_a_fixed_point_stage():
+    sums, fields = np.int32([[20, 400]]), {"gemmlowp_min_bound": 7, "gemmlowp_max_bound": 7}
+    assert run(acl.NEGEMMLowpOutputStage, [sums, None], stage(**fields)).tolist() == [[7, 7]]
+    fields |= {
+        "type": acl.GEMMLowpOutputStageType.QUANTIZE_DOWN,
+        "gemmlowp_multiplier": 1,
+        "gemmlowp_shift": 1,
+    }
+    assert run(acl.NEGEMMLowpOutputStage, [sums, None], stage(**fields)).tolist() == [[10, 200]]
+
+
+@pytest.mark.skipif(OLD_ACL or IS_ARMHF, reason="there is no float output")
+@modes
+def test_lowp_of_unsigned_by_signed_gives_floats(constant_b):
+    a, b, bias = bytes_of(np.uint8, 5, 19), bytes_of(np.int8, 19, 7), noise(7)
+    inputs, info = [tensor(a, 0.5, -100), tensor(b, 0.25, 3), bias], GEMMInfo(False, False, constant_b)
+    result = run(acl.NEGEMMLowpMatrixMultiplyCore, inputs, info, output=tensor(noise(5, 7)))
+    close(result, (a - 100.0) @ (b + 3.0) / 8 + bias)
+
+
+def test_the_validation_suites_gain_above_one():
+    """The vectors of Quant8_Signed_Mult_gt_1, in ACL's tests/validation/NEON/FullyConnectedLayer.cpp."""
+    inputs = [tensor(np.int8([[3], [63], [31]]), 0.5, -1), tensor(np.int8([[-4]]), 0.5, -8), np.int32([16])]
+    output = tensor(np.zeros((3, 1), np.int8), 0.1, 0)
+    assert run(acl.NEFullyConnectedLayer, inputs, output=output).ravel().tolist() == [80, 127, 127]

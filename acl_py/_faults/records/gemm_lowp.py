@@ -191,6 +191,8 @@ def _rescale_if_large(steps: Steps, input: Operand, bias: Operand | None, output
     stage.gemmlowp_min_bound, stage.gemmlowp_max_bound = _bounds(stage, output)
     scaling, terms = Scaling.of_stage(stage), [input, *filter(None, [bias])]
     limit = scaling.limit // len(terms)
+    if limit <= 0:
+        return products.rescale(steps, terms, 2**31, scaling, output)
     test = products.test_within(steps, input, limit)
     if bias is not None:
         with steps.when(test, True):
