@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._engine.operand import Operand
+from .._generated import options
 from .._generated.enums import ActivationFunction, DataLayout, DataType, DimensionRoundingType
-from .._generated.options import ActivationLayerInfo, PadStrideInfo, WeightsInfo
+from .._generated.options import ActivationLayerInfo, PadStrideInfo, Size2D, WeightsInfo
 from .._rules._convolution import Sweep, kernel_of
 from .._values.data_types import Array
+from .._values.info import MAX_BYTES
 from .._values.scalars import PixelValue, QuantizationInfo
 from .._values.sliding import Slide
 from .planner import Steps
@@ -34,6 +36,7 @@ FUSING = (
     DEPTHWISE,
     "Conv3D",
 )
+WHOLE_NUMBERS = "an intermediate result in whole numbers"  # the name of one that can hold no NaN
 _METHODS = {
     "GEMMConvolutionLayer": "GEMM",
     "GEMMConv2d": "GEMM_CONV2D",
@@ -80,13 +83,14 @@ class Convolution:
         if self.steps.backend != "NE":
             return "GEMM"
         infos = self.input.info, self.weights.info, self.output.info
-        options = map(self.option, ("conv_info", "weights_info", "dilation", "act_info", "enable_fast_math"))
-        return str(self.steps.ask("get_convolution_method", *infos, *options).name)
+        rest = map(self.option, ("conv_info", "weights_info", "dilation", "act_info", "enable_fast_math"))
+        return str(self.steps.ask("get_convolution_method", *infos, *rest).name)
 
     @property
     def terms(self) -> int:
         """The products in each sum."""
-        return self.weights.count // self.output.dim("C")
+        sets = self.weights.dim(4) if self.family == "LocallyConnectedLayer" else 1
+        return self.weights.count // sets // self.output.dim("C")
 
     @functools.cached_property
     def gains(self) -> list[float]:
@@ -94,19 +98,37 @@ class Convolution:
         ratio = self.input.quantization.uniform().scale / self.output.quantization.uniform().scale
         return [ratio * scale for scale in self.weights.quantization.scale()]
 
-    def afresh(self, input: Operand, weights: Operand, biases: Operand | None, output: Operand) -> None:
-        """The same sweep over other tensors, with no activation, and by a method that only adds products."""
-        tensors, info = (input, weights, biases, output), self.option("conv_info")
+    @property
+    def unfolded(self) -> int:
+        """The elements in all patches of the input, which the GEMM method copies."""
+        return self.output.count // self.output.dim("C") * self.terms
+
+    def afresh(self, *tensors: Operand | None, conv_info: PadStrideInfo | None = None) -> None:
+        """The same sweep over four other tensors, with no activation, by a method that only adds products."""
+        steps, info = self.steps, conv_info or self.option("conv_info")
+        names = ("dilation", "depth_multiplier", "num_groups")
+        given = {name: value for name in names if (value := self.option(name)) is not None}
         if self.family == "Conv3D":
             struct = copy.copy(self._struct)
             struct.act_info = ActivationLayerInfo()
-            self.steps.layer("Conv3D", *tensors, struct)
-            return
-        names = ("dilation", "depth_multiplier" if self.family == DEPTHWISE else "num_groups")
-        options = {name: value for name in names if (value := self.option(name)) is not None}
-        self.steps.layer(
-            DEPTHWISE if self.family == DEPTHWISE else "GEMMConvolutionLayer", *tensors, info, **options
-        )
+            steps.layer("Conv3D", *tensors, struct)
+        elif self.family in (DEPTHWISE, "LocallyConnectedLayer"):
+            steps.layer(self.family, *tensors, info, **given)
+        elif self.can_do_without_unfolding:
+            steps.layer(
+                "GEMMConv2d",
+                *tensors,
+                options.Conv2dInfo(info, Size2D(1, 1), ActivationLayerInfo(), False, 1),
+            )
+        elif self.method == "DIRECT" and self.unfolded * 4 > MAX_BYTES:
+            steps.layer("DirectConvolutionLayer", *tensors, info)
+        else:
+            steps.layer("GEMMConvolutionLayer", *tensors, info, **given)
+
+    @property
+    def can_do_without_unfolding(self) -> bool:
+        is_dense = self.input.layout is NHWC and all(slide.dilation == 1 for slide in self.sweep)
+        return is_dense and self.steps.has("GEMMConv2d")
 
     def native(self, **changes: Any) -> None:
         if self._struct is not None:
@@ -156,11 +178,11 @@ def activate(conv: Convolution) -> None:
 
 
 def by_gemm(conv: Convolution) -> None:
-    options = {name: conv.option(name) for name in ("dilation", "act_info", "num_groups")}
+    given = {name: conv.option(name) for name in ("dilation", "act_info", "num_groups")}
     conv.steps.layer(
         "GEMMConvolutionLayer",
         *(conv.input, conv.weights, conv.biases, conv.output, conv.option("conv_info"), WeightsInfo()),
-        **{name: value for name, value in options.items() if value is not None},
+        **{name: value for name, value in given.items() if value is not None},
     )
 
 
@@ -234,10 +256,12 @@ def ramp(*shape: int) -> Array:
     return (np.arange(np.prod(shape)) ** 2 % 11 - 4.0).reshape(shape)
 
 
-def images(x: Array, w: Array, y: Array, layout: DataLayout = NHWC) -> tuple[Data, Data, None, Data]:
+def images(
+    x: Array, w: Array, y: Array, layout: DataLayout = NHWC, atol: float = 1e-3
+) -> tuple[Data, Data, None, Data]:
     """configure's first four, in F32."""
     x, w, y = (np.moveaxis(one, -3, -1) if layout is NHWC else one for one in (x, w, y))
-    return holding(x, layout=layout), holding(w, layout=layout), None, wanted(y, layout=layout, atol=1e-3)
+    return holding(x, layout=layout), holding(w, layout=layout), None, wanted(y, layout=layout, atol=atol)
 
 
 def correlated(x: Array, w: Array, stride: int = 1, padding: Sequence[int] = (0, 0, 0, 0)) -> Array:

@@ -122,11 +122,6 @@ def declare_sums(
         check_zero_point(call, operand)
 
 
-def largest_gain(input: Operand, weights: Operand, output: Operand) -> float:  # TRANSITIONAL
-    ratio = input.quantization.uniform().scale / output.quantization.uniform().scale
-    return ratio * max(weights.quantization.scale())
-
-
 def check_filters(call: Call, input: Operand, weights: Operand, groups: int = 1) -> None:
     check_image(call, input, weights)
     call.require(groups >= 1, "num_groups", "must be at least 1")

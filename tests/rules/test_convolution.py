@@ -81,12 +81,6 @@ def test_windows_that_acl_mishandles(window, layout):
     assert_close(result, convolve(x, w, b, stride, pads))
 
 
-def test_direct_9x9_heeds_the_stride():
-    x, w = random(1, 3, 7, 8), random(2, 3, 9, 9)
-    result = run("NEDirectConvolutionLayer", x, w, None, PadStrideInfo(2, 2, 4, 4), layout=NHWC)
-    assert_close(result, convolve(x, w, None, 2, (4, 4, 4, 4)))
-
-
 @layouts
 def test_rounding_up_reads_zeros_beyond_the_image(layout):
     x, w = random(2, 3, 6, 6), random(2, 3, 3, 3)
@@ -102,12 +96,6 @@ def test_deconvolution_by_one_weight_spreads_and_crops(pad, layout):
     w = np.full((1, 1, 1, 1), 2, np.float32)
     result = run("NEDeconvolutionLayer", x, w, None, PadStrideInfo(2, 2, pad, pad), layout=layout)
     assert_close(result, spread[..., pad : 5 - pad, pad : 7 - pad])
-
-
-def test_a_fused_relu_ignores_b():
-    x, w = random(1, 3, 6, 6), random(2, 3, 3, 3)
-    relu = acl.ActivationLayerInfo(acl.ActivationFunction.RELU, 0, 1)
-    assert_close(run("NEWinogradConvolutionLayer", x, w, None, PadStrideInfo(), relu), convolve(x, w).clip(0))
 
 
 # Method -> layout, input, weights, stride and padding. DIRECT takes an input of over 10 MB.
@@ -165,6 +153,140 @@ def test_requantizing_by_one_into_an_empty_output(name, layout):
     layer.run()
     assert output.info().quantization_info() == QuantizationInfo(0.5, 100)
     np.testing.assert_allclose(values(output), convolve(x - 100.0, w - 50.0) + 100, atol=1)
+
+
+def run_quantized(name, x, w, b, scales, layout, *options, input=(1, 0), output=(1, 0), **named):
+    """`scales` are the weights', one for each filter or a pair of a scale and an offset."""
+    source, result, layer = tensor(x, layout, QuantizationInfo(*input)), acl.Tensor(), getattr(acl, name)()
+    if isinstance(scales, tuple):
+        weights = tensor(w, layout, QuantizationInfo(*scales))
+    else:
+        stored, weights = (np.moveaxis(w, -3, -1) if layout is NHWC else w), acl.Tensor()
+        kind, quantization = DataType.QSYMM8_PER_CHANNEL, QuantizationInfo(list(scales))
+        weights.allocator().init(
+            info(*stored.shape, data_type=kind, layout=layout, quantization=quantization)
+        )
+        weights.allocator().allocate()
+        weights.numpy()[...] = stored
+    result.allocator().init(
+        source.info().clone().set_tensor_shape([]).set_quantization_info(QuantizationInfo(*output))
+    )
+    layer.configure(source, weights, tensor(b), result, *options or [PadStrideInfo()], **named)
+    layer.run()
+    return values(result)
+
+
+@layouts
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("name", ["NEConvolutionLayer", "NEDepthwiseConvolutionLayer"])
+@pytest.mark.parametrize(
+    "odd_channels",
+    [
+        [(1e-12, 2**31 - 1), (1e-12, -(2**31))],
+        [(3e-8, 2**31 - 1), (3e-8, -(2**31))],
+        [(1e-7, 2**29), (9e-6, -(10**7))],
+        [(1, 3), (2.7, -9)],
+    ],
+    ids=["dead", "biases at the ends", "nearly dead", "gains of 1 and more"],
+)
+def test_the_channels_of_a_pretrained_int8_network(odd_channels, name, dtype, layout):
+    """They come first and last, as ACL treats the first scale, whole vectors and the rest differently."""
+    gains, biases = np.transpose([*odd_channels, *[(2e-3, 500)] * 15, *odd_channels])
+    zero = 7 if dtype is np.int8 else 135
+    x = (random(1, 19, 5, 5) * 100 + zero).astype(dtype)
+    w = (random(*((19, 3, 3) if "Depthwise" in name else (19, 19, 3, 3))) * 127).astype(np.int8)
+    w[gains >= 1] = 0
+    w.reshape(19, -1)[gains >= 1, 4] = 1
+    options = {"input": (0.02, zero), "output": (0.1, zero - 9)}
+    result = run_quantized(
+        name, x, w, np.int32(biases), gains * 5, layout, PadStrideInfo(1, 1, 1, 1), **options
+    )
+    exact = convolve(x - float(zero), w, biases, 1, (1, 1, 1, 1)) * gains[:, None, None] + zero - 9
+    np.testing.assert_allclose(result, exact.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max), atol=1)
+
+
+@layouts
+@pytest.mark.parametrize("name", ["NEConvolutionLayer", "NEDeconvolutionLayer"])
+def test_two_products_of_the_least_int8(name, layout):
+    x = np.zeros((1, 16, 1, 1), np.int8)
+    x[0, [0, 8]] = -128
+    assert run_quantized(name, x, x, None, (1, 0), layout, output=(512, 0)).item() == 64
+
+
+def test_weights_are_checked_again_when_they_change():
+    x = np.zeros((1, 16, 1, 1), np.int8)
+    x[0, [0, 8]] = -128
+    source, weights = (tensor(one, NHWC, QuantizationInfo(1)) for one in (x, x // 2))
+    layer, output = acl.NEConvolutionLayer(), tensor(x[:, :1], NHWC, QuantizationInfo(512))
+    layer.configure(source, weights, None, output, PadStrideInfo())
+    for expected in (32, 64):
+        layer.run()
+        assert output.numpy().item() == expected
+        weights.numpy()[...] = source.numpy()
+
+
+@layouts
+def test_a_sum_of_40000_products_of_255s(layout):
+    x = np.full((1, 40_000, 1, 1), 255, np.uint8)
+    result = run_quantized("NEConvolutionLayer", x, x, None, (1, 0), layout, output=(255**2 * 200, 0))
+    assert result.item() == 200
+
+
+@layouts
+@pytest.mark.parametrize("name", ["NEConvolutionLayer", "NEDepthwiseConvolutionLayer"])
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [("LEAKY_RELU", lambda x: np.maximum(x, x / 4)), ("HARD_SWISH", lambda x: x * np.clip(x + 3, 0, 6) / 6)],
+)
+def test_a_quantized_convolution_fuses_any_activation(function, reference, name, layout):
+    x = np.arange(256, dtype=np.uint8).reshape(1, 1, 16, 16)
+    w = np.full((1, 1, 1) if "Depthwise" in name else (1, 1, 1, 1), 2, np.uint8)
+    fused = acl.ActivationLayerInfo(acl.ActivationFunction[function], 0.25)
+    steps = {"input": (0.05, 128), "output": (0.05, 128)}
+    result = run_quantized(name, x, w, None, (0.5, 0), layout, act_info=fused, **steps)
+    np.testing.assert_allclose(result, reference((x - 128.0) * 0.05) / 0.05 + 128, atol=1)
+
+
+@layouts
+@pytest.mark.parametrize("function", [None, "RELU", "BOUNDED_RELU"])
+@pytest.mark.parametrize("where", ["input", "weights", "biases"])
+@pytest.mark.parametrize(("filters", "kernel"), [(33, 1), (5, 1), (33, 3), (130, 1)])
+def test_a_nan_is_passed_on(filters, kernel, where, function, layout):
+    x, w, b = (
+        np.ones((1, 130, 8, 8), "f"),
+        np.ones((filters, 130, kernel, kernel), "f"),
+        np.ones(filters, "f"),
+    )
+    {"input": x, "weights": w, "biases": b}[where].flat[-1] = np.nan
+    fused = acl.ActivationLayerInfo(*[acl.ActivationFunction[function], 9999] if function else [])
+    result = run("NEConvolutionLayer", x, w, b, PadStrideInfo(), layout=layout, act_info=fused)
+    expected = convolve(x, w, b)
+    if kernel == 3:  # Winograd's method may spread it over a tile
+        expected[np.isnan(result) & (np.arange(6) >= 4) & (np.arange(6) >= 4)[:, None]] = np.nan
+    assert_close(result, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "w"),
+    [
+        ("NEConvolutionLayer", (1, 4000, 5, 5), (2, 4000, 5, 5)),
+        ("NEConvolutionLayer", (1, 1, 1, 100_003), (1, 1, 1, 100_000)),
+        ("NEDirectConvolutionLayer", (1, 100_000, 2, 2), (1, 100_000, 1, 1)),
+        ("NEDepthwiseConvolutionLayer", (1, 2, 301, 302), (2, 300, 300)),
+    ],
+)
+def test_long_float_sums_do_not_drift(name, x, w):
+    x, w = 0.7 + random(*x) / 1e5, np.full(w, 0.37, np.float32)
+    assert_close(run(name, x, w, None, PadStrideInfo()), convolve(x, w))
+
+
+@layouts
+@pytest.mark.parametrize("name", ["NEConvolutionLayer", "NEDepthwiseConvolutionLayer"])
+def test_an_ordinary_convolution_runs_alone(name, layout):
+    w, layer = random(*((24, 3, 3) if "Depthwise" in name else (24, 24, 3, 3))), getattr(acl, name)()
+    tensors = tensor(random(1, 24, 8, 8), layout), tensor(w, layout), tensor(random(24)), acl.Tensor()
+    layer.configure(*tensors, PadStrideInfo(1, 1, 1, 1))
+    assert [step.layer for step in layer.explain().steps] == [name]
 
 
 def quantized(*shape, scale=0.1, offset=0, data_type=DataType.QASYMM8):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from ..convolutions import (
     NHWC,
     PAD_FIRST,
     Convolution,
+    as_plain_convolution,
     correlated,
     correlation,
     fused,
@@ -30,7 +30,8 @@ from ..convolutions import (
     steps_of,
 )
 from ..problem import Problem, Unsupported, holding, wanted
-from ..record import AARCH64, Detour, Fault, Refusal, Setup, Symptom, Where
+from ..record import AARCH64, Detour, Fault, Setup, Symptom, Where
+from . import convolution_floats as convolution_floats
 from . import convolution_quantized as convolution_quantized
 
 _WINOGRAD = ("WinogradConvolutionLayer", "ConvolutionLayer")
@@ -79,17 +80,23 @@ Fault(
 
 
 def _unfolds_too_far(conv: Convolution) -> bool:
-    patches = math.prod(conv.output.dim(axis) for axis in "WHN")
-    size = patches * math.prod(conv.kernel) * conv.input.dim("C") * conv.input.spec.element_size
-    return size > MAX_BYTES and conv.method in ("GEMM", "")
+    return conv.unfolded * conv.input.spec.element_size > MAX_BYTES and conv.method in ("GEMM", "")
+
+
+def _refuse_to_unfold(conv: Convolution) -> None:
+    if conv.family != "DeconvolutionLayer":
+        conv.steps.refuse("split the batch or the image")
+    as_plain_convolution(conv)  # which may pick another method
 
 
 Fault(
     "convolution-unfolded-size",
     "A convolution by GEMM copies all patches into one tensor, whose size overflows beyond 2 GiB",
-    Where(*BY_GEMM, "LocallyConnectedLayer", seen="20.08 24.11 52.3.0"),
+    Where(*BY_GEMM, "LocallyConnectedLayer", "DeconvolutionLayer", seen="20.08 24.11 52.3.0"),
     applies=of_convolution(_unfolds_too_far),
-    remedy=Refusal("split the batch or the image"),
+    remedy=Detour(
+        "refused, unless another method can do it", of_convolution(_refuse_to_unfold), refuses=True
+    ),
     reproducer=lambda: Setup(
         [
             Problem(

@@ -10,23 +10,27 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated import options
 from ..._generated.enums import ConvertPolicy, DataLayout, DataType, RoundingPolicy
-from ..._values.data_types import STORAGE
+from ..._values.info import MAX_BYTES
 from ..._values.scalars import QuantizationInfo
 from ..convolutions import (
     BY_GEMM,
     DECONVOLUTIONS,
     DEPTHWISE,
+    FUSING,
     NCHW,
     NHWC,
+    WHOLE_NUMBERS,
     Convolution,
     activate,
     as_plain_convolution,
+    fused,
     of_convolution,
     steps_of,
 )
 from ..detours import as_f32, plain
 from ..planner import Steps
-from ..problem import Problem, holding, wanted
+from ..problem import Problem, Unsupported, holding, wanted
+from ..products import LARGEST_SUM, LEAST_OLD_GAIN, NO_DOTPROD, is_signed, largest_term, test_within
 from ..record import AARCH64, Detour, Fault, Symptom, Where
 
 _OVER_GEMM = (*BY_GEMM, "GEMMConv2d", *DECONVOLUTIONS)
@@ -54,7 +58,7 @@ def _in_f32(conv: Convolution) -> None:
         return
     steps, output = conv.steps, conv.output
     input, weights = (as_f32(steps, _counting_steps(one)) for one in (conv.input, conv.weights))
-    sums = plain(steps, output)
+    input.name, sums = WHOLE_NUMBERS, plain(steps, output)
     conv.afresh(input, weights, conv.biases and as_f32(steps, conv.biases), sums)
     gains = np.minimum(conv.gains, _SATURATING_GAIN).reshape(-1, *[1, 1] * (output.layout is NCHW))
     factors = steps.constant(gains, sums)
@@ -75,6 +79,8 @@ def _pixel(
     result: Sequence[int],
     biases: Sequence[int] | None = None,
     kinds: tuple[str, str] = ("QASYMM8_SIGNED", "QSYMM8_PER_CHANNEL"),
+    offset: int = 0,
+    **named: Any,
 ) -> Problem:
     """A 1x1 convolution of two equal pixels, with a row of `w` for each filter."""
     scales = np.divide(gains if kinds[1] == "QSYMM8_PER_CHANNEL" else gains[0], 4).tolist()
@@ -82,10 +88,31 @@ def _pixel(
         holding([[[x, x]]], kinds[0], 4, layout=NHWC),
         holding(np.array(w)[:, None, None], kinds[1], scales, layout=NHWC),
         None if biases is None else holding(biases, "S32"),
-        wanted([[[result, result]]], kinds[0], 1, layout=NHWC),
+        wanted([[[result, result]]], kinds[0], 1, offset, layout=NHWC),
         steps_of(),
+        **named,
     )
 
+
+def _has_far_bound(conv: Convolution) -> bool:
+    info, scale = conv.option("act_info"), conv.output.quantization.uniform().scale
+    return "BOUNDED" in conv.activation and max(abs(info.a()), abs(info.b())) > 2**30 * scale
+
+
+def _bring_bounds_near(conv: Convolution) -> None:
+    info, step = conv.option("act_info"), conv.output.quantization.uniform().scale
+    a, b = np.clip([info.a(), info.b()], [-300 * step, -301 * step], [301 * step, 300 * step]).tolist()
+    conv.native(act_info=fused(conv.activation, a, b))
+
+
+Fault(
+    "convolution-far-bound",
+    "A quantized convolution wraps a bound of its fused RELU around, when that is over 2^31 steps away",
+    Where(*FUSING, seen="20.08 24.11 52.3.0"),
+    applies=_quantized(_has_far_bound),
+    remedy=Detour("the bound is moved to just outside the type's range", of_convolution(_bring_bounds_near)),
+    reproducer=lambda: _pixel([10], [[2]], [0.5], [13], offset=3, act_info=fused("BOUNDED_RELU", 1e30)),
+)
 
 Fault(
     "convolution-mixed-signs",
@@ -102,7 +129,7 @@ Fault(
     "convolution-small-gain",
     "A quantized convolution takes a channel's sums for 0 when it requantizes them by less than 1e-5",
     Where(*_ALL, seen="20.08", fixed="24.11"),
-    applies=_quantized(lambda conv: any(_LEAST_GAIN < gain < 1.0001e-5 for gain in conv.gains)),
+    applies=_quantized(lambda conv: any(_LEAST_GAIN < gain < LEAST_OLD_GAIN for gain in conv.gains)),
     remedy=_IN_F32,
     reproducer=lambda: _pixel([10], [[1], [2]], [1e-7, 0.5], [100, 10], [10**9, 0]),
 )
@@ -118,15 +145,10 @@ Fault(
 )
 
 
-def _reach(operand: Operand) -> int:
-    limits, offset = np.iinfo(STORAGE[operand.data_type]), operand.quantization.uniform().offset
-    return int(max(limits.max - offset, offset - limits.min))
-
-
 def _room_for_bias(conv: Convolution) -> int:
     """The largest that cannot overflow. For a gain of 1 or more, ACL first shifts the sums left."""
     shift = max(int(np.frexp(max(conv.gains) * (1 + 1e-6))[1]), 0)
-    return (2**31 - 1024 >> shift) - conv.terms * _reach(conv.input) * _reach(conv.weights)
+    return (LARGEST_SUM >> shift) - conv.terms * largest_term(conv.input, conv.weights)
 
 
 Fault(
@@ -136,6 +158,64 @@ Fault(
     applies=_quantized(lambda conv: _room_for_bias(conv) < 0),
     remedy=_IN_F32,
     reproducer=lambda: _pixel([255] * 40000, [[255] * 40000], [2e-5], [255], kinds=("QASYMM8", "QASYMM8")),
+)
+
+
+def _may_square_the_least(conv: Convolution) -> bool:
+    """The kernel adds products that are eight apart in 16 bits. An unsigned input is made signed for it."""
+    is_that_kernel = conv.steps.backend == "NE" and conv.family in _OVER_GEMM and NO_DOTPROD.is_met()
+    return is_that_kernel and is_signed(conv.weights) and conv.terms > 8
+
+
+def _fits_in_f32(conv: Convolution) -> bool:
+    counts = [conv.input.count, conv.weights.count, conv.output.count]
+    if conv.family in DECONVOLUTIONS or (conv.family in _OVER_GEMM and not conv.can_do_without_unfolding):
+        counts.append(conv.unfolded)
+    return 4 * max(counts) <= MAX_BYTES
+
+
+def _in_f32_if_need_be(conv: Convolution) -> None:
+    """One branch serves both of the faults that depend on values."""
+    steps, limits = conv.steps, [(conv.weights, 127)] * _may_square_the_least(conv)
+    limits += [(conv.biases, _room_for_bias(conv))] if conv.biases else []
+    if not _fits_in_f32(conv):
+        for operand, limit in limits:
+            steps.check_range(
+                operand, -limit, limit, f"keep it within ±{limit}, or split the batch or the image"
+            )
+        return
+    test = test_within(steps, *limits[0])
+    for operand, limit in limits[1:]:
+        with steps.when(test, True):
+            test = test_within(steps, operand, limit)
+    with steps.when(test, True):
+        conv.native()
+    with steps.when(test, False):
+        _in_f32(conv)
+
+
+_IN_F32_IF_NEED_BE = Detour(
+    "the values are checked once, and if need be the sums are made and scaled in F32",
+    of_convolution(_in_f32_if_need_be),
+    refuses=True,
+)
+
+Fault(
+    "convolution-least-squared",
+    "A quantized convolution overflows 16 bits when it adds two products of -128 by -128",
+    Where(*_OVER_GEMM, seen="20.08 24.11", needs=[NO_DOTPROD]),
+    applies=_quantized(_may_square_the_least),
+    remedy=_IN_F32_IF_NEED_BE,
+    reproducer=lambda: _pixel([-128, *[0] * 7] * 2, [[-128, *[0] * 7] * 2], [1 / 512], [64]),
+)
+
+Fault(
+    "convolution-bias-overflow",
+    "A quantized convolution wraps around when a sum and its bias leave 32 bits",
+    Where(*_ALL, seen="20.08 24.11 52.3.0"),
+    applies=_quantized(lambda conv: conv.biases and not _may_square_the_least(conv)),
+    remedy=_IN_F32_IF_NEED_BE,
+    reproducer=lambda: _pixel([100], [[100], [-100]], [1e-3, 1e-3], [127, -128], [2**31 - 1, -(2**31)]),
 )
 
 
@@ -152,6 +232,8 @@ def _raise_scales(conv: Convolution) -> None:
 
 
 def _faint_volume() -> Problem:
+    if not hasattr(options, "Conv3dInfo"):
+        raise Unsupported("this ACL has no NEConv3D")
     layout = DataLayout.NDHWC
     return Problem(
         holding(np.full((1, 1, 1, 1, 2), 100), "QASYMM8", 1, layout=layout),
@@ -165,7 +247,7 @@ def _faint_volume() -> Problem:
 Fault(
     "convolution-vanishing-gain",
     "A quantized convolution shifts by more than 31 bits when it requantizes by less than 2^-32",
-    Where("Conv3D", seen="24.11 52.3.0"),
+    Where("Conv3D", *_OVER_GEMM, DEPTHWISE, seen="24.11 52.3.0", absent="20.08"),
     applies=_quantized(lambda conv: min(conv.gains) < _LEAST_GAIN),
     remedy=Detour("it requantizes by 2^-32, which gives 0 too", of_convolution(_raise_scales)),
     reproducer=_faint_volume,

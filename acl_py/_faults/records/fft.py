@@ -33,6 +33,7 @@ from ..record import Detour, Fault, Setup, Symptom, Where
 
 _TRANSFORMS = ("FFT1D", "FFT2D")
 _CONVOLUTION = "FFTConvolutionLayer"
+_LONGEST = 2048  # up to this length a transform stays within 1e-4
 _ALL = "20.08 24.11 52.3.0"
 
 
@@ -89,6 +90,77 @@ Fault(
     reproducer=lambda: Problem(
         holding(np.fft.fft(ramp(2, 4))), wanted(ramp(2, 4)), FFT1DInfo(0, FFTDirection.Inverse)
     ),
+)
+
+
+def _permuted(steps: Steps, pairs: Operand, inner: int, outer: int, into: Operand | None = None) -> Operand:
+    """Transposes each matrix of complex numbers."""
+    result, count = into or steps.temporary(pairs), pairs.count // inner // outer
+    source, target = (
+        pairs.view(shape=(2, inner, outer, count), channels=1),
+        result.view(shape=(2, outer, inner, count), channels=1),
+    )
+    steps.layer("Permute", source, target, [0, 2, 1, 3])
+    return result
+
+
+def _in_two_passes(steps: Steps, input: Operand, output: Operand, direction: FFTDirection) -> None:
+    """Along axis 0, as Cooley and Tukey do it: the row is folded into a matrix."""
+    length = input.dim(0)
+    rows = max(factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0)
+    columns = length // rows
+    shape = (columns, rows, input.count // length)
+    down, turned, across = (steps.temporary(output, shape=shape) for _ in range(3))
+    steps.layer("FFT1D", input.view(shape=shape), down, FFT1DInfo(1, direction))
+    angles = np.outer(range(rows), range(columns)) * (2 * np.pi / length)
+    twiddles = steps.constant(np.exp(angles * (1j if direction is FFTDirection.Inverse else -1j)), down)
+    steps.layer("ComplexPixelWiseMultiplication", down, twiddles, turned)
+    steps.layer("FFT1D", turned, across, FFT1DInfo(0, direction))
+    _permuted(steps, across, columns, rows, output)
+
+
+def _in_short_passes(steps: Steps, input: Operand, output: Operand, config: Any) -> None:
+    *first, axis = _axes(config)
+    if first:
+        steps.layer("FFT1D", input, half := steps.temporary(output), FFT1DInfo(first[0], config.direction))
+        steps.layer("FFT1D", half, output, FFT1DInfo(axis, config.direction))
+    elif axis == 0:
+        _in_two_passes(steps, input, output, config.direction)
+    else:
+        width, height = input.dim(0), input.dim(1)
+        rows = _permuted(steps, input, width, height).view(shape=(height, input.count // height))
+        _in_two_passes(steps, rows, spectra := steps.temporary(rows), config.direction)
+        _permuted(steps, spectra, height, width, output)
+
+
+def _impulse(length: int) -> Problem:
+    x = (np.arange(length) == length - 1) + 0j
+    return Problem(holding(x), wanted(np.fft.fft(x)), FFT1DInfo())
+
+
+Fault(
+    "fft-drift",
+    "An FFT builds each twiddle factor from the one before, which drifts by more than 1e-4 on a long axis",
+    Where(*_TRANSFORMS, seen=_ALL),
+    applies=lambda input, config: max(map(input.dim, _axes(config))) > _LONGEST,
+    remedy=Detour("it is made of short transforms, joined by exact factors", _in_short_passes),
+    reproducer=lambda: _impulse(2**16),
+)
+
+
+def _long_row() -> Problem:
+    x, w = np.sin(np.arange(2.0**15 - 2) ** 2).reshape(1, 1, 1, -1), np.zeros((2, 1, 3, 3))
+    w[..., 1, 1] = 1
+    return Problem(*images(x, w, np.repeat(x, 2, 1), NCHW, atol=1e-4), steps_of(1, (1, 1, 1, 1)))
+
+
+Fault(
+    "fft-convolution-drift",
+    "An FFT convolution drifts by more than 1e-4 on an image thousands of pixels long",
+    Where(_CONVOLUTION, seen=_ALL),
+    applies=of_convolution(lambda conv: max(slide.padded for slide in conv.sweep) > _LONGEST),
+    remedy=BY_GEMM_INSTEAD,
+    reproducer=_long_row,
 )
 
 Fault(

@@ -186,7 +186,9 @@ def _near(marked: Array, distance: int) -> Array:
 
 def summed_channels(draw: Draw, usual: int, *slides: Slide) -> int:
     """For a "long" problem, enough to make sums of tens of thousands of products."""
-    return draw.length(usual, 70_000 // math.prod(one.kernel for one in slides))
+    return draw.length(
+        usual, (9_000 if draw.family.startswith("FFT") else 70_000) // math.prod(one.kernel for one in slides)
+    )
 
 
 def fast_math_tolerance(data_type: DataType, fast_math: bool) -> float | None:

@@ -1,0 +1,195 @@
+"""Where floating-point convolutions lose a NaN, or drift."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..._engine.operand import Operand
+from ..._generated.enums import DataType
+from ..._generated.options import PadStrideInfo
+from ..._values import build
+from ..._values.info import layout_axis
+from ..convolutions import (
+    ACTIVATE_AFTERWARDS,
+    BY_GEMM,
+    BY_GEMM_INSTEAD,
+    DECONVOLUTIONS,
+    DEPTHWISE,
+    FUSING,
+    NHWC,
+    WHOLE_NUMBERS,
+    Convolution,
+    activate,
+    as_plain_convolution,
+    cropped,
+    fused,
+    images,
+    of_convolution,
+    padded,
+    steps_of,
+)
+from ..problem import Problem
+from ..products import LONGEST_FLOAT_SUM, add_up, cut, cuttable, test_finite, whole_tiles, zero_extended
+from ..record import Detour, Fault, Where
+
+_ALL = "20.08 24.11 52.3.0"
+
+
+def _strains_winograd(conv: Convolution) -> bool:
+    """The transforms magnify the drift, most of all those of a line."""
+    is_long = conv.input.dim("C") > (256 if 1 in conv.kernel else 1024)
+    return is_long and conv.input.data_type is DataType.F32 and conv.kernel != (1, 1)
+
+
+def _even_sums(channels: int, width: int, **options: Any) -> Problem:
+    x, w = (
+        np.full((1, channels, 1, width + 5), np.float32(0.7)),
+        np.full((1, channels, 1, width), np.float32(0.37)),
+    )
+    return Problem(*images(x, w, np.full((1, 1, 1, 6), 0.7 * 0.37 * w.size)), steps_of(), **options)
+
+
+Fault(
+    "winograd-drift",
+    "Winograd's convolution drifts by more than 1e-4 over many channels",
+    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=_ALL),
+    applies=of_convolution(lambda conv: _strains_winograd(conv) and conv.method == "WINOGRAD"),
+    remedy=BY_GEMM_INSTEAD,
+    reproducer=lambda: _even_sums(16384, 3),
+)
+
+
+def _has_long_sums(conv: Convolution) -> bool:
+    if conv.input.data_type is not DataType.F32 or conv.family == "WinogradConvolutionLayer":
+        return False
+    if conv.family in DECONVOLUTIONS:
+        return conv.terms > LONGEST_FLOAT_SUM or _strains_winograd(conv)
+    return conv.terms > LONGEST_FLOAT_SUM and conv.method != "WINOGRAD"
+
+
+def _pieces(conv: Convolution) -> list[tuple[Operand, Operand, dict[str, Any]]]:
+    """Inputs, weights and options of shorter convolutions that add up to this one."""
+    steps, input, weights = conv.steps, conv.input, conv.weights
+    if conv.family != DEPTHWISE and input.dim("C") > 1:
+        most, axis = max(LONGEST_FLOAT_SUM * input.dim("C") // conv.terms, 1), layout_axis(input.layout, "C")
+        sliced = (
+            cut(steps, input, axis, most),
+            cut(steps, weights, 1 if conv.family == "Conv3D" else axis, most),
+        )
+        return [(one, other, {}) for one, other in zip(*sliced, strict=True)]
+    if conv.family in ("Conv3D", "LocallyConnectedLayer"):
+        steps.refuse(f"use a kernel of at most {LONGEST_FLOAT_SUM} positions")
+    x, y = (slide.floored for slide in conv.sweep)
+    whole = cuttable(steps, padded(steps, input, W=(x.before, x.after), H=(y.before, y.after)))
+    name, slide = ("H", y) if y.kernel > 1 else ("W", x)
+    most, done, pieces = max(LONGEST_FLOAT_SUM * slide.kernel // conv.terms, 1), 0, []
+    for taps in cut(steps, weights, layout_axis(input.layout, name), most):
+        size = slide.padded - (slide.kernel - taps.dim(name)) * slide.dilation
+        start, done = done * slide.dilation, done + taps.dim(name)
+        box = (x.padded, size, 0, start) if name == "H" else (size, y.padded, start, 0)
+        pieces.append((cropped(whole, *box), taps, {"conv_info": PadStrideInfo(x.stride, y.stride)}))
+    return pieces
+
+
+def _add_up_pieces(conv: Convolution) -> None:
+    if conv.family in DECONVOLUTIONS:
+        as_plain_convolution(conv)
+        return
+    pieces = _pieces(conv)
+
+    def convolve(index: int, target: Operand) -> None:
+        input, weights, options = pieces[index]
+        conv.afresh(input, weights, None if index else conv.biases, target, **options)
+
+    conv.steps.layer("Copy", add_up(conv.steps, len(pieces), convolve, conv.output), conv.output)
+    activate(conv)
+
+
+Fault(
+    "convolution-long-sums",
+    "An F32 convolution adds its products one by one, which drifts by more than 1e-4 over thousands of them",
+    Where(
+        *(family for family in FUSING if not family.startswith(("FFT", "Winograd"))),
+        *("DeconvolutionLayer", "LocallyConnectedLayer"),
+        seen=_ALL,
+    ),
+    applies=of_convolution(_has_long_sums),
+    remedy=Detour(
+        "pieces of the kernel run on their own, and are added", of_convolution(_add_up_pieces), refuses=True
+    ),
+    reproducer=lambda: _even_sums(100_000, 1),
+)
+
+
+def _activates_apart(conv: Convolution) -> bool:
+    """Whether ACL follows the sums with its activation function, and so with that one's faults."""
+    if conv.input.is_quantized or conv.activation in ("", "IDENTITY"):
+        return False
+    if conv.activation not in ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU") or conv.option("act_info").b():
+        return True
+    if conv.family == DEPTHWISE:
+        return not _is_depthwise_fused(conv)
+    return conv.method in ("DIRECT", "FFT", "") or (conv.activation[0] == "L" and conv.method == "WINOGRAD")
+
+
+def _is_depthwise_fused(conv: Convolution) -> bool:
+    is_new = (build.RELEASE or (0,)) >= (24, 11) and not build.IS_ARMHF
+    return (
+        is_new
+        and conv.input.layout is NHWC
+        and all(max(one.before, one.after) < one.span for one in conv.sweep)
+    )
+
+
+def _with_nan(pixels: int, channels: int, filters: int, **options: Any) -> Problem:
+    x, y = np.ones((1, channels, 1, pixels)), np.full((1, filters, 1, pixels), float(channels))
+    x[0, 0, 0, 0] = y[0, :, 0, 0] = np.nan
+    return Problem(*images(x, np.ones((filters, channels, 1, 1)), y), steps_of(), **options)
+
+
+Fault(
+    "convolution-activation-nan",
+    "A convolution that cannot fuse its activation has ActivationLayer's faults, such as losing a NaN",
+    Where(*FUSING, seen=_ALL),
+    applies=of_convolution(_activates_apart),
+    remedy=ACTIVATE_AFTERWARDS,
+    reproducer=lambda: _with_nan(1, 1, 3, act_info=fused("LU_BOUNDED_RELU", 2, -1)),
+)
+
+
+def _ends_in_a_part_tile(conv: Convolution) -> bool:
+    filters, input = conv.weights.dim("N"), conv.input
+    return (
+        not input.is_quantized
+        and whole_tiles(filters, input.data_type) > filters
+        and input.name != WHOLE_NUMBERS
+    )
+
+
+def _in_whole_tiles_if_need_be(conv: Convolution) -> None:
+    steps, output = conv.steps, conv.output
+    finite = test_finite(steps, conv.weights, conv.biases, conv.input)
+    with steps.when(finite, True):
+        conv.native()
+    with steps.when(finite, False):
+        filters = whole_tiles(output.dim("C"), output.data_type)
+        wide = steps.temporary(output, shape=output.resized(C=filters))
+        biases = conv.biases and zero_extended(steps, conv.biases, 0, filters)
+        conv.native(weights=zero_extended(steps, conv.weights, 3, filters), biases=biases, output=wide)
+        # Unlike a copy of a part, this needs no buffer of its own.
+        steps.layer("Slice", wide, output, [0] * wide.used_rank, list(map(output.dim, range(wide.used_rank))))
+
+
+Fault(
+    "convolution-nan",
+    "A convolution's matrix kernel turns NaN into -inf, or into a fused RELU's 0, in its last few filters",
+    Where(*BY_GEMM, "GEMMConv2d", "WinogradConvolutionLayer", "DeconvolutionLayer", seen=_ALL),
+    applies=of_convolution(_ends_in_a_part_tile),
+    remedy=Detour(
+        "the values are checked, and with a NaN or inf filters of zeros are added",
+        of_convolution(_in_whole_tiles_if_need_be),
+    ),
+    reproducer=lambda: _with_nan(40, 64, 33),
+)
