@@ -118,10 +118,10 @@ Fault(
     reproducer=lambda: _rnn(np.full((2, 9), 11.5), np.full((2, 9), 11.5), "SOFT_RELU", "F16"),
 )
 Fault(
-    "rnn-soft-relu-cl",
-    "CLRNNLayer and CLLSTMLayer overflow in SOFT_RELU",
+    "rnn-activation-cl",
+    "CLRNNLayer and CLLSTMLayer overflow in SOFT_RELU, and have no kernel for SWISH",
     Where("RNNLayer", "LSTMLayer", seen="24.11", backends="CL"),
-    applies=_is_soft_relu,
+    applies=lambda info: info.activation().name in ("SOFT_RELU", "SWISH"),
     remedy=_IN_LAYERS,
     reproducer=lambda: _rnn([[100], [100]], [[100], [100]], "SOFT_RELU"),
 )

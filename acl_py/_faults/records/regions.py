@@ -17,7 +17,7 @@ from ..detours import activated, as_f32, in_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Refusal, Symptom, Where
-from ._composing import ALL, multiplied
+from ._composing import ALL, added, multiplied
 from ._detecting import compared, numbers, real_coordinates
 
 _NHWC = DataLayout.NHWC
@@ -25,6 +25,20 @@ _NHWC = DataLayout.NHWC
 
 def _times(steps: Steps, values: Operand, factors: Any) -> Operand:
     return multiplied(steps, values, numbers(steps, factors).view(layout=values.layout))
+
+
+def _bin_sizes(steps: Steps, real: Operand, info: ROIPoolingLayerInfo) -> list[Operand]:
+    """The width and the height of each region's bins, in cells."""
+    extents = steps.temporary(real, shape=(2, real.dim(1)))
+    high, low = (real.part(extents.shape, (start, 0)) for start in (3, 1))
+    steps.layer("ArithmeticSubtraction", high, low, extents, ConvertPolicy.SATURATE)
+    cells = _at_least_1(steps, _times(steps, extents, info.spatial_scale()))
+    sizes = _times(steps, cells, np.divide(1, (info.pooled_width(), info.pooled_height())))
+    return [sizes.part((1, real.dim(1)), (axis, 0)) for axis in range(2)]
+
+
+def _at_least_1(steps: Steps, values: Operand) -> Operand:
+    return activated(steps, values, "LU_BOUNDED_RELU", LARGEST_F32, 1)
 
 
 def _most_samples(input: Operand) -> int:
@@ -41,15 +55,8 @@ def _check_samples(steps: Steps, input: Operand, rois: Operand, info: ROIPooling
     advice = f"pool to more bins, or set a sampling_ratio from 1 to {math.isqrt(_most_samples(input))}"
     if info.sampling_ratio():
         steps.refuse(advice)
-    real, count = real_coordinates(steps, rois), rois.dim(1)
-    extents = steps.temporary(real, shape=(2, count))
-    high, low = (real.part((2, count), (start, 0)) for start in (3, 1))
-    steps.layer("ArithmeticSubtraction", high, low, extents, ConvertPolicy.SATURATE)
-    bins = _times(
-        steps, extents, np.divide(info.spatial_scale(), (info.pooled_width(), info.pooled_height()))
-    )
-    sides = activated(steps, bins, "LU_BOUNDED_RELU", LARGEST_F32, 1)
-    samples = multiplied(steps, *(sides.part((1, count), (axis, 0)) for axis in range(2)))
+    sizes = _bin_sizes(steps, real_coordinates(steps, rois), info)
+    samples = multiplied(steps, *[_at_least_1(steps, size) for size in sizes])
     steps.check_range(samples, 0, _most_samples(input), f"a region is too large: {advice}", allows_nan=True)
     steps.native()
 
@@ -129,24 +136,41 @@ def _align_with_edges(
         _align_across_edges(steps, input, real, output, info)
 
 
+def _smaller(steps: Steps, first: Operand, second: Operand) -> Operand:
+    result = steps.temporary(first, shape=())
+    steps.layer("ElementwiseMin", first, second, result)
+    return result
+
+
+def _touching(
+    steps: Steps, input: Operand, real: Operand, output: Operand, info: ROIPoolingLayerInfo
+) -> Operand:
+    """A mask of the bins that are not wholly outside."""
+    depths = []
+    for axis, (letter, size) in enumerate(zip("WH", _bin_sizes(steps, real, info), strict=True)):
+        low = _times(steps, real.part(size.shape, (1 + axis, 0)), info.spatial_scale())
+        places = numbers(steps, np.tile(np.arange(output.dim(letter)), (real.dim(1), 1))).view(
+            layout=real.layout
+        )
+        starts = added(steps, multiplied(steps, places, size), low)
+        depth = _smaller(
+            steps, activated(steps, starts, "LINEAR", -1, input.dim(letter)), added(steps, starts, size)
+        )
+        depths.append(depth.view(shape=output.resized(C=1, **{"HW"[axis]: 1}), layout=output.layout))
+    return _tiled(steps, compared(steps, _smaller(steps, *depths), "Greater", 0), "C", output.dim("C"))
+
+
 def _align_across_edges(
     steps: Steps, input: Operand, real: Operand, output: Operand, info: ROIPoolingLayerInfo
 ) -> None:
-    """For regions from -1 to 2 times the input's size."""
+    """For regions from -1 to 2 times the input's size. A bin that is wholly outside is 0."""
     size = np.array([input.dim("W"), input.dim("H")])
     bins = 3 * size / (info.pooled_width(), info.pooled_height())
     across, down = (int(cells) + 3 for cells in np.minimum(bins, np.maximum(size, bins - size)))
     pooled = steps.temporary(output)
     steps.native(input=_with_edges(steps, input, across, down), output=pooled)
-    # A bin that is wholly outside is 0. ACL finds those on ones of the true size, with more to stray into.
-    images = input.dim("N") + math.ceil((down * size[0] + across) / size.prod())
-    ones = steps.constant(
-        np.ones(input.resized(C=1, N=images)[::-1]), data_type=DataType.F32, layout=input.layout
-    )
-    covered = steps.temporary(ones, shape=output.resized(C=1))
-    steps.native(input=ones, rois=real, output=covered)
     zeros = steps.constant(np.full(output.shape[::-1], output.quantization.uniform().offset), output)
-    mask = _tiled(steps, compared(steps, covered, "Greater", 0.5), "C", output.dim("C"))
+    mask = _touching(steps, input, real, output, info)
     kind: dict[str, Any] = (
         {"data_type": DataType.U8, "quantization": QuantizationInfo()} if output.is_quantized else {}
     )
