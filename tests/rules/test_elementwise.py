@@ -365,9 +365,9 @@ def test_s32_is_exact_beyond_what_f32_holds():
     assert_array_equal(run(acl.NEGreater, a, b), 255)
     assert_array_equal(run(acl.NEElementwiseMax, b, a), x)
     assert_array_equal(run(acl.NEArithmeticAddition, b, one, options=[WRAP]), x)
+    assert_array_equal(run(acl.NEArithmeticSubtraction, a, b, options=[WRAP]), 1)
+    assert_array_equal(multiply(a, one, 1, WRAP), x)
     if not OLD_ACL:
-        assert_array_equal(run(acl.NEArithmeticSubtraction, a, b, options=[WRAP]), 1)
-        assert_array_equal(multiply(a, one), x)
         assert_array_equal(run(acl.NEElementwiseDivision, a, one), x)
 
 

@@ -9,13 +9,13 @@ from ..._rules.arithmetic import is_one_255th
 from ..._values.build import IS_ARMHF
 from ..._values.scalars import QuantizationInfo
 from ..detours import as_f32, at_width, plain, through_f32
-from ..formulas import in_steps, reach
+from ..formulas import Term, in_steps, reach
 from ..lanes import alike, has_tail, in_whole_vectors
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
 from ..record import F16, Detour, Fault, Symptom, Where
 
-U8, S16, QSYMM16 = DataType.U8, DataType.S16, DataType.QSYMM16
+U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
 SATURATE = ConvertPolicy.SATURATE
 _ALL = "20.08 24.11 52.3.0"
 _SUMS, _PRODUCT = ("ArithmeticAddition", "ArithmeticSubtraction"), "PixelWiseMultiplication"
@@ -103,6 +103,33 @@ Fault(
 )
 
 
+def _add_negated(
+    steps: Steps, input1: Operand, input2: Operand, output: Operand, policy: ConvertPolicy
+) -> None:
+    """The lowest value has no negative, so it is taken off in two parts."""
+    second = Term(steps, input2)
+    most, last = second.layer("ElementwiseMax", 1 - 2**31), second.layer("ElementwiseMin", 1 - 2**31)
+    total = steps.temporary(output)
+    steps.layer("ArithmeticAddition", input1, most.layer("NegLayer").operand, total, policy)
+    steps.layer("ArithmeticAddition", total, (last + (2**31 - 1)).layer("NegLayer").operand, output, policy)
+
+
+Fault(
+    "subtract-s32",
+    "ArithmeticSubtraction has no kernel for S32",
+    Where("ArithmeticSubtraction", seen="20.08", fixed="24.11"),
+    applies=lambda output: output.data_type is S32,
+    remedy=Detour("the negative is added", _add_negated),
+    reproducer=lambda: Problem(
+        holding([2**30 + 1, -1, 0], "S32"),
+        holding([2**30, -(2**31), -(2**31)], "S32"),
+        wanted([1, 2**31 - 1, 2**31 - 1], "S32"),
+        SATURATE,
+    ),
+    symptom=Symptom.REFUSED,
+)
+
+
 def _subtract_at_full_width(steps: Steps, input1: Operand, input2: Operand, output: Operand) -> None:
     width = max(output.dim(0), 2)
     wide = output if output.dim(0) > 1 else steps.temporary(output, shape=(2, *output.shape[1:]))
@@ -187,6 +214,32 @@ Fault(
         SATURATE,
         RoundingPolicy.TO_NEAREST_UP,
     ),
+)
+
+
+def _multiply_by_prelu(steps: Steps, input1: Operand, input2: Operand, output: Operand) -> None:
+    """PRelu multiplies what is not above 0."""
+    a, b = Term(steps, input1), Term(steps, input2)
+    below = a.layer("ElementwiseMin", 0).layer("PReluLayer", b)
+    above = a.layer("ElementwiseMax", 0).layer("NegLayer").layer("PReluLayer", b.layer("NegLayer"))
+    steps.layer("ArithmeticAddition", below.operand, above.operand, output, ConvertPolicy.WRAP)
+
+
+Fault(
+    "multiply-s32",
+    "PixelWiseMultiplication has no kernel for S32",
+    Where(_PRODUCT, seen="20.08", fixed="24.11"),
+    applies=lambda input1, scale, policy: input1.data_type is S32 and scale == 1 and policy is not SATURATE,
+    remedy=Detour("with WRAP and a scale of 1, it is built from other layers", _multiply_by_prelu),
+    reproducer=lambda: Problem(
+        holding([2**24 + 1, -5], "S32"),
+        holding([3], "S32"),
+        wanted([3 * 2**24 + 3, -15], "S32"),
+        1.0,
+        ConvertPolicy.WRAP,
+        RoundingPolicy.TO_ZERO,
+    ),
+    symptom=Symptom.REFUSED,
 )
 
 

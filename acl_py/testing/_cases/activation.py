@@ -28,7 +28,8 @@ def floating(draw: Draw, data_type: DataType, function: str) -> Problem:
     info, reference = activation(draw, function)
     reach = draw.choice([4, 4, 15, 200])
     x = floats_within(draw, draw.shape(1, 6), data_type, 0 if function == "SQRT" else -reach, reach)
-    return Problem(*_tensors(draw, x, closely(reference(x.real), x)), info)
+    overflows_in_a_kernel = function == "SOFT_RELU" and reach > 10
+    return Problem(*_tensors(draw, x, closely(reference(x.real), x)), info, may_refuse=overflows_in_a_kernel)
 
 
 @case("ActivationLayer", data_type=(*QUANTIZED_8, DataType.QSYMM16), function=("LOGISTIC", "TANH"))

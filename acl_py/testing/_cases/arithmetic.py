@@ -36,13 +36,11 @@ def _mixed_pair(draw: Draw) -> list[Data]:
 
 
 def _needs_s32(draw: Draw, data_type: DataType) -> None:
-    is_new = data_type is S32 and draw.family != "ArithmeticAddition"
-    draw.needs(draw.wild or not is_new or draw.version >= (21, 0), "this release has no S32 kernel")
+    draw.needs(draw.wild or data_type is not S32 or draw.version >= (21, 0), "this release has no S32 kernel")
 
 
 @case("ArithmeticAddition", "ArithmeticSubtraction", data_type=_TYPES)
 def add_or_subtract(draw: Draw, data_type: DataType) -> Problem:
-    _needs_s32(draw, data_type)
     a, b = pair(draw, data_type)
     policy = _policy(draw, data_type)
     info, activate = activation(draw, draw.choice([None] * 7, wild=["RELU"]))
@@ -90,6 +88,12 @@ def multiply(draw: Draw, data_type: DataType, scale: str) -> Problem:
 def multiply_to_s16(draw: Draw, scale: str) -> Problem:
     a, b = _mixed_pair(draw)
     return _product(draw, a, b, S16, scale == "255")
+
+
+@case("PixelWiseMultiplication")
+def multiply_s32_as_numpy_does(draw: Draw) -> Problem:
+    (a, b), policy = pair(draw, S32), ConvertPolicy.WRAP
+    return Problem(a, b, result(draw, a.real * b.real, a, policy), 1.0, policy, RoundingPolicy.TO_ZERO)
 
 
 @case("PixelWiseMultiplication")
