@@ -12,6 +12,7 @@ Function = acl.ActivationLayerInfo.ActivationFunction
 FIXED_POINT = acl.GEMMLowpOutputStageType.QUANTIZE_DOWN_FIXEDPOINT
 modes = pytest.mark.parametrize("constant_b", [True, False], ids=["constant B", "changing B"])
 needs_new_acl = pytest.mark.skipif(OLD_ACL, reason="20.08 has no such thing")
+needs_float_output = pytest.mark.skipif(OLD_ACL or IS_ARMHF, reason="GEMMLowp has no float output")
 
 
 def tensor(array, *quantization):
@@ -221,7 +222,7 @@ def test_lowp_adds_the_offsets_and_follows_b(a_type, b_type, b_shape, constant_b
         np.testing.assert_array_equal(sums.numpy(), (a.astype(int) - 100) @ (b.numpy().astype(int) + 7))
 
 
-@needs_new_acl
+@needs_float_output
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_lowp_float_output_survives_large_offset_terms(dtype):
     a, b = tensor(np.full((2, 64), 101, np.int8), 0.5, -100), tensor(np.full((64, 19), 100, np.int8), 0.5, 0)
@@ -279,7 +280,7 @@ def test_equal_bounds_mean_none_to_quantize_down_and_a_constant_to_a_fixed_point
     assert run(acl.NEGEMMLowpOutputStage, [sums, None], stage(**fields)).tolist() == [[10, 200]]
 
 
-@pytest.mark.skipif(OLD_ACL or IS_ARMHF, reason="there is no float output")
+@needs_float_output
 @modes
 def test_lowp_of_unsigned_by_signed_gives_floats(constant_b):
     a, b, bias = bytes_of(np.uint8, 5, 19), bytes_of(np.int8, 19, 7), noise(7)

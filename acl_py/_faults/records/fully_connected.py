@@ -91,8 +91,6 @@ def _reread_weights(product: Product) -> None:
     if not steps.has("MatMul"):  # changing weights came with it; before, only a new layer sees them
         return
     steps.roles.rereads(product.b, product.c)
-    if product.b_axis == 0:
-        steps.roles.unmanaged()  # from 52, prepare() would transpose into memory that it has not acquired
     a, d = product.flat()
     product.native(a=a, b=product.b.view(dynamic=True), d=d)
 
@@ -106,6 +104,22 @@ Fault(
     reproducer=lambda: Setup(
         [Problem(holding([[1, 2]]), holding([[gain, gain]]), None, wanted([[3 * gain]])) for gain in (1, 2)]
     ),
+)
+
+
+def _changing_by_feature() -> Setup:
+    info, weights = FullyConnectedLayerInfo(), holding([[1], [2]], constant=False)
+    info.transpose_weights = False
+    return Setup([Problem(holding([[1, 2]]), weights, None, wanted([[5]]), info)], managed=True)
+
+
+Fault(
+    "fully-connected-managed-weights",
+    "FullyConnected prepares changing weights in a manager's memory that it has not acquired",
+    Where(FULLY_CONNECTED, seen="52.3.0", absent="20.08 24.11"),
+    applies=lambda steps, b: steps.is_managed and not steps.roles.is_baked(b),
+    remedy=Detour("it gets no memory manager", lambda steps: steps.roles.unmanaged()),
+    reproducer=_changing_by_feature,
 )
 
 
