@@ -179,6 +179,13 @@ def detour(text: str, function: Callable[[Product], None], refuses: bool = False
     return Detour(text, of_product(function), refuses=refuses)
 
 
+def _keep_two_dimensions(steps: Steps, input: Operand, output: Operand) -> None:
+    steps.native(input=input.view(keep_rank=2), output=output.view(keep_rank=2))
+
+
+KEEP_TWO_DIMENSIONS = Detour("the tensors keep their second dimension", _keep_two_dimensions)
+
+
 def _as_rows(product: Product) -> None:
     a, d = as_rows(product.a), as_rows(product.d)
     product.native(a=a, d=d, depth_output_gemm3d=0, reinterpret_input_as_3d=False)

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import copy
 
-from ..._engine.operand import Operand
 from ..._generated.enums import ActivationFunction, DataLayout, DataType
 from ..._generated.options import ActivationLayerInfo, FullyConnectedLayerInfo
 from ..._values.dimensions import TensorShape
-from ..matrices import ACTIVATE_AFTERWARDS, ALL, FULLY_CONNECTED, Product, detour, of_product
-from ..planner import Steps
+from ..matrices import (
+    ACTIVATE_AFTERWARDS,
+    ALL,
+    FULLY_CONNECTED,
+    KEEP_TWO_DIMENSIONS,
+    Product,
+    detour,
+    of_product,
+)
 from ..problem import Problem, holding, wanted
 from ..products import stored_bounds
 from ..record import Detour, Fault, Setup, Symptom, Where
@@ -179,16 +185,12 @@ Fault(
 )
 
 
-def _keep_two_dimensions(steps: Steps, input: Operand, output: Operand) -> None:
-    steps.native(input=input.view(keep_rank=2), output=output.view(keep_rank=2))
-
-
 Fault(
     "fully-connected-one-feature",
     "ConvertFullyConnectedWeights refuses weights of one row",
     Where("ConvertFullyConnectedWeights", seen=ALL, backends="NE CL"),
     applies=lambda input: input.used_rank == 1,
-    remedy=Detour("they keep their second dimension", _keep_two_dimensions),
+    remedy=KEEP_TWO_DIMENSIONS,
     reproducer=lambda: Problem(holding([[1, 2]]), wanted([[1, 2]]), TensorShape((1, 1, 1)), DataLayout.NCHW),
     symptom=Symptom.REFUSED,
 )

@@ -9,9 +9,18 @@ from ..._generated.enums import ActivationFunction
 from ..._generated.options import ActivationLayerInfo, GEMMInfo
 from ..._rules._products import batch_axis, has_3d_flags
 from ..._values.dimensions import without_trailing_ones
-from ..matrices import ACTIVATE_AFTERWARDS, ADD_AFTERWARDS, ALL, Product, as_rows, detour, of_product
+from ..matrices import (
+    ACTIVATE_AFTERWARDS,
+    ADD_AFTERWARDS,
+    ALL,
+    KEEP_TWO_DIMENSIONS,
+    Product,
+    as_rows,
+    detour,
+    of_product,
+)
 from ..problem import Problem, holding, wanted
-from ..record import Fault, Setup, Symptom, Where
+from ..record import ARMHF, Fault, Setup, Symptom, Where
 from . import gemm_shared  # noqa: F401
 
 A, EYE = np.array([[1, 2], [3, 4]]), np.eye(2)
@@ -187,4 +196,13 @@ Fault(
     applies=of_product(lambda it: not it.a.is_quantized and it.activation.enabled() and not it.kernel_clamps),
     remedy=ACTIVATE_AFTERWARDS,
     reproducer=lambda: _doubling(False, ActivationLayerInfo(ActivationFunction.SQUARE), 4 * A * A),
+)
+
+Fault(
+    "gemm-interleave-one-row",
+    "GEMMInterleave4x4 divides by zero for a matrix of one row",
+    Where("GEMMInterleave4x4", seen="20.08", needs=[ARMHF]),
+    applies=lambda input: input.used_rank == 1,
+    remedy=KEEP_TWO_DIMENSIONS,
+    reproducer=lambda: Problem(holding([[1, 2]], "S16"), wanted([[1, 0, 0, 0, 2, 0, 0, 0]], "S16")),
 )

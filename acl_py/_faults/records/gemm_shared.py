@@ -27,13 +27,14 @@ from ..matrices import (
     flipped,
     of_product,
 )
-from ..problem import Problem, Unsupported, holding, wanted
+from ..problem import Data, Problem, Unsupported, holding, wanted
 from ..products import LARGEST_SUM, LEAST_OLD_GAIN, LONGEST_FLOAT_SUM, NO_DOTPROD, QUANTIZE_DOWN
 from ..record import AARCH64, SVE, Fault, Need, Symptom, Where, cpu_has
 
 _ON_FLOATS = (FULLY_CONNECTED, "GEMM", "MatMul")
 _ON_INTEGERS = (FULLY_CONNECTED, LOWP, "MatMul")
 _INT8 = "QASYMM8_SIGNED"
+_DOTPROD_ALONE = Need("dotprod without i8mm", lambda: cpu_has("dotprod") and not cpu_has("i8mm"))
 _NEON_KERNELS = Need("no SVE kernel for F32 matrices", lambda: not (SVE.is_met() and cpu_has("svef32mm")))
 
 
@@ -181,7 +182,7 @@ def _sum_in_pieces(product: Product) -> None:
     product.activate()
 
 
-def _long_row(value: float, count: int, *description: Any) -> Any:
+def _long_row(value: float, count: int, *description: Any) -> Data:
     return holding(np.full((1, count), value), *description)
 
 
@@ -294,16 +295,35 @@ def _is_plain(product: Product) -> bool:
     return stage.type is not QUANTIZE_DOWN and not stage.is_quantized_per_channel
 
 
-def _two_least() -> Problem:
-    row = [[-128, *[0] * 7] * 2]
-    return Problem(holding(row, _INT8, 1), holding(row, _INT8, 1), None, wanted([[64]], _INT8, 512))
+def _least(*shape: int) -> Data:
+    return holding(np.reshape([-128, *[0] * 7] * 2, shape), _INT8, 1)
 
+
+def _pairs_bytes(product: Product) -> bool:
+    """The kernel pairs products that are eight places apart."""
+    return product.b.data_type.name in (_INT8, "QSYMM8_PER_CHANNEL") and product.inner > 8
+
+
+_UNSIGNED = detour("if b holds -128, both factors are made unsigned", _unsigned_if_needed, refuses=True)
 
 Fault(
     "gemm-minus-128",
     "A product of signed bytes adds two products of -128 by -128 in 16 bits, where they wrap around",
     Where(*_ON_INTEGERS, seen=ALL, needs=[NO_DOTPROD]),
-    applies=of_product(lambda it: it.b.data_type.name in (_INT8, "QSYMM8_PER_CHANNEL") and it.inner > 8),
-    remedy=detour("if b holds -128, both factors are made unsigned", _unsigned_if_needed, refuses=True),
-    reproducer=_two_least,
+    applies=of_product(_pairs_bytes),
+    remedy=_UNSIGNED,
+    reproducer=lambda: Problem(_least(1, 16), _least(1, 16), None, wanted([[64]], _INT8, 512)),
+)
+
+Fault(
+    "gemm-minus-128-narrow",
+    "Even with dotprod, -128 by -128 wraps around for a float output, and on small cores for a narrow one",
+    Where(LOWP, FULLY_CONNECTED, "MatMul", seen="24.11 52.3.0", needs=[AARCH64, _DOTPROD_ALONE]),
+    applies=of_product(lambda it: _pairs_bytes(it) and (it.d.dim(0) <= 8 or it.d.data_type is DataType.F32)),
+    remedy=_UNSIGNED,
+    reproducer=lambda: (
+        Problem(_least(1, 16), _least(16, 1), None, wanted([[32768]]))
+        if hasattr(GEMMInfo, "accumulate")
+        else lacking()
+    ),
 )
