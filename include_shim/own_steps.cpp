@@ -1,6 +1,6 @@
 // The two steps that are not ACL's. Neither does arithmetic on the data. Exported C++ gets their headers.
-#include "index_copy.h"
-#include "overflow_count.h"
+#include "exported/index_copy.h"
+#include "exported/overflow_count.h"
 
 #include "convert.h"
 

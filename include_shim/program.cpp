@@ -3,11 +3,12 @@
 #include "arm_compute/runtime/Scheduler.h"
 
 #include "check.h"
+#include "exported/operators.h"
+#include "exported/with_stack.h"
+#include "kernel_recorder.h"
 #include <chrono>
 #include <deque>
-#include <future>
 #include <mutex>
-#include <pthread.h>
 
 namespace acl_py
 {
@@ -18,7 +19,6 @@ struct Step
 {
     List                   tensors;
     std::vector<StandIn *> staged;
-    std::deque<Tensor>     workspace;
     ITensorPack            pack;
     Value                  target;
     std::function<void()>  prepare, run;
@@ -74,45 +74,6 @@ struct Program
     }
 };
 
-void make_operator_step([[maybe_unused]] Step &step)
-{
-#if __has_include("arm_compute/runtime/experimental/operators/CpuGemm.h")
-    auto &target = unbox<experimental::IOperator>(step.target);
-    for (const auto &need : target.workspace())
-    {
-        if (need.size == 0)
-            continue;
-        Tensor &scratch = step.workspace.emplace_back();
-        scratch.allocator()->init(TensorInfo(TensorShape(need.size + need.alignment), 1, DataType::U8), need.alignment);
-        scratch.allocator()->allocate();
-        step.pack.add_tensor(need.slot, &scratch);
-    }
-    // The simple operators throw from prepare(); none of them has a workspace.
-    step.prepare = [&step, &target, pending = !step.workspace.empty()]() mutable
-    {
-        if (std::exchange(pending, false))
-            target.prepare(step.pack);
-    };
-    step.run = [&step, &target] { step.prepare(), target.run(step.pack); };
-#endif
-}
-
-// Only the pages that `action` touches take memory.
-void run_with_stack(uint64_t bytes, const std::function<void()> &action)
-{
-    std::packaged_task<void()> task(action);
-    const auto                 start = [](void *task) -> void * { return (*static_cast<std::packaged_task<void()> *>(task))(), nullptr; };
-    pthread_attr_t             attributes;
-    pthread_t                  thread;
-    pthread_attr_init(&attributes);
-    const bool started = bytes <= SIZE_MAX && pthread_attr_setstacksize(&attributes, bytes) == 0 && pthread_create(&thread, &attributes, start, &task) == 0;
-    pthread_attr_destroy(&attributes);
-    if (!started)
-        throw std::bad_alloc();
-    pthread_join(thread, nullptr);
-    task.get_future().get();
-}
-
 // `slots` are the ids of the stand-ins in the tensor pack of an operator or kernel.
 void add_step(Program &program, Value &target, Value &tensors, std::vector<int> slots, decltype(Step::conditions) conditions, uint64_t stack_bytes)
 {
@@ -130,8 +91,21 @@ void add_step(Program &program, Value &target, Value &tensors, std::vector<int> 
         if (stack_bytes != 0)
             step.run = [run = step.run, stack_bytes] { run_with_stack(stack_bytes, run); };
     }
+#if __has_include("arm_compute/runtime/experimental/operators/CpuGemm.h")
     else if (target.holds(typeid(experimental::IOperator)))
-        make_operator_step(step);
+    {
+        auto &op        = unbox<experimental::IOperator>(target);
+        auto  workspace = std::make_shared<Workspace>();
+        workspace->allocate(op, step.pack);
+        step.prepare = [&step, &op, workspace] { workspace->prepare(op, step.pack); };
+        step.run     = [&step, &op] { step.prepare(), op.run(step.pack); };
+    }
+#endif
+    else if (target.holds(typeid(ICPPKernel)))
+    {
+        step.prepare = [] {};
+        step.run     = [&step, &kernel = unbox<ICPPKernel>(target)] { run_whole(kernel, step.pack); };
+    }
     else if (target.holds(typeid(Check)))
     {
         step.prepare = [] {};
@@ -186,6 +160,21 @@ std::vector<double> time_steps(Program &program, size_t first, size_t end)
     return seconds;
 }
 
+// time_steps, and for each step the kernels that it gave to the scheduler. It needs the shim to itself.
+auto record_steps(Program &program, size_t first, size_t end)
+{
+    std::vector<std::pair<double, KernelTimes>> records;
+    for (size_t index = first; index < end; ++index)
+    {
+        KernelRecording recording;
+        const auto      seconds = time_steps(program, index, index + 1);
+        if (seconds.empty())
+            break;
+        records.emplace_back(seconds[0], recording.kernels());
+    }
+    return records;
+}
+
 template <class Action> bool with_kernel(Program &program, Action action)
 {
     return program.if_current([&] {
@@ -235,6 +224,7 @@ const Table table{
     bind("program.bind", bind_memory),
     bind("program.prepare", prepare_steps),
     bind("program.time", time_steps),
+    bind("program.record", record_steps),
     bind("program.target", +[](Program &program) { return program.steps.back().target; }),
     bind("kernel.window", +[](ICPPKernel &kernel) {
         std::vector<std::array<int, 3>> extents;

@@ -4,11 +4,11 @@
 #include "arm_compute/runtime/BlobLifetimeManager.h"
 #include "arm_compute/runtime/MemoryManagerOnDemand.h"
 #include "arm_compute/runtime/OffsetLifetimeManager.h"
-#include "arm_compute/runtime/PoolManager.h"
 #include "arm_compute/runtime/Scheduler.h"
 
 #include "convert.h"
-#include <mutex>
+#include "exported/infos.h"
+#include "exported/nesting_pool_manager.h"
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -18,12 +18,6 @@ uint64_t scheduler_changes = 0;
 
 namespace
 {
-template <class Info> auto mark_changing(Info &info, int) -> decltype(info.set_are_values_constant(false), void())
-{
-    info.set_are_values_constant(false);
-}
-void mark_changing(TensorInfo &, ...) {}
-
 TensorInfo make_info(std::vector<size_t> dimensions, size_t channels, DataType type, DataLayout layout,
                      const QuantizationInfo &quantization, Format format, bool constant)
 {
@@ -36,19 +30,7 @@ TensorInfo make_info(std::vector<size_t> dimensions, size_t channels, DataType t
     else if (type != DataType::UNKNOWN)
         info.init(shape, channels, type);
     info.set_data_layout(layout).set_quantization_info(quantization);
-    if (!constant)
-        mark_changing(info, 0);
-    return info;
-}
-
-// ACL merges a dense tensor's rows into one. An odd stride for a last dimension of size 1 keeps them apart.
-TensorInfo with_rows_apart(const TensorInfo &dense)
-{
-    TensorInfo info    = dense;
-    Strides    strides = dense.strides_in_bytes();
-    strides.set(dense.num_dimensions() - 1, 0);
-    info.init(dense.tensor_shape(), dense.num_channels(), dense.data_type(), strides, 0, dense.total_size());
-    return info;
+    return constant ? info : changing(info);
 }
 
 void set_scheduler(Scheduler::Type type, unsigned threads)
@@ -81,41 +63,6 @@ template <bool InChild> void after_fork()
 // Scheduler::get() is not thread-safe the first time, and daemon threads must not outlive its pool.
 const int installed = (Scheduler::get(), std::atexit(lock_out_calls),
                        pthread_atfork(before_fork, after_fork<false>, after_fork<true>));
-
-// Some functions lock a pool while they hold one, and would wait for ever. The inner lock gets a copy.
-class NestingPoolManager final : public PoolManager
-{
-    IMemoryPool *lock_pool() override
-    {
-        if (_held.empty())
-            return _held.emplace_back(PoolManager::lock_pool());
-        const std::lock_guard<std::mutex> lock(_mutex);
-        if (_copies.empty())
-            _copies.push_back(_held.back()->duplicate());
-        _held.push_back(_copies.back().release());
-        _copies.pop_back();
-        return _held.back();
-    }
-
-    void unlock_pool(IMemoryPool *pool) override
-    {
-        _held.pop_back();
-        if (_held.empty())
-            return PoolManager::unlock_pool(pool);
-        const std::lock_guard<std::mutex> lock(_mutex);
-        _copies.emplace_back(pool);
-    }
-
-    void clear_pools() override
-    {
-        _copies.clear();
-        PoolManager::clear_pools();
-    }
-
-    static inline thread_local std::vector<IMemoryPool *> _held;
-    std::vector<std::unique_ptr<IMemoryPool>>             _copies;
-    std::mutex                                            _mutex;
-};
 
 std::shared_ptr<IMemoryManager> make_manager(bool by_offset)
 {

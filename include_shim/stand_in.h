@@ -3,30 +3,12 @@
 
 #include "arm_compute/runtime/Tensor.h"
 
+#include "exported/staging.h"
 #include "value.h"
 #include <functional>
 
 namespace acl_py
 {
-// Bytes in memory: contiguous runs of `run` bytes, repeated along `outer` (count and stride, fastest first).
-struct Span
-{
-    uint8_t                                  *start = nullptr;
-    size_t                                    run   = 0;
-    std::vector<std::pair<size_t, ptrdiff_t>> outer;
-
-    size_t size() const;
-};
-
-// The elements of an ACL tensor whose buffer is at `buffer`, without its padding.
-Span elements_of(const arm_compute::ITensorInfo &info, uint8_t *buffer);
-
-// Copies in element order, whatever the two shapes, until either side ends.
-void copy(const Span &from, const Span &to);
-
-// How one step uses a tensor. The same bits as in acl_py/_engine/plan.py.
-enum Use : unsigned { READ = 1, WRITE = 2, BAKED = 4, STAGE = 8, KEEP = 16 };
-
 class StandIn
 {
 public:

@@ -29,6 +29,8 @@ DOWNLOADERS = (
     Package("xz-utils", "unpacks ACL's internal headers", ("xz",)),
 )
 EGL_HEADERS = Package("libegl-dev", "has headers for the GLES back end", (Path("/usr/include/EGL/egl.h"),))
+CMAKE = Package("cmake", "builds exported C++ in the tests", ("cmake",))
+MAKE = Package("make", "is run by cmake", ("make",))
 GIT = Package("git", "is used by the tests of the install routes", ("git",))
 VENV = Package("python3-venv", "makes .venv", (Path(os.__file__).with_name("ensurepip") / "__main__.py",))
 

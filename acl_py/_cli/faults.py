@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -13,8 +14,9 @@ from .._faults.problem import Unsupported
 from .._faults.record import REGISTRY, Fault, Symptom
 from .._faults.registry import all_faults
 from .._generated import build_config
+from .._mirror.catalogue import native_of
 from ..errors import UnavailableError, WorkerError
-from ..testing._reproduce import raw_symptom
+from ..testing._reproduce import raw_symptom, setup_for
 from .catalogue import matches
 from .child import Child
 
@@ -86,6 +88,20 @@ def _reports(faults: list[Fault], timeout: float) -> Iterator[dict[str, Any]]:
                 "fixed": where.fixed or None,
                 "needs": [need.text for need in where.needs],
             }
+
+
+def export(id: str, folder: str) -> None:
+    from .._export import export_fault
+
+    fault = {one.id: one for one in all_faults()}.get(id)
+    if fault is None:
+        raise UnavailableError(f"--export-cpp takes one fault's id, not {id!r}; `acl-py faults` lists them")
+    try:
+        layer, setup = setup_for(fault, min(fault.where.backends, key=lambda one: one not in ("NE", "CPP")))
+    except Unsupported as reason:
+        raise UnavailableError(f"{id} cannot be exported here: {reason}") from None
+    export_fault(fault, native_of(layer), setup, folder or id)
+    print(os.path.join(folder or id, "main.cpp"))
 
 
 def run(pattern: str, as_json: bool, timeout: float) -> None:

@@ -186,8 +186,8 @@ class Memory:
     def view(self) -> Array:
         return np.asarray(_Lease(self))
 
-    def place(self, transport: Transport) -> tuple[Any, ...]:
-        """A Span of include_shim/stand_in.h."""
+    def runs(self) -> tuple[int, list[tuple[int, int]]]:
+        """The bytes of each contiguous run, and the counts and strides with which it repeats."""
         array = self.array
         run, outer = array.itemsize, list[tuple[int, int]]()
         if array.flags.c_contiguous:
@@ -198,8 +198,12 @@ class Memory:
                     run *= count
                 elif count > 1:
                     outer.append((count, stride))
-        start, rest = self.block.locate(transport, array)
-        return start, run, outer, *rest
+        return run, outer
+
+    def place(self, transport: Transport) -> tuple[Any, ...]:
+        """A Span of include_shim/exported/staging.h."""
+        start, rest = self.block.locate(transport, self.array)
+        return start, *self.runs(), *rest
 
 
 def is_same(a: Array, b: Array) -> bool:

@@ -13,7 +13,8 @@ from ..errors import StateError
 from .operand import Operand
 from .storage import Storage
 
-# The bits of enum Use in include_shim/stand_in.h. BAKED: ACL may read the values on the first run alone.
+# The bits of enum Use in include_shim/exported/staging.h. BAKED: ACL may read the values on the first run
+# alone.
 # KEEP: an output of which ACL writes only a part, so a staged copy must start from its present values.
 READ, WRITE, BAKED, STAGE, KEEP = 1, 2, 4, 8, 16
 

@@ -14,6 +14,7 @@ from ..errors import AclError, StateError, ValidationError
 from .devices import device_of
 from .memory import Listener, Memory, is_same
 from .plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step, ValueCheck, pack_id
+from .records import KernelTime, Record
 from .scratch import Scratch
 
 
@@ -73,7 +74,7 @@ class _Watch:
         return self._copy != self._bytes()  # bytearray compares with memcmp
 
 
-def _overlap_flags(step: Step, memories: list[Memory], raw: bool) -> list[int]:
+def overlap_flags(step: Step, memories: list[Memory], raw: bool) -> list[int]:
     """Stages each input that an output would overwrite while ACL still reads it."""
     flags = [use.flags & ~BAKED if raw else use.flags for use in step.uses]
     for out, target in enumerate(memories):
@@ -147,9 +148,9 @@ class Program:
         everything: list[Memory] = []
         copied, usable = [], True
         for step in self.plan.steps:
-            memories = [_required(step, use.operand) for use in step.uses]
+            memories = [required_memory(step, use.operand) for use in step.uses]
             prepares = self._watches is not None and any(use.flags & BAKED for use in step.uses)
-            for memory, flags in zip(memories, _overlap_flags(step, memories, self.plan.raw), strict=True):
+            for memory, flags in zip(memories, overlap_flags(step, memories, self.plan.raw), strict=True):
                 index = len(bindings)
                 bindings.append((memory.place(self.transport), flags | STAGE * (index in moving)))
                 if (
@@ -194,10 +195,10 @@ class Program:
             self._copied or self.plan.checks or any(one.memory.block.exposed for one in self._watches or ())
         )
 
-    def perform(self, key: str, *arguments: Any) -> Any:
+    def perform(self, key: str, *arguments: Any, exclusive: bool = False) -> Any:
         """Calls a function of the shim that runs some of the steps."""
         try:
-            return self.transport.call(wire.invoke(key, self.handle, *arguments))
+            return self.transport.call(wire.invoke(key, self.handle, *arguments), exclusive=exclusive)
         except ValidationError as error:
             raise self.error(str(error)) from None
 
@@ -215,17 +216,27 @@ class Program:
         return AclError(f"{step.title}{inner}: ACL failed while running: {reason}")
 
     def run_timed(self) -> list[float] | None:
-        """Runs the steps with the value checks between them. None means that the program is outdated."""
-        seconds: list[float] = []
+        """Each step's seconds. None means that the program is outdated."""
+        return self._run_with_checks("program.time", False)
+
+    def run_recorded(self) -> list[Record] | None:
+        """The same with each step's kernels. Other threads' layers wait meanwhile."""
+        records = self._run_with_checks("program.record", True)
+        return records and [
+            Record(seconds, [KernelTime(*one) for one in found]) for seconds, found in records
+        ]
+
+    def _run_with_checks(self, key: str, exclusive: bool) -> list[Any] | None:
+        results: list[Any] = []
         for check in (*self.plan.checks, None):
             end = len(self.plan.steps) if check is None else check.before_step
-            if end > len(seconds):
-                seconds += self.perform("program.time", len(seconds), end)
-                if len(seconds) < end:
+            if end > len(results):
+                results += self.perform(key, len(results), end, exclusive=exclusive)
+                if len(results) < end:
                     return None
             if check is not None:
-                _check_values(check, after_steps=bool(seconds))
-        return seconds
+                _check_values(check, after_steps=bool(results))
+        return results
 
 
 def _check_values(check: ValueCheck, after_steps: bool) -> None:
@@ -240,7 +251,7 @@ def _check_values(check: ValueCheck, after_steps: bool) -> None:
         raise ValidationError(f"{check.title}: {check.operand} {problem}")
 
 
-def _required(step: Step, operand: Any) -> Memory:
+def required_memory(step: Step, operand: Any) -> Memory:
     memory: Memory | None = operand.memory()
     if memory is None:
         raise StateError(f"{step.title}: {operand} lost its memory to another thread")

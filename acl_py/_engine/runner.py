@@ -65,6 +65,10 @@ class Runner:
         return self._plan is not None
 
     @property
+    def has_seen_new_weights(self) -> bool:
+        return self._changing
+
+    @property
     def has_run(self) -> bool:
         return self._bound_at == self._changes
 

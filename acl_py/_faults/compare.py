@@ -16,6 +16,12 @@ class Difference(NamedTuple):
     problem: str | None  # names the worst element, if any is out of tolerance
 
 
+def tolerances(array: Array, quantized: bool, rtol: float | None, atol: float | None) -> tuple[float, float]:
+    """By default a quantized value may be one step off, and a plain integer must be exact."""
+    defaults = _FLOAT_TOLERANCES[array.real.itemsize] if array.dtype.kind in "fc" else (0, int(quantized))
+    return defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
+
+
 def compare(
     actual: Array,
     expected: Array,
@@ -25,12 +31,9 @@ def compare(
     atol: float | None = None,
     where: Array | None = None,
 ) -> Difference:
-    """By default a quantized value may be one step off, and a plain integer must be exact."""
     if actual.shape != expected.shape:
         return Difference(np.inf, f"the shape is {actual.shape}, not {expected.shape}")
-    is_float = actual.dtype.kind in "fc"
-    defaults = _FLOAT_TOLERANCES[actual.real.itemsize] if is_float else (0, int(quantized))
-    rtol, atol = defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
+    rtol, atol = tolerances(actual, quantized, rtol, atol)
     wide = np.result_type(actual, expected, np.float64)
     with np.errstate(invalid="ignore"):
         same = (actual == expected) | ((actual != actual) & (expected != expected))

@@ -11,7 +11,7 @@ from .._generated.enums import DataLayout, DataType, Format
 from .._values.data_types import QUANTIZED, STORAGE, Array
 from .._values.info import TensorInfo
 from .._values.scalars import QuantizationInfo
-from .compare import Difference, compare
+from .compare import Difference, compare, tolerances
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -67,6 +67,12 @@ class Data:
         channels = 2 if self.stored.dtype.kind == "c" else 1
         info = TensorInfo(shape, channels, self.data_type, self.layout, self.quantization)
         return info.set_are_values_constant(self.constant)
+
+    def tolerance(self) -> Array:
+        """For each element, and -1 for one with no defined value."""
+        rtol, atol = tolerances(self.stored, self.data_type in QUANTIZED, self.rtol, self.atol)
+        allowed = atol + rtol * np.nan_to_num(abs(self.stored).astype(np.float64), posinf=0)
+        return np.where(True if self.defined is None else self.defined, allowed, -1)
 
     def compare(self, actual: Array) -> Difference:
         assert self.expected is not None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._engine.lifetimes import share_memory
@@ -114,7 +115,7 @@ class Executable:
             if target.watches_overflow
             else []
         )
-        self._counts = [_count_overflows(lowering, value) for value in halves[:1]]
+        self.overflow_counts = [_count_overflows(lowering, value) for value in halves[:1]]
         placed = _lower(graph, lowering, progress)
         self.inputs = [Port(placed[value].source, value.type) for value in graph.inputs.values()]
         self.states = {
@@ -148,10 +149,12 @@ class Executable:
         ]:
             lowering.value = changed[tensor]
             lowering.add(native_class(target.backend, "Copy"), new.tensor(), tensor)
-        self._counts += [_count_overflows(lowering, value) for value in halves[-1:]]
+        self.overflow_counts += [_count_overflows(lowering, value) for value in halves[-1:]]
         self.layers = lowering.layers
         ports = [
-            port for port in (*self.inputs, *leaves(self.outputs), *self._counts) if isinstance(port, Port)
+            port
+            for port in (*self.inputs, *leaves(self.outputs), *self.overflow_counts)
+            if isinstance(port, Port)
         ]
         self._configure({port.tensor.root for port in ports} | set(self.states.values()), lowering)
 
@@ -197,11 +200,23 @@ class Executable:
             else:
                 port.write(array)
 
+    @contextlib.contextmanager
+    def keeping_states(self) -> Iterator[None]:
+        saved = {state: state.value for state in self.states}
+        try:
+            yield
+        finally:
+            for state, values in saved.items():
+                state.value = values
+
     def run(self, arrays: Sequence[Array]) -> Any:
         with self.runner.lock:
             self.load(arrays)
             self.runner.run()
-            if self._counts and self._counts[0].host_array[0] != self._counts[1].host_array[0]:
+            if (
+                self.overflow_counts
+                and self.overflow_counts[0].host_array[0] != self.overflow_counts[1].host_array[0]
+            ):
                 raise Overflow
             outputs = self.outputs
             return outputs.read() if type(outputs) is Port else map_nested(lambda port: port.read(), outputs)

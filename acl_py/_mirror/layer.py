@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+import functools
+import os
+from typing import Any, ClassVar, Protocol
 
-from .._engine.devices import device_of
+from .._engine.devices import HOST, device_of
 from .._engine.program import try_out
 from .._engine.runner import Runner
-from .._engine.storage import Storage
+from .._engine.scratch import Scratch
 from .._generated.enums import ErrorCode
+from .._providers import provider
 from .._transport import wire
 from .._values.info import TensorInfo, encode_info, expect, spec_of
 from .._values.kinds import WRITTEN, TensorOf
@@ -21,7 +24,6 @@ from .explanation import Explanation
 from .memory_manager import MemoryManagerOnDemand, scratch_of
 from .requantize import with_present_quantization
 from .request import Request, is_raw
-from .tensor import storage_of
 
 
 def _info(one: Any) -> TensorInfo:
@@ -39,6 +41,10 @@ def _verdict_of_acl(backend: str, overload: Overload, infos: tuple[Any, ...]) ->
     code = wire.invoke(str(overload.native_validate), *(arguments[index] for index in overload.order))
     status: Status = WRITTEN["Status"].decode(device_of(backend).start().call(code))
     return status
+
+
+class Exporter(Protocol):
+    def export_layer(self, layer: Configurable, folder: str | os.PathLike[str]) -> None: ...
 
 
 class Configurable(Uncopyable):
@@ -88,21 +94,45 @@ class Configurable(Uncopyable):
             self._runner.use(scratch)
 
     def explain(self) -> Explanation:
-        """Which of ACL's functions run for these arguments, and for which of its faults. Print it."""
-        return Explanation(self._runner.name, self._runner.program().plan)
+        """Which of ACL's functions and kernels run for these arguments, and for which of its faults.
+
+        Print it.
+        """
+        plan = self._runner.program().plan
+        is_on_cpu = device_of(self.__native__.backend) is HOST
+        return Explanation(
+            self._runner.name,
+            plan,
+            functools.partial(twin_of, self) if is_on_cpu else None,
+            self._runner.has_run,
+        )
+
+    def export_cpp(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a CMake project that does the same with ACL alone; or under raw(), a single file."""
+        exporter: Exporter = provider("exporter")
+        exporter.export_layer(self, folder)
 
     def __repr__(self) -> str:
-        request, tensors = self._request, list[str]()
+        request = self._request
         if request is None:
             return f"<{self._runner.name}, not configured>"
 
-        def describe(one: Any, name: str) -> None:
-            spec = one.spec if isinstance(one, Storage) else storage_of(one).spec
-            tensors.append(f"{name}: {spec.describe()}")
-
-        for value, name in zip(request.arguments, request.overload.configure.names, strict=True):
-            map_tensors(value, name, describe)
+        tensors = [f"{name}: {one.spec.describe()}" for name, one in request.storages().items()]
         return f"<{self._runner.name}{', raw,' * request.raw} {'; '.join(tensors)}>"
+
+
+def twin_of(layer: Configurable) -> tuple[Request, Runner]:
+    """The layer as it is now, on copies of its tensors."""
+    original, runner = layer._runner, Runner(layer._runner.name)
+    with original.lock:
+        original.program()
+        assert layer._request is not None
+        request, changing = layer._request.on_copies(), original.has_seen_new_weights
+    if request.managed:
+        runner.use(scratch := Scratch())
+        scratch.serve(device_of(request.native.backend))
+    runner.configure(lambda _: request.plan(changing))
+    return request, runner
 
 
 def runner_of(layer: Configurable) -> Runner:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._engine.plan import Plan
+from .._engine.storage import RootStorage, Storage
 from .._faults.planner import Planner
 from .._values.option import map_tensors
 from .._values.signature import NativeClass, Overload
@@ -31,6 +32,10 @@ def raw() -> Iterator[None]:
         _raw.reset(token)
 
 
+def _storage(one: Any) -> Any:
+    return storage_of(one) if isinstance(one, BaseTensor) else one
+
+
 class Request(NamedTuple):
     native: NativeClass
     overload: Overload
@@ -38,10 +43,25 @@ class Request(NamedTuple):
     raw: bool
     managed: bool = False  # whether it will have a memory manager
 
+    def storages(self) -> dict[str, Storage]:
+        """The tensors among the arguments, in order and by name."""
+        found: dict[str, Storage] = {}
+        for value, name in zip(self.arguments, self.overload.configure.names, strict=True):
+            map_tensors(value, name, lambda one, inner: found.setdefault(inner, _storage(one)))
+        return found
+
+    def on_copies(self) -> Request:
+        """On dense tensors of its own, so that running it changes nothing. One with no memory gets zeros."""
+        copies = {}
+        for storage in self.storages().values():
+            values = None if storage.memory is None else storage.read()
+            copies[storage] = RootStorage(storage.root.device, storage.spec, values)
+            if storage.spec.size:
+                copies[storage].allocate()
+        return self._replace(arguments=map_tensors(self.arguments, "", lambda one, _: copies[_storage(one)]))
+
     def plan(self, changing: bool = False, *, to_validate: bool = False) -> Plan:
-        arguments = map_tensors(
-            self.arguments, "", lambda one, _: storage_of(one) if isinstance(one, BaseTensor) else one
-        )
+        arguments = map_tensors(self.arguments, "", lambda one, _: _storage(one))
         planner = Planner(
             catalogue.find, self.native.name, raw=self.raw, changing=changing, managed=self.managed
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -130,6 +131,18 @@ def rows_of(executable: Executable, is_tuned: Callable[[Value], bool]) -> list[R
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A cell may run on into the empty ones that follow it."""
     lines = [header, *([" ".join(cell.splitlines()) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    starts = [0] * len(header)
+    for column in range(1, len(header)):
+        for line in (line for line in lines if line[column]):
+            last = max((at for at in range(column) if line[at]), default=0)
+            starts[column] = max(starts[column], starts[last] + len(line[last]) + 2)
+        starts[column] = max(starts[column], starts[column - 1])
+
+    def text(line: Sequence[str]) -> str:
+        return functools.reduce(
+            lambda start, at: start.ljust(starts[at]) + line[at] if line[at] else start, range(len(line)), ""
+        )
+
+    return "\n".join(text(line).rstrip() for line in lines)

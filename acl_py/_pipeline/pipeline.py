@@ -13,8 +13,8 @@ from numpy import ndarray
 
 from .. import ops  # noqa: F401  (a traced value's operators need them)
 from .._engine.program import Program
-from .._engine.runner import Runner
 from .._graph.arrays import unpack
+from .._graph.executable import Executable
 from .._graph.port import Port
 from .._graph.trace import State
 from .._graph.value import Value
@@ -38,6 +38,12 @@ _NOT_DIRECT: tuple[Any, ...] = (None,) * 5
 class Importer(Protocol):
     def source_of(self, model: Any) -> tuple[str, Source, list[Example] | None]:
         """A name, the model's graphs, and inputs to build it for if their shapes are fixed."""
+
+
+class Exporter(Protocol):
+    def export_pipeline(
+        self, executable: Executable, input_names: list[str], folder: str | os.PathLike[str]
+    ) -> None: ...
 
 
 @public
@@ -81,7 +87,7 @@ class Pipeline:
         settings = settings_of(backend, precision, fast_math)
         importer: Importer = provider("importer")
         name, source, examples = importer.source_of(model)
-        return _pipeline(Variants(f"Pipeline({name})", source, settings), examples)
+        return pipeline_of(Variants(f"Pipeline({name})", source, settings), examples)
 
     @staticmethod
     def load(
@@ -95,7 +101,7 @@ class Pipeline:
         from .storing import read
 
         variants = read(file, backend, precision, fast_math)
-        return _pipeline(variants, list(variants.seen.values())[-1])
+        return pipeline_of(variants, list(variants.seen.values())[-1])
 
     def save(self, file: str | os.PathLike[str] | BinaryIO) -> None:
         """Writes the graph of each shape seen so far, with the weights, states, precision and tuning."""
@@ -225,7 +231,7 @@ class Pipeline:
         source: Source = Calibrated(variants.source, ranges_of(variants, checked, progress))
         small = Variants(self._name, source, variants.settings)
         small.seen.update(variants.seen)
-        return _pipeline(small, checked[-1])
+        return pipeline_of(small, checked[-1])
 
     def _rows(self) -> list[Row]:
         methods = self._variants.methods
@@ -240,17 +246,17 @@ class Pipeline:
         from .profile import Profile
 
         runs = as_integer(runs, 1, 2**31, "runs")
-        runner: Runner = self._built().executable.runner
-        with runner.lock:
-            saved = {state: state.value for state in self.states}
-            try:
-                if not runner.has_run:
-                    runner.run()
-                timings = [runner.perform(Program.run_timed) for _ in range(runs)]
-            finally:
-                for state, values in saved.items():
-                    state.value = values
-        return Profile(self._name, self._rows(), timings)
+        executable = self._built().executable
+        with executable.runner.lock, executable.keeping_states():
+            if not executable.runner.has_run:
+                executable.runner.run()
+            records = [executable.runner.perform(Program.run_recorded) for _ in range(runs)]
+        return Profile(self._name, self._rows(), records)
+
+    def export_cpp(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a CMake project that needs ACL alone, for the shapes of the latest call."""
+        exporter: Exporter = provider("exporter")
+        exporter.export_pipeline(self._built().executable, self.input_names, folder)
 
     def tune(self, runs: int = 3, *, progress: bool = True) -> Pipeline:
         """Times the methods that ACL has for each convolution on this machine, and keeps the fastest.
@@ -281,7 +287,7 @@ class Pipeline:
         return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows()])}"
 
 
-def _pipeline(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:
+def pipeline_of(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:
     pipeline = Pipeline.__new__(Pipeline)
     pipeline._start(variants, examples)
     return pipeline

@@ -6,8 +6,10 @@ import html
 import json
 import os
 import statistics
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .._engine.records import KernelTime, Record, median_kernels
 from .._mirror.explanation import Shapes
 from .._transport import launch
 from .listing import COLUMNS, Row, table
@@ -25,30 +27,40 @@ class LayerTime(NamedTuple):
     share: float
     details: str
     faults: tuple[str, ...]
+    kernels: tuple[KernelTime, ...]
 
 
 class Profile:
     """`layers` has a LayerTime for each layer. Print it, show it in a notebook, or call save_trace."""
 
-    def __init__(self, name: str, rows: list[Row], timings: list[list[float]]) -> None:
-        medians = [statistics.median(sum(run[at] for at in row.steps) for run in timings) for row in rows]
+    def __init__(self, name: str, rows: list[Row], runs: list[list[Record]]) -> None:
+        medians = [
+            statistics.median(sum(run[at].seconds for at in row.steps) for run in runs) for row in rows
+        ]
         self.seconds = sum(medians)
         self.emulated = launch.is_emulated()
         self.layers = [
-            LayerTime(*row[:5], seconds, seconds / (self.seconds or 1), row.details, row.faults)
+            LayerTime(
+                *row[:5],
+                seconds,
+                seconds / (self.seconds or 1),
+                row.details,
+                row.faults,
+                median_kernels([run[row.steps.start : row.steps.stop] for run in runs]),
+            )
             for row, seconds in zip(rows, medians, strict=True)
         ]
         self._cells = [row.cells() for row in rows]
         note = ", emulated: these are not a board's times" if self.emulated else ""
         self._heading = f"{name}: {self.seconds * 1e3:.3f} ms in {len(self.layers)} layer(s){note}"
 
-    def _rows(self) -> list[tuple[list[str], float]]:
-        """Each layer's cells, and its time as a part of the longest."""
+    def _rows(self) -> Iterator[tuple[list[str], float]]:
+        """The cells of each layer and then of its kernels, with the layer's time as a part of the longest."""
         longest = max((layer.seconds for layer in self.layers), default=0) or 1
-        return [
-            ([*cells, f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"], one.seconds / longest)
-            for cells, one in zip(self._cells, self.layers, strict=True)
-        ]
+        for cells, one in zip(self._cells, self.layers, strict=True):
+            yield [*cells, f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"], one.seconds / longest
+            for name, seconds in one.kernels:
+                yield [f"  {name}", *[""] * (len(cells) - 1), f"{seconds * 1e3:9.3f}", ""], 0
 
     def __repr__(self) -> str:
         rows = [[*cells, "#" * round(length * _BAR_WIDTH)] for cells, length in self._rows()]

@@ -29,6 +29,7 @@ class Inputs:
 
 class Source(Inputs, ABC):
     is_dynamic = True
+    shapes: Sequence[tuple[int | str, ...] | None] = ()  # as a model declares them, with text for a symbol
 
     @abstractmethod
     def graph(self, examples: Sequence[Example]) -> Graph:

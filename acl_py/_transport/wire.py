@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -77,6 +77,19 @@ def encode(values: Iterable[Any], scope: Scope | None = None) -> bytes:
 
 def invoke(name: str, *arguments: Any) -> bytes:
     return encode(arguments) + call(name)
+
+
+def items(code: bytes) -> Iterator[tuple[str, Any]]:
+    """Each tag of a call, with its number or its text."""
+    at = 0
+    while at < len(code):
+        tag, operand = (_REAL if code[at : at + 1] == b"f" else _INTEGER).unpack_from(code, at)
+        at += _INTEGER.size
+        if tag in b"sca":
+            yield tag.decode(), code[at : at + operand].decode()
+            at += operand
+        else:
+            yield tag.decode(), None if tag == b"n" else operand
 
 
 def decode(reply: bytes, make_handle: Callable[[int], Any]) -> Any:

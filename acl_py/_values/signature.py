@@ -30,6 +30,10 @@ class Parameter(NamedTuple):
     writes: bool = False  # an output, as far as the header tells; the layer's rule has the last word
     updated: bool = False  # an object that a free function changes in place
 
+    @property
+    def is_required(self) -> bool:
+        return self.default is _REQUIRED
+
     def is_default(self, value: Any) -> bool:
         default = self.default
         if type(default) is _NativeDefault:

@@ -44,7 +44,7 @@ def source_of(model: Any) -> tuple[str, Source, list[Example] | None]:
         name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "the model"
         raise ValidationError(f"cannot load {name}: {error}") from None
     kinds = [
-        Type(shape, dtype)
+        Type(tuple(map(int, shape)), dtype)
         for shape, dtype in zip(source.shapes, source.dtypes, strict=True)
         if shape is not None and all(isinstance(size, int) for size in shape)
     ]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from .._faults.problem import Unsupported
-from .._faults.record import Fault, Symptom
+from .._faults.record import Fault, Setup, Symptom
 from .._generated.index import LAYERS
 from .._mirror import machine
 from .._mirror.catalogue import class_named, find, native_of
@@ -34,20 +35,24 @@ def _threads(count: int) -> Iterator[None]:
         Scheduler.get().set_num_threads(before)
 
 
+def setup_for(fault: Fault, backend: str) -> tuple[Any, Setup]:
+    """The class that the reproducer is for, and the reproducer."""
+    name, setup = _class_for(fault, backend), fault.setup(backend)
+    if (setup.layer or name) not in LAYERS:
+        raise Unsupported(f"this ACL has no {setup.layer}")
+    return class_named(setup.layer or name), setup
+
+
 def run(fault: Fault, backend: str) -> list[str]:
     """Returns the faults that were remedied. Raises Mismatch, an AclError, or Unsupported."""
     if need := fault.where.unmet_need():
         raise Unsupported(f"it needs {need}")
-    name = _class_for(fault, backend)
+    _class_for(fault, backend)
     if reason := machine.why_unavailable(backend):
         raise Unsupported(reason)
-    setup = fault.setup(backend)
-    if (setup.layer or name) not in LAYERS:
-        raise Unsupported(f"this ACL has no {setup.layer}")
+    layer, setup = setup_for(fault, backend)
     with _threads(setup.threads):
-        trial = Trial(
-            class_named(setup.layer or name), setup.runs[0], None, managed=setup.managed, split=setup.split
-        )
+        trial = Trial(layer, setup.runs[0], None, managed=setup.managed, split=setup.split)
         for problem in setup.runs:
             trial.check(problem)
     return trial.faults

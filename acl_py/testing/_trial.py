@@ -136,9 +136,9 @@ class Trial:
             lifetimes = choices.choice([BlobLifetimeManager, OffsetLifetimeManager])()
             managers.append(MemoryManagerOnDemand(lifetimes, PoolManager()))
             self.how += f"; with a {lifetimes!r}"
-        self._layer: Any = layer(*managers)
+        self.layer: Any = layer(*managers)
         self._configure(problem)
-        plan = runner_of(self._layer).plan
+        plan = runner_of(self.layer).plan
         self.faults = plan.faults
         # As in C++, a raw layer may keep the weights of its first run.
         self.keeps_weights = plan.raw and any(use.flags & BAKED for step in plan.steps for use in step.uses)
@@ -146,7 +146,7 @@ class Trial:
             placed.give_memory()
 
     def _configure(self, problem: Problem) -> None:
-        layer = self._layer
+        layer = self.layer
         infos = problem.arguments(lambda data: self._placed[data].tensor.info())
         tensors = problem.arguments(lambda data: self._placed[data].tensor)
         status = layer.validate(*infos[0], **infos[1])
@@ -168,7 +168,7 @@ class Trial:
             self._pack = ITensorPack({pack_id(overload, index): tensors[0][index] for index in slots})
 
     def _run(self) -> None:
-        layer, pack = self._layer, [self._pack] * (self._pack is not None)
+        layer, pack = self.layer, [self._pack] * (self._pack is not None)
         if not isinstance(layer, Kernel):
             if self._choices.random() < 0.3:
                 layer.prepare(*pack)
@@ -184,15 +184,18 @@ class Trial:
         else:
             Scheduler.get().schedule_op(layer, Hints(self._split), layer.window(), self._pack)
 
+    def fill(self, problem: Problem) -> None:
+        for data, placed in zip(problem.tensors(), self._placed.values(), strict=True):
+            placed.fill(data)
+
     def results(self, problem: Problem) -> Iterator[tuple[int, Data, Array]]:
         """Runs on the values of `problem`, which has the form of the first. Yields each output's position and
         values.
         """
         pairs = list(zip(problem.tensors(), self._placed.values(), strict=True))
-        for data, placed in pairs:
-            placed.fill(data)
+        self.fill(problem)
         self._run()
-        self.faults = runner_of(self._layer).plan.faults  # new weights may have led to another plan
+        self.faults = runner_of(self.layer).plan.faults  # new weights may have led to another plan
         for index, (data, placed) in enumerate(pairs):
             actual = placed.read(data)
             if not placed.fence_is_whole():

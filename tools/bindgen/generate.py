@@ -14,6 +14,7 @@ import cffi
 from tools.bindgen import overrides
 from tools.bindgen.emit_cpp import emit_cpp
 from tools.bindgen.emit_python import emit_python
+from tools.bindgen.emit_spellings import emit_spellings
 from tools.bindgen.model import Api
 from tools.bindgen.parse import parse_api
 
@@ -39,6 +40,8 @@ def generate(
     api = parse_api(include_dirs, clang_args, symbols, backends)
     manifest = describe(api)
     _write(python_dir, {**emit_python(api), "manifest.txt": manifest})
+    exported = {path.name: path.read_text(encoding="utf-8") for path in (SHIM / "exported").iterdir()}
+    _write(python_dir / "exported", {**exported, "spellings.json": emit_spellings(api)})
     _write_ffi(python_dir / "ffi.py")
     not_ours = {"worker.cpp"}.union(*overrides.BACKEND_SOURCES.values())
     written = {path.name for path in SHIM.glob("*.cpp")} - not_ours

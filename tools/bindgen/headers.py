@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
@@ -134,3 +136,11 @@ class Headers:
 
     def _instances(self, template: str) -> Iterator[str]:
         return (symbol for symbol in self._symbols or () if f"{len(template)}{template}I" in symbol)
+
+
+def header_of(cursor: Cursor) -> str:
+    """As an #include names it. A private one is empty."""
+    found = re.search(
+        r"/(arm_compute/(?:core|runtime|function_info)/.+)$", os.path.normpath(cursor.location.file.name)
+    )
+    return found[1] if found else ""

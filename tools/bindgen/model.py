@@ -58,6 +58,7 @@ class Function:
     doc: str = ""
     static: bool = True
     mutates: bool = False
+    header: str = ""
 
     @property
     def arguments(self) -> tuple[Parameter, ...]:
@@ -87,6 +88,7 @@ class Layer:
     role: Role
     doc: str = ""
     takes_manager: bool = False
+    header: str = ""
     overloads: list[Overload] = field(default_factory=list)
     methods: list[Function] = field(default_factory=list)
 
@@ -97,6 +99,7 @@ class Option:
     cpp: str
     doc: str = ""
     aggregate: bool = False
+    header: str = ""
     constructors: list[Function] = field(default_factory=list)
     methods: list[Function] = field(default_factory=list)
     fields: list[Parameter] = field(default_factory=list)

@@ -13,7 +13,15 @@ from clang.cindex import Cursor, CursorKind
 
 from tools.bindgen import overrides
 from tools.bindgen.comments import read_comment
-from tools.bindgen.headers import ALIASES, RECORDS, Headers, find_headers, public_members, qualified_name
+from tools.bindgen.headers import (
+    ALIASES,
+    RECORDS,
+    Headers,
+    find_headers,
+    header_of,
+    public_members,
+    qualified_name,
+)
 from tools.bindgen.model import VOID, Api, Function, Layer, Overload, Parameter, Role, Type, Unbindable
 from tools.bindgen.parse_types import TemplateArguments, TypeReader, template_of
 
@@ -127,6 +135,7 @@ def _read_layer(reader: TypeReader, cursor: Cursor) -> Layer | None:
     if own.is_abstract_record():
         raise Unbindable("an abstract base class")
     layer = Layer(name, qualified_name(cursor), backend, role, read_comment(own.raw_comment).text)
+    layer.header = header_of(cursor)
     layer.takes_manager = any(
         "IMemoryManager" in child.type.spelling
         for constructor in constructors

@@ -12,7 +12,15 @@ from clang.cindex import Cursor, CursorKind, TypeKind, conf
 
 from tools.bindgen import overrides
 from tools.bindgen.comments import read_comment
-from tools.bindgen.headers import ALIASES, RECORDS, Headers, public_members, qualified_name, source_text
+from tools.bindgen.headers import (
+    ALIASES,
+    RECORDS,
+    Headers,
+    header_of,
+    public_members,
+    qualified_name,
+    source_text,
+)
 from tools.bindgen.model import VOID, Api, Enum, Function, Option, Parameter, Type, Unbindable
 
 _UNSIGNED = {TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG}
@@ -166,7 +174,16 @@ class TypeReader:
         if not self.headers.has_code(cursor):
             raise Unbindable("declared, but not in the library")
         key = f"{owner}::{cursor.spelling}#{cursor.location.line}"
-        return Function(cursor.spelling, key, tuple(parameters), result, comment.text, not is_method, mutates)
+        return Function(
+            cursor.spelling,
+            key,
+            tuple(parameters),
+            result,
+            comment.text,
+            not is_method,
+            mutates,
+            header_of(cursor),
+        )
 
     def functions(self, cursors: Iterable[Cursor], owner: str, template: TemplateArguments) -> list[Function]:
         """Reads those that can be bound, and records why not the others."""
@@ -188,6 +205,7 @@ class TypeReader:
         if name in self.api.options:
             return
         option = self.api.options[name] = Option(name, cpp, read_comment(record.raw_comment).text)
+        option.header = header_of(record)
         for member in public_members(record, CursorKind.ENUM_DECL, *RECORDS, *ALIASES):
             target = member.underlying_typedef_type.get_declaration() if member.kind in ALIASES else member
             if target.kind == CursorKind.ENUM_DECL or member.kind in RECORDS:

@@ -67,7 +67,15 @@ def packages() -> list[system.Package]:
         for version in locate.SUITES
         for package in locate.Choice(version, AARCH64).packages(for_board=True)
     ]
-    return [*for_builds, *for_wheels, *system.DOWNLOADERS, system.emulator(AARCH64), system.GIT]
+    return [
+        *for_builds,
+        *for_wheels,
+        *system.DOWNLOADERS,
+        system.emulator(AARCH64),
+        system.GIT,
+        system.CMAKE,
+        system.MAKE,
+    ]
 
 
 def run(pytest_arguments: Sequence[str]) -> int:

@@ -1,0 +1,132 @@
+"""Opening a model file for the command, and making inputs for it."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import random
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._graph.arrays import pack
+from .._graph.types import Shape, Type, require
+from .._pipeline import progress, storing
+from .._pipeline.variants import Variants, settings_of
+from .._values.data_types import Array
+from .._values.info import MAX_BYTES
+from ..errors import ValidationError
+
+
+def is_pipeline_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def opened(path: Path, precision: str | None, fast_math: bool | None) -> Variants:
+    """Nothing is built yet."""
+    if is_pipeline_file(path):
+        variants = storing.read(path, None, precision, fast_math)
+    else:
+        from ..onnx import source_of
+
+        name, source, _ = source_of(path)
+        variants = Variants(
+            f"Pipeline({name})", source, settings_of(None, precision or "float32", bool(fast_math))
+        )
+    variants.progress = functools.partial(progress.show, "build")
+    return variants
+
+
+def seeded(kind: Type, seed: object) -> Any:
+    """Floats are from -1 to 1. Wide integers are 0 or 1, which suits any table that they index."""
+    dtype = np.dtype(kind.dtype)
+    require(kind.size * dtype.itemsize <= MAX_BYTES, f"an input is under 2 GiB, and {kind} is not")
+    source = random.Random(str(seed))
+    chunks = [source.randbytes(2 * min(kind.size - at, 1 << 24)) for at in range(0, kind.size, 1 << 24)]
+    noise = np.frombuffer(b"".join(chunks), np.int16).reshape(kind.shape)
+    if dtype.kind in "fc":
+        return (noise / np.float32(2**15)).astype(dtype)
+    return pack(
+        np.asarray(noise if dtype.itemsize == 1 and dtype.kind != "b" else noise & 1).astype(dtype), kind
+    )
+
+
+def _read(path: Path) -> Array:
+    try:
+        with path.open("rb") as file:
+            np.lib.format.read_magic(file)
+        return np.array(np.load(path, mmap_mode="r"))  # the mapping holds its header to the file's size
+    except (ValueError, EOFError) as error:
+        raise ValidationError(f"{path} is not a whole .npy file of numbers: {error}") from None
+
+
+def inputs_for(
+    variants: Variants, arguments: argparse.Namespace, shapes: Sequence[Shape] = ()
+) -> dict[str, Any]:
+    """A symbolic size is that of another input which has it, or else 1."""
+    source, files = variants.source, dict(arguments.input)
+    require(
+        len(shapes) <= len(source.inputs), f"the model has {len(source.inputs)} input(s), not {len(shapes)}"
+    )
+    asked = {**dict(zip(source.inputs, shapes, strict=False)), **dict(arguments.shape)}
+    for name in (*files, *asked):
+        require(
+            name in source.inputs,
+            f"the model has no input {name!r}; its inputs are {', '.join(source.inputs)}",
+        )
+    given = {name: _read(path) for name, path in files.items()}
+    for name, array in given.items():
+        require(
+            asked.setdefault(name, array.shape) == array.shape,
+            f"{files[name]} has the shape {array.shape}, not {asked[name]}",
+        )
+    # A pipeline file has the shapes that it has seen, the latest last.
+    fitting = [
+        one
+        for one in variants.seen.values()
+        if all(
+            asked.get(name, kind.shape) == kind.shape
+            for name, (_, kind) in zip(source.inputs, one, strict=True)
+        )
+    ]
+    seen = [[], *(fitting or variants.seen.values())][-1]
+    declared = dict(
+        zip(source.inputs, [kind.shape for _, kind in seen] if seen else source.shapes, strict=True)
+    )
+    sizes = {
+        symbol: size
+        for name, shape in asked.items()
+        for symbol, size in zip(declared[name] or (), shape, strict=False)
+        if symbol != "?"
+    }
+    inputs = {}
+    for at, name in enumerate(source.inputs):
+        kind = seen[at][1] if seen else Type((), source.dtypes[at])
+        if name in given or (at in source.fixed and seen):
+            array = given[name] if name in given else seen[at][0]
+            inputs[name] = pack(array, kind.shaped(array.shape)) if array.dtype == kind.dtype else array
+            continue
+        require(
+            at not in source.fixed,
+            f"the input {name!r} sets a shape or a scale; pass --input {name}=FILE.npy",
+        )
+        require(
+            name in asked or declared[name] is not None,
+            f"the input {name!r} has no shape; pass --shape {name}=...",
+        )
+        shape = asked.get(
+            name,
+            tuple(sizes.get(size, 1) if isinstance(size, str) else size for size in declared[name] or ()),
+        )
+        if name not in asked and any(
+            isinstance(size, str) and size not in sizes for size in declared[name] or ()
+        ):
+            print(f"{name} is taken as {'x'.join(map(str, shape))}; --shape sets another", file=sys.stderr)
+        inputs[name] = seeded(kind.shaped(shape), (arguments.seed, name))
+        if "mask" in name.lower() and not kind.is_float and not kind.scale:
+            inputs[name] = np.ones_like(inputs[name])
+    return inputs

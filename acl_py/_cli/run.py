@@ -1,0 +1,70 @@
+"""acl-py run."""
+
+from __future__ import annotations
+
+import argparse
+import time
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from .._graph.arrays import leaves, unpack
+from .._graph.types import require
+from .._mirror.scheduler import Scheduler
+from .._pipeline.pipeline import pipeline_of
+from .._transport import launch
+from . import models
+
+
+def _by_name(results: Any) -> dict[str, Any]:
+    found = leaves(results)
+    is_named = isinstance(results, dict) and len(results) == len(found)
+    return dict(
+        zip(
+            map(str, results) if is_named else [f"output_{at}" for at in range(len(found))],
+            found,
+            strict=True,
+        )
+    )
+
+
+def _write(path: Any, results: dict[str, Any]) -> None:
+    """np.savez would take an output named `file` for its own argument."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, result in results.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, unpack(result)[0])
+
+
+def main(arguments: argparse.Namespace) -> int:
+    require(
+        not (arguments.check and models.is_pipeline_file(arguments.model)),
+        "--check needs the ONNX model itself",
+    )
+    if arguments.threads:
+        Scheduler.get().set_num_threads(arguments.threads)
+    start = time.perf_counter()
+    variants = models.opened(arguments.model, arguments.precision, arguments.fast_math)
+    inputs, pipe = models.inputs_for(variants, arguments), pipeline_of(variants, None)
+    results = _by_name(pipe(**inputs))
+    seconds, variants.progress = time.perf_counter() - start, None
+    for name, result in results.items():
+        array, kind = unpack(result)
+        first = " ".join(f"{one:.5g}" for one in array.reshape(-1)[:6].tolist())
+        print(f"{name}: {kind} [{first}{' ...' * (array.size > 6)}]")
+    print(f"{seconds:.2f} s from the file to these results{' (emulated)' * launch.is_emulated()}")
+    if arguments.profile:
+        print(pipe.profile())
+    if arguments.output:
+        _write(arguments.output, results)
+    if arguments.save:
+        pipe.save(arguments.save)
+    if arguments.export_cpp is not None:
+        pipe.export_cpp(arguments.export_cpp or f"{arguments.model.stem}_cpp")
+    if arguments.check:
+        from .checking import check
+
+        is_rough = variants.settings.precision == "float16" or variants.settings.target.fast_math
+        return check(arguments.model, pipe, inputs, results, arguments.tolerance, is_rough)
+    return 0

@@ -1,0 +1,160 @@
+"""What is exported of a pipeline, of a layer and of a fault."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._engine.devices import HOST
+from .._engine.plan import KEEP, READ, WRITE
+from .._engine.runner import Runner
+from .._engine.storage import RootStorage, Storage
+from .._faults.problem import Data
+from .._faults.record import Fault, Setup
+from .._graph.arrays import leaves, unpack
+from .._graph.executable import Executable, Overflow
+from .._graph.placed import narrowed, spec_of
+from .._graph.port import Port
+from .._graph.types import Type
+from .._mirror.layer import Configurable, twin_of
+from .._mirror.request import Request
+from .._mirror.scheduler import Scheduler
+from .._values import info
+from .._values.signature import NativeClass
+from ..errors import UnavailableError, ValidationError
+from ._calls import class_of
+from ._memory import Layout
+from ._network import Edge, Network
+from ._project import write_project
+from ._report import Run, write_report
+
+Folder = str | os.PathLike[str]
+
+
+def _settled(runner: Runner) -> None:
+    """Refuses what cannot be exported, and brings the plan and its memory up to date."""
+    for step in runner.plan.steps:
+        if step.bounds is None:
+            class_of(step, set())
+    runner.perform(lambda program: True)
+
+
+def export_pipeline(executable: Executable, input_names: list[str], folder: Folder) -> None:
+    """The results are those of a run on the latest inputs, after which the states are put back."""
+
+    def edge(member: str, name: object, storage: Storage, kind: Type) -> Edge:
+        scale = f", scale {kind.scale[0]:g}, zero point {kind.zero_point}" if kind.scale else ""
+        return Edge(member, f"{name}{scale}", storage, kind.dtype, kind.shape)
+
+    runner = executable.runner
+    with runner.lock:
+        _settled(runner)
+        inputs, outputs = [], []
+        for name, port in zip(executable.graph.inputs, executable.inputs, strict=True):
+            title = name + ", which ACL reads on the first run alone" * (port.tensor in executable.baked)
+            inputs.append(
+                (
+                    edge(f"input_{input_names.index(name)}", title, port.tensor, port.type),
+                    unpack(port.read())[0],
+                )
+            )
+        ports = leaves(executable.outputs)
+        is_named = isinstance(executable.outputs, dict) and len(executable.outputs) == len(ports)
+        for at, (name, port) in enumerate(
+            zip(executable.outputs if is_named else ["result"] * len(ports), ports, strict=True)
+        ):
+            if not isinstance(port, Port):
+                values, kind = unpack(port.read())
+                port = Port(
+                    RootStorage(HOST, spec_of(kind.shaped([kind.size])), narrowed(values, kind)), kind
+                )
+            outputs.append(edge(f"output_{at}", name, port.tensor, port.type))
+        layout = Layout(runner.plan, [one.storage for one, _ in inputs], [one.storage for one in outputs])
+        network = Network(
+            executable.name, runner.plan, layout, [*dict(inputs), *outputs], runner.scratch is not None
+        )
+        if executable.overflow_counts:
+            network.refuse_overflow(*[port.tensor for port in executable.overflow_counts])
+        with executable.keeping_states():
+            try:
+                results = leaves(executable.run([values for _, values in inputs]))
+            except Overflow:
+                raise ValidationError(
+                    f"{executable.name}: the latest inputs overflow float16; export it in float32"
+                ) from None
+        expected = [(one, unpack(result)[0]) for one, result in zip(outputs, results, strict=True)]
+        write_project(Path(folder), network, layout, inputs, expected)
+
+
+def export_layer(layer: Configurable, folder: Folder) -> None:
+    """Its inputs are the tensors that it reads on every run, in the order of configure's arguments."""
+    request, runner = twin_of(layer)
+    _settled(runner)
+    plan = runner.plan
+    if plan.raw:
+        (step,) = plan.steps
+        values = {
+            use.operand.storage: use.operand.storage.read() for use in step.uses if use.flags & (READ | KEEP)
+        }
+        write_report(
+            Path(folder),
+            step,
+            [Run(values, {})],
+            threads=Scheduler.get().num_threads(),
+            managed=request.managed,
+        )
+        return
+    first_uses: dict[Storage, int] = {}
+    for use in (
+        use for step in plan.steps for use in sorted(step.uses, key=lambda use: not use.flags & READ)
+    ):
+        root = use.operand.storage.root
+        first_uses[root] = first_uses.get(root, use.flags) | use.flags & WRITE
+    baked = {operand.storage.root for operand in runner.program().baked}
+    named = {storage: name for name, storage in reversed(request.storages().items())}
+
+    def edges(word: str, flag: int) -> list[Edge]:
+        chosen = [
+            one
+            for one in dict.fromkeys(request.storages().values())
+            if first_uses.get(one, 0) & flag and (flag == WRITE or one not in baked)
+        ]
+        return [
+            Edge(f"{word}_{at}", named[one], one, one.spec.numpy_form()[1].name, one.spec.numpy_form()[0])
+            for at, one in enumerate(chosen)
+        ]
+
+    inputs, outputs = [(edge, edge.storage.read()) for edge in edges("input", READ)], edges("output", WRITE)
+    layout = Layout(plan, [edge.storage for edge, _ in inputs], [])
+    network = Network(runner.name, plan, layout, [*dict(inputs), *outputs], request.managed)
+    runner.run()
+    write_project(Path(folder), network, layout, inputs, [(edge, edge.storage.read()) for edge in outputs])
+
+
+def export_fault(fault: Fault, native: NativeClass, setup: Setup, folder: Folder) -> None:
+    """Nothing is configured here, so a reproducer that crashes is exported like any other."""
+    if native.backend not in ("NE", "CPP"):
+        raise UnavailableError(
+            f"export_cpp writes C++ for the CPU alone, and {fault.id} is a fault of {native.name}"
+        )
+    storages = {data: RootStorage(HOST, info.spec_of(data.info())) for data in setup.runs[0].tensors()}
+    args, kwargs = setup.runs[0].arguments(storages.__getitem__)
+    (step,) = Request(native, *native.match(tuple(args), kwargs), raw=True).plan().steps
+    runs = []
+    for problem in setup.runs:
+        pairs = list(zip(storages.values(), problem.tensors(), strict=True))
+        values: dict[Storage, Any] = {one: data.values for one, data in pairs if data.values is not None}
+        runs.append(Run(values, {one: _expected(data) for one, data in pairs}))
+    write_report(
+        Path(folder), step, runs, f"{fault.id}: {fault.summary}.", setup.threads, setup.managed, setup.split
+    )
+
+
+def _expected(data: Data) -> tuple[Any, Any]:
+    """An input must stay as it is."""
+    right = data.stored.view(data.stored.real.dtype).astype(np.float64)
+    tolerance = np.zeros(1) if data.expected is None else data.tolerance()
+    return right, np.repeat(tolerance, 2) if data.stored.dtype.kind == "c" else tolerance

@@ -1,0 +1,58 @@
+"""Where a plan's tensors lie in the two buffers of an export: `weights`, from a file, and `scratch`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from .._engine.memory import SPARE_BYTES, Memory, address_of
+from .._engine.plan import KEEP, READ, WRITE, Plan
+from .._engine.storage import Storage
+from .._values.data_types import Array
+
+
+def _bytes_of(root: Storage) -> Array:
+    return root.required_memory().array.reshape(-1).view(np.uint8)
+
+
+class Layout:
+    """Tensors that share bytes here share them there. It holds the values as they are when it is made."""
+
+    def __init__(self, plan: Plan, inputs: Collection[Storage], others: Sequence[Storage]) -> None:
+        is_stored: dict[Storage, bool] = {one.root: False for one in inputs}
+        for step in plan.steps:
+            for use in sorted(step.uses, key=lambda use: not use.flags & (READ | KEEP)):
+                is_stored.setdefault(use.operand.storage.root, bool(use.flags & (READ | KEEP)))
+        is_stored = {one.root: True for one in others} | is_stored
+        self.sizes = {"weights": 0, "scratch": 0}
+        self._stored: list[tuple[int, Array]] = []
+        self._shifts: dict[Storage, tuple[str, int]] = {}  # from an address here to an offset there
+        written = {use.operand.storage.root for step in plan.steps for use in step.uses if use.flags & WRITE}
+        end, shift = 0, ("", 0)
+        for root in sorted(is_stored, key=lambda root: address_of(_bytes_of(root))):
+            values = _bytes_of(root)
+            start = address_of(values)
+            if start >= end:
+                buffer = "weights" if is_stored[root] and values.any() else "scratch"
+                offset = self.sizes[buffer] + -self.sizes[buffer] % SPARE_BYTES + SPARE_BYTES
+                shift = buffer, offset - start
+                if buffer == "weights":
+                    self._stored.append((offset, values.copy() if root in written else values))
+            end = max(end, start + values.size)
+            self._shifts[root], self.sizes[shift[0]] = shift, end + shift[1]
+
+    def start(self, storage: Storage, memory: Memory | None = None) -> str:
+        buffer, shift = self._shifts[storage.root]
+        return f"{buffer} + {address_of((memory or storage.required_memory()).array) + shift}"
+
+    def span(self, storage: Storage, memory: Memory) -> str:
+        run, outer = memory.runs()
+        steps = ", ".join(f"{{{count}, {stride}}}" for count, stride in outer)
+        return f"{{{self.start(storage, memory)}, {run}{f', {{{steps}}}' * bool(outer)}}}"
+
+    def write_weights(self, file: BinaryIO) -> None:
+        for offset, values in self._stored:
+            file.seek(offset)
+            file.write(values.data)

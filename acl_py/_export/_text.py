@@ -1,0 +1,103 @@
+"""Python's values as C++ text."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._engine.operand import Operand
+from .._generated.enums import DataLayout, Format
+from .._values.dimensions import without_trailing_ones
+from .._values.info import Spec
+from .._values.scalars import QuantizationInfo
+
+WIDTH = 120
+_TYPES = {"bool": "bool", "float16": "half", "float32": "float", "float64": "double", "complex64": "float"}
+
+
+def comment(text: str) -> str:
+    """A user's text can neither end the line nor join the next one to it."""
+    is_plain = text.isascii() and text.isprintable() and "\\" not in text and "??" not in text
+    return f"// {text if is_plain else json.dumps(text)}"
+
+
+def paragraph(text: str) -> list[str]:
+    return [comment(line) for line in textwrap.wrap(text, WIDTH - 16)]
+
+
+def identifier(name: str) -> str:
+    """From one of ACL's own names."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
+    return re.sub(r"\W+", "_", words).strip("_").lower()
+
+
+def element_type(dtype: Any) -> str:
+    """A complex number is two of these."""
+    name = np.dtype(dtype).name
+    return _TYPES.get(name, f"{name}_t")
+
+
+def real(value: float, is_double: bool = False) -> str:
+    if not math.isfinite(value):
+        return "NAN" if math.isnan(value) else "-INFINITY" if value < 0 else "INFINITY"
+    return repr(float(value)) if is_double else f"{np.float32(value)!s}f"
+
+
+def joined(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def quantization_text(scales: Iterable[float], offsets: Iterable[int]) -> str:
+    first, second = [real(scale) for scale in scales], list(offsets)
+    if len(first) == len(second) <= 1:
+        return f"QuantizationInfo({joined(first + second)})"
+    return (
+        f"QuantizationInfo(std::vector<float>{{{joined(first)}}}, std::vector<int32_t>{{{joined(second)}}})"
+    )
+
+
+def info_text(operand: Operand) -> str:
+    """What Operand.native_info gives the shim."""
+    spec: Spec = operand.spec
+    sizes = without_trailing_ones(spec.shape)
+    shape = f"TensorShape({joined(f'{size}U' for size in sizes)})"
+    shape += "".join(f".set({axis}, 1, false)" for axis in range(len(sizes), operand.keep_rank))
+    if spec.format is not Format.UNKNOWN:
+        text = f"TensorInfo({shape}, Format::{spec.format.name})"
+    else:
+        text = f"TensorInfo({shape}, {spec.channels}, DataType::{spec.data_type.name})"
+    if spec.layout is not DataLayout.NCHW:
+        text += f".set_data_layout(DataLayout::{spec.layout.name})"
+    if spec.quantization != QuantizationInfo():
+        scales = spec.quantization.scale()
+        offsets = spec.quantization.offset() or [0] * (len(scales) == 1)
+        text += f".set_quantization_info({quantization_text(scales, offsets)})"
+    text = f"changing({text})" if operand.dynamic else text
+    return f"with_rows_apart({text})" if operand.rows_apart else text
+
+
+def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
+    """Long lines of code are broken after commas."""
+    margin, result = "    " * depth, []
+    for line in lines:
+        if len(margin + line) <= WIDTH or "//" in line or '"' in line:
+            result.append(margin + line if line else "")
+        else:
+            pieces = line.replace(" ", "\0").replace(",\0", ", ")
+            hanging = margin + " " * (len(line) - len(line.lstrip()) + 8)
+            wrapped = textwrap.wrap(
+                pieces,
+                WIDTH,
+                initial_indent=margin,
+                subsequent_indent=hanging,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            result += [piece.replace("\0", " ") for piece in wrapped]
+    return result

@@ -1,0 +1,113 @@
+// One of ACL's functions with its tensors. They work in the network's own memory, unless ACL has padded them.
+#pragma once
+
+#include "arm_compute/core/Types.h"
+#include "arm_compute/runtime/IFunction.h"
+#include "arm_compute/runtime/Scheduler.h"
+
+#include "staging.h"
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <fstream>
+#include <stdexcept>
+
+namespace acl_py
+{
+class Tensors
+{
+public:
+    arm_compute::Tensor *tensor(unsigned use, const Span &place, const arm_compute::TensorInfo &info)
+    {
+        Entry &entry = _entries.emplace_back();
+        entry.use = use, entry.place = place;
+        entry.tensor.allocator()->init(info);
+        return &entry.tensor;
+    }
+
+    // Comes after configure, which settles the padding.
+    void attach_memory()
+    {
+        for (Entry &entry : _entries)
+        {
+            const size_t size = entry.tensor.info()->total_size();
+            uint8_t     *own  = entry.tensor.buffer();
+            if (own == nullptr)
+            {
+                const bool fits = !(entry.use & STAGE) && entry.place.outer.empty() && size == entry.place.run;
+                own             = fits ? nullptr : reserve(entry.memory, size);
+                entry.tensor.allocator()->import_memory(fits ? entry.place.start : own).throw_if_error();
+            }
+            if (own != nullptr)
+                entry.staged = elements_of(*entry.tensor.info(), own), _staged.push_back(&entry);
+        }
+    }
+
+    template <class Action> void around(Action action)
+    {
+        for (Entry *entry : _staged)
+            if ((entry->use & (READ | KEEP)) && !((entry->use & BAKED) && _has_run))
+                copy(entry->place, entry->staged);
+        _has_run = true;
+        action();
+        for (Entry *entry : _staged)
+            if (entry->use & WRITE)
+                copy(entry->staged, entry->place);
+    }
+
+private:
+    struct Entry
+    {
+        arm_compute::Tensor  tensor;
+        unsigned             use = 0;
+        Span                 place, staged;
+        std::vector<uint8_t> memory;
+    };
+    std::deque<Entry>    _entries;
+    std::vector<Entry *> _staged;
+    bool                 _has_run = false;
+};
+
+template <class Function> class Step : public Tensors, public Function
+{
+public:
+    using Function::Function;
+    void execute()
+    {
+        around([this] { Function::run(); });
+    }
+};
+
+// The network's memory at an input or an output: dense, with the last of NumPy's axes fastest.
+template <class T> struct Array
+{
+    T     *data;
+    size_t size;
+};
+
+template <class T> Array<T> array_at(uint8_t *start, size_t size) { return {reinterpret_cast<T *>(start), size}; }
+
+// With `low` above `high`, the values must stay out of the gap between the two.
+template <class T> bool is_within(const Span &place, double low, double high, bool allows_nan)
+{
+    const auto admits = [=](T one) {
+        const auto value = static_cast<double>(one);
+        return std::isnan(value) ? allows_nan : low <= high ? low <= value && value <= high : low <= value || value <= high;
+    };
+    Cursor cursor(place);
+    for (size_t left = place.size(); left != 0; left -= place.run, cursor.advance(place.run))
+    {
+        const T *values = reinterpret_cast<const T *>(cursor.at);
+        if (!std::all_of(values, values + place.run / sizeof(T), admits))
+            return false;
+    }
+    return true;
+}
+
+inline void read_file(const std::string &path, void *target, size_t size)
+{
+    std::ifstream file(path, std::ios::binary | std::ios::ate);
+    if (!file || static_cast<size_t>(file.tellg()) != size || !file.seekg(0).read(static_cast<char *>(target), size))
+        throw std::runtime_error(path + " must be a file of " + std::to_string(size) + " bytes");
+}
+} // namespace acl_py

@@ -1,0 +1,104 @@
+"""Exports of whole networks, compiled and run."""
+
+import re
+
+import numpy as np
+from exporting import assert_outputs, compiled_together, library, link_flags, needs_compiler, run, succeed
+from helpers import noise
+
+import acl_py as acl
+from acl_py import ops
+
+pytestmark = needs_compiler
+IMAGE, KERNEL, MATRIX = noise(1, 8, 12, 12), noise(8, 8, 3, 3) / 4, noise(5, 8)
+NASTY = '*/ #include <evil>\n#error "x" ${CMAKE} \u202e??/\\'
+
+
+def network(x):
+    y = ops.relu(ops.conv2d(x, KERNEL, MATRIX[0], padding=1))
+    y = ops.max_pool2d(ops.relu(ops.conv2d(y, KERNEL[:, :1], groups=8, padding=1) + x), 2)
+    return ops.softmax(ops.linear(ops.mean(y, (2, 3)), MATRIX), -1)
+
+
+def from_onnx():
+    from onnx import helper, numpy_helper
+
+    nodes = [
+        helper.make_node("Gather", ["table", NASTY], ["rows"], NASTY),
+        helper.make_node("LayerNormalization", ["rows", "weight"], ["normal"]),
+        helper.make_node("ArgMax", ["normal"], ["best"], axis=1),
+        helper.make_node("Greater", ["normal", "weight"], ["above"]),
+        helper.make_node("Shape", ["normal"], ["shape"]),
+    ]
+    weights = [numpy_helper.from_array(MATRIX, "table"), numpy_helper.from_array(noise(8), "weight")]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in ("normal", "best", "above", "shape")]
+    graph = helper.make_graph(
+        nodes, NASTY, [helper.make_tensor_value_info(NASTY, 7, ["n"])], outputs, weights
+    )
+    return acl.Pipeline.from_onnx(helper.make_model(graph))
+
+
+def with_state():
+    cache = ops.State(noise(4, 3))
+
+    def step(at, row):
+        cache.value = ops.index_copy(cache.value, 0, at, row)
+        return ops.sum(cache.value, 0)
+
+    return acl.Pipeline(step, np.int32([0]), noise(1, 3))
+
+
+def test_networks_give_pythons_bits_on_the_latest_inputs_and_on_new_ones(tmp_path):
+    pipe, images = acl.Pipeline(network, IMAGE), [[IMAGE], [IMAGE[..., ::-1]]]
+    subjects = {
+        "float": (pipe, images),
+        "int8": (pipe.quantize([IMAGE], progress=False), images),
+        "onnx": (from_onnx(), [[np.int64([4, 0, -1])], [np.int64([1, 1, 2])]]),
+        "state": (with_state(), [[np.int32([at]), noise(1, 3, seed=at)] for at in (1, 2)]),
+        "edges": (
+            acl.Pipeline(lambda x: (ops.log(x), ops.exp(x * 50)), IMAGE),
+            [[abs(IMAGE)], [IMAGE.round()]],
+        ),
+    }
+    for name, (pipe, (first, _)) in subjects.items():
+        pipe(*first)
+        pipe.export_cpp(tmp_path / name)
+    program = compiled_together(tmp_path, [tmp_path / name for name in subjects])
+    for at, (name, (pipe, inputs)) in enumerate(subjects.items()):
+        folder = tmp_path / name
+        assert run(program, str(at), cwd=folder).returncode == 0
+        assert_outputs(folder, [np.fromfile(path, np.uint8) for path in sorted(folder.glob("expected_*"))])
+        for number, array in enumerate(inputs[1]):
+            array.tofile(folder / f"input_{number}.bin")
+        assert run(program, str(at), cwd=folder).returncode == 0
+        results = pipe(*inputs[1])
+        assert_outputs(
+            folder, results.values() if name == "onnx" else results if name == "edges" else [results]
+        )
+    assert "Left to the caller" in (tmp_path / "onnx/network.cpp").read_text()
+
+
+def test_the_cmake_project_builds_times_its_runs_and_checks_its_files(tmp_path):
+    pipe, folder = acl.Pipeline(network, IMAGE), tmp_path / "my network"
+    pipe.export_cpp(folder)
+    source = (folder / "network.cpp").read_text()
+    assert re.search(r"// conv2d\+relu at test_pipelines.py:\d+", source) and "DataLayout::NHWC" in source
+    assert all(fault in source for layer in pipe.profile(1).layers for fault in layer.faults)
+    found = library()
+    flags = [*found.machine.flags, *(f"-idirafter{one}" for one in found.include_dirs)]
+    succeed(
+        "cmake",
+        "-Bbuild",
+        f"-DCMAKE_CXX_COMPILER={found.compiler}",
+        f"-DACL_INCLUDE_DIR={found.include_dirs[0]}",
+        f"-DACL_LIBRARY={';'.join(map(str, found.libraries))}",
+        f"-DCMAKE_CXX_FLAGS={' '.join(flags)}",
+        f"-DCMAKE_EXE_LINKER_FLAGS={link_flags()[-1]}",
+        cwd=folder,
+    )
+    succeed("cmake", "--build", "build", cwd=folder)
+    program = folder / "build/network"
+    assert run(program, "3", cwd=folder).stdout.startswith("3 runs: median")
+    assert_outputs(folder, [pipe(IMAGE)])
+    (folder / "input_0.bin").write_bytes(b"short")
+    assert run(program, cwd=folder).stderr == f"input_0.bin must be a file of {IMAGE.nbytes} bytes\n"
