@@ -76,6 +76,10 @@ class Convolution:
         return info.activation().name if info is not None and info.enabled() else ""
 
     @property
+    def at_most_clamps(self) -> bool:
+        return self.activation in ("", "RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
+
+    @property
     def method(self) -> str:
         """On a GPU the choice depends on the device, so GEMM is assumed."""
         if self.family != "ConvolutionLayer":

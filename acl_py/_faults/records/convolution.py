@@ -35,7 +35,6 @@ from . import convolution_floats as convolution_floats
 from . import convolution_quantized as convolution_quantized
 
 _WINOGRAD = ("WinogradConvolutionLayer", "ConvolutionLayer")
-_CLAMPS = ("", "RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
 
 
 def _rounded_up() -> Problem:
@@ -209,7 +208,7 @@ Fault(
 
 
 def _is_quantized_and_no_clamp(conv: Convolution) -> bool:
-    return conv.input.is_quantized and conv.activation not in _CLAMPS
+    return conv.input.is_quantized and not conv.at_most_clamps
 
 
 def _before_tanh(width: int, weights: tuple[int, ...]) -> tuple[Any, ...]:

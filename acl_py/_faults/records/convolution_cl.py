@@ -9,11 +9,14 @@ from ..._generated.options import PadStrideInfo
 from ..convolutions import (
     ACTIVATE_AFTERWARDS,
     BY_GEMM_INSTEAD,
+    DEPTHWISE,
+    FUSING,
     NCHW,
     NHWC,
     Convolution,
     correlation,
     fused,
+    images,
     of_convolution,
     steps_of,
 )
@@ -39,6 +42,37 @@ Fault(
     remedy=BY_GEMM_INSTEAD,
     reproducer=lambda: Problem(*correlation((1, 2, 7, 7), (1, 2, 7, 7), (3, 3, 3, 3), layout=NCHW)),
     symptom=Symptom.WRONG | Symptom.REFUSED,
+)
+
+
+def _soft_relu() -> Problem:
+    x = np.full((1, 1, 1, 2), 500.0)
+    return Problem(*images(x, np.ones((1, 1, 1, 1)), x), steps_of(), act_info=fused("SOFT_RELU"))
+
+
+Fault(
+    "convolution-cl-activation",
+    "In CL's convolutions a fused SOFT_RELU overflows, and a fused SWISH does not compile",
+    _on_cl(*FUSING, "IndirectConvolutionLayer"),
+    applies=of_convolution(lambda conv: conv.activation in ("SOFT_RELU", "SWISH")),
+    remedy=ACTIVATE_AFTERWARDS,
+    reproducer=_soft_relu,
+)
+
+Fault(
+    "depthwise-cl-quantized-activation",
+    "A quantized depthwise convolution on CL is wrong or does not compile with an activation that is no RELU",
+    _on_cl(DEPTHWISE),
+    applies=of_convolution(lambda conv: conv.input.is_quantized and not conv.at_most_clamps),
+    remedy=ACTIVATE_AFTERWARDS,
+    reproducer=lambda: Problem(
+        holding([[[[28], [228]]]], "QASYMM8", 0.05, 128, layout=NHWC),
+        holding([[[2]]], "QASYMM8", 0.5, layout=NHWC),
+        None,
+        wanted([[[[128], [228]]]], "QASYMM8", 0.05, 128, layout=NHWC),
+        steps_of(),
+        act_info=fused("HARD_SWISH"),
+    ),
 )
 
 Fault(

@@ -30,11 +30,13 @@ from ..convolutions import (
     padded,
     steps_of,
 )
-from ..problem import Problem
+from ..detours import as_f32, through_f32
+from ..problem import Problem, holding, wanted
 from ..products import LONGEST_FLOAT_SUM, add_up, cut, cuttable, test_finite, whole_tiles, zero_extended
-from ..record import Detour, Fault, Where
+from ..record import AARCH64, F16, Detour, Fault, Setup, Where
 
 _ALL = "20.08 24.11 52.3.0"
+_LONGEST_F16_SUM = 3 * 3 * 512  # those who choose F16 want the usual networks to run in it
 
 
 def _strains_winograd(conv: Convolution) -> bool:
@@ -43,21 +45,24 @@ def _strains_winograd(conv: Convolution) -> bool:
     return is_long and conv.input.data_type is DataType.F32 and conv.kernel != (1, 1)
 
 
-def _even_sums(channels: int, width: int, **options: Any) -> Problem:
-    x, w = (
-        np.full((1, channels, 1, width + 5), np.float32(0.7)),
-        np.full((1, channels, 1, width), np.float32(0.37)),
-    )
-    return Problem(*images(x, w, np.full((1, 1, 1, 6), 0.7 * 0.37 * w.size)), steps_of(), **options)
+def _equal_channels() -> Problem:
+    x, w = np.float32(np.sin(np.arange(20))), np.float32([0.37, 0.91, 0.13])
+    image, line = (np.broadcast_to(one, (1, 4096, 1, len(one))) for one in (x, w))
+    return Problem(*images(image, line, 4096 * np.correlate(x, w).reshape(1, 1, 1, -1), atol=0.5), steps_of())
+
+
+def _one_long_sum(kind: str, side: int) -> Problem:
+    x, w = (holding(np.full((side, side, 1), value), kind, layout=NHWC) for value in (0.7, 0.37))
+    return Problem(x, w, None, wanted([[[(x.real * w.real).sum()]]], kind, layout=NHWC), steps_of())
 
 
 Fault(
     "winograd-drift",
     "Winograd's convolution drifts by more than 1e-4 over many channels",
-    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=_ALL),
+    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=_ALL, needs=[AARCH64]),
     applies=of_convolution(lambda conv: _strains_winograd(conv) and conv.method == "WINOGRAD"),
     remedy=BY_GEMM_INSTEAD,
-    reproducer=lambda: _even_sums(16384, 3),
+    reproducer=_equal_channels,
 )
 
 
@@ -119,7 +124,29 @@ Fault(
     remedy=Detour(
         "pieces of the kernel run on their own, and are added", of_convolution(_add_up_pieces), refuses=True
     ),
-    reproducer=lambda: _even_sums(100_000, 1),
+    reproducer=lambda: Setup([_one_long_sum("F32", 300)], "NEDepthwiseConvolutionLayer"),
+)
+
+
+def _in_f32(conv: Convolution) -> None:
+    if conv.family in DECONVOLUTIONS:
+        as_plain_convolution(conv)
+        return
+    steps = conv.steps
+    with through_f32(steps, conv.output) as result:
+        conv.afresh(*(one and as_f32(steps, one) for one in (conv.input, conv.weights, conv.biases)), result)
+    activate(conv)
+
+
+Fault(
+    "convolution-long-f16-sums",
+    "An F16 convolution keeps its sums in F16, where they stop growing after a few thousand products",
+    Where(*FUSING, "DeconvolutionLayer", seen="24.11 52.3.0", needs=[F16]),
+    applies=of_convolution(
+        lambda conv: conv.input.data_type is DataType.F16 and conv.terms > _LONGEST_F16_SUM
+    ),
+    remedy=Detour("it works in F32", of_convolution(_in_f32)),
+    reproducer=lambda: Setup([_one_long_sum("F16", 100)], "NEDepthwiseConvolutionLayer"),
 )
 
 
@@ -127,7 +154,7 @@ def _activates_apart(conv: Convolution) -> bool:
     """Whether ACL follows the sums with its activation function, and so with that one's faults."""
     if conv.input.is_quantized or conv.activation in ("", "IDENTITY"):
         return False
-    if conv.activation not in ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU") or conv.option("act_info").b():
+    if not conv.at_most_clamps or conv.option("act_info").b():
         return True
     if conv.family == DEPTHWISE:
         return not _is_depthwise_fused(conv)

@@ -9,7 +9,7 @@ from ..._generated.options import Size2D
 from ..._rules.convolution_matrices import reordered_rank
 from ..convolutions import NCHW, NHWC
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Symptom, Where
+from ..record import AARCH64, Detour, Fault, Refusal, Symptom, Where
 
 Fault(
     "col2im-layout",
@@ -32,7 +32,7 @@ def _reorder(values: object, result: object) -> Problem:
 Fault(
     "reorder-four-dimensions",
     "ReorderLayer ignores the first two of four dimensions",
-    Where("ReorderLayer", seen="24.11 52.3.0"),
+    Where("ReorderLayer", seen="24.11 52.3.0", needs=[AARCH64]),
     applies=lambda input: reordered_rank(input) == 4 and input.dim(0) * input.dim(1) > 1,
     remedy=Refusal("give it the shape (x, k) or (1, 1, x, k), in ACL's order"),
     reproducer=lambda: _reorder(np.ones((4, 2, 2, 2)), np.ones((4, 2, 2, 2))),
@@ -41,7 +41,7 @@ Fault(
 Fault(
     "reorder-one-filter",
     "ReorderLayer refuses a single filter",
-    Where("ReorderLayer", seen="24.11 52.3.0"),
+    Where("ReorderLayer", seen="24.11 52.3.0", needs=[AARCH64]),
     applies=lambda input: input.used_rank < reordered_rank(input),
     remedy=Detour(
         "ACL is told of the trailing 1s",

@@ -108,10 +108,11 @@ def _bring_bounds_near(conv: Convolution) -> None:
 Fault(
     "convolution-far-bound",
     "A quantized convolution wraps a bound of its fused RELU around, when that is over 2^31 steps away",
-    Where(*FUSING, seen="20.08 24.11 52.3.0"),
+    Where(*FUSING, seen="20.08 24.11 52.3.0", backends="NE CL"),
     applies=_quantized(_has_far_bound),
     remedy=Detour("the bound is moved to just outside the type's range", of_convolution(_bring_bounds_near)),
     reproducer=lambda: _pixel([10], [[2]], [0.5], [13], offset=3, act_info=fused("BOUNDED_RELU", 1e30)),
+    symptom=Symptom.WRONG | Symptom.REFUSED,
 )
 
 Fault(
@@ -212,7 +213,7 @@ Fault(
 Fault(
     "convolution-bias-overflow",
     "A quantized convolution wraps around when a sum and its bias leave 32 bits",
-    Where(*_ALL, seen="20.08 24.11 52.3.0"),
+    Where(*_ALL, seen="20.08 24.11 52.3.0", backends="NE CL"),
     applies=_quantized(lambda conv: conv.biases and not _may_square_the_least(conv)),
     remedy=_IN_F32_IF_NEED_BE,
     reproducer=lambda: _pixel([100], [[100], [-100]], [1e-3, 1e-3], [127, -128], [2**31 - 1, -(2**31)]),
@@ -247,7 +248,7 @@ def _faint_volume() -> Problem:
 Fault(
     "convolution-vanishing-gain",
     "A quantized convolution shifts by more than 31 bits when it requantizes by less than 2^-32",
-    Where("Conv3D", *_OVER_GEMM, DEPTHWISE, seen="24.11 52.3.0", absent="20.08"),
+    Where("Conv3D", *_OVER_GEMM, DEPTHWISE, seen="24.11 52.3.0", absent="20.08", needs=[AARCH64]),
     applies=_quantized(lambda conv: min(conv.gains) < _LEAST_GAIN),
     remedy=Detour("it requantizes by 2^-32, which gives 0 too", of_convolution(_raise_scales)),
     reproducer=_faint_volume,

@@ -29,7 +29,7 @@ from ..convolutions import (
 )
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Need, Setup, Symptom, Where
+from ..record import AARCH64, Detour, Fault, Need, Setup, Symptom, Where
 from . import convolution as convolution
 
 _DYNAMIC_WEIGHTS = Need("ACL 24.11 or later", lambda: (build.RELEASE or (0,)) >= (24, 11))
@@ -49,7 +49,7 @@ def _new_weights() -> Setup:
 Fault(
     "depthwise-stale-weights",
     "An NHWC depthwise convolution keeps its first weights unless they are marked as not constant",
-    Where(DEPTHWISE, seen="24.11 52.3.0", needs=[_DYNAMIC_WEIGHTS]),
+    Where(DEPTHWISE, seen="24.11 52.3.0", needs=[AARCH64, _DYNAMIC_WEIGHTS]),
     applies=lambda steps, input, weights: input.layout is NHWC and steps.changes(weights),
     remedy=Detour("weights that change are marked so, which spares a rebuild", _repack_each_run),
     reproducer=_new_weights,

@@ -96,6 +96,8 @@ class Tensors:
         self._draw, self.x, kind, count = draw, x, TYPES[types][1], shape[filter_axis]
         if types == "QASYMM8" and draw.wild and draw.flag():
             kind = DataType.QASYMM8_SIGNED  # some layers take this mix
+        if kind is DataType.F16 and draw.hard == "extremes":  # so that the sums are normal F16 numbers too
+            x.values = store(draw.numbers.uniform(-4, 4, x.stored.shape) * 10.0 ** draw.integer(-2, 2), kind)
         self._terms = math.prod(shape) // count
         reach = 1 / math.sqrt(self._terms)
         fields: dict[str, Any] = {"layout": x.layout, "channel_axis": filter_axis}
