@@ -16,7 +16,7 @@ from ..detours import in_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Refusal, Symptom, Where
-from ._reducing import requantizes
+from ._reducing import requantizes, scale_ratio
 
 _ALL = "20.08 24.11 52.3.0"
 _NEAREST, _BILINEAR = InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BILINEAR
@@ -111,6 +111,19 @@ Fault(
         holding([[2]], "QASYMM8", 1.0), wanted([[8, 8]], "QASYMM8", 0.25), _info(_NEAREST)
     ),
     symptom=Symptom.WRONG | Symptom.REFUSED,
+)
+
+Fault(
+    "scale-bilinear-overflow",
+    "Scale's BILINEAR wraps results of 2^31 output steps or more",
+    Where("Scale", seen=_ALL),
+    applies=lambda input, output, info: (
+        info.interpolation_policy is _BILINEAR and input.is_quantized and scale_ratio(input, output) > 2**22
+    ),
+    remedy=Refusal("give the output a scale nearer to the input's"),
+    reproducer=lambda: Problem(
+        holding([[200]], "QASYMM8", 1.0), wanted([[255, 255]], "QASYMM8", 1e-8, 9), _info(_BILINEAR)
+    ),
 )
 
 
