@@ -8,9 +8,20 @@ from helpers import F32, close, configured, declared, noise
 from one_layer import OUT, quantized, run
 
 import acl_py as acl
+from acl_py._faults.planner import present_faults
+from acl_py._values import build
 
 Op = acl.ReductionOperation
 NHWC = acl.DataLayout.NHWC
+
+
+@pytest.fixture(params=["this release", "a development build"])
+def any_build(request, monkeypatch):
+    if request.param != "this release":
+        monkeypatch.setattr(build, "RELEASE", None)
+    present_faults.cache_clear()
+    yield
+    present_faults.cache_clear()
 
 
 def signed(values, scale, offset):
@@ -87,7 +98,7 @@ if hasattr(acl, "CpuSoftmax"):
 @pytest.mark.parametrize(
     ("op", "reference"), [(Op.SUM, np.sum), (Op.MAX, np.max), (Op.ARG_IDX_MAX, np.argmax)]
 )
-def test_s32_reductions_are_exact_beyond_24_bits(op, reference):
+def test_s32_reductions_are_exact_beyond_24_bits(op, reference, any_build):
     x = np.int32([[2**27] * 7, [2**27 + 1] * 7])
     assert (run("NEReductionOperation", x, OUT, 1, op, False)[0] == reference(x, 0)).all()
 

@@ -7,9 +7,9 @@ import math
 from typing import Any
 
 from ..._engine.operand import Operand
-from ..._generated.enums import DataLayout, DimensionRoundingType, PoolingType
+from ..._generated.enums import DataLayout, PoolingType
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
-from ..._rules.pooling import slides_of
+from ..._rules.pooling import has_empty_window, slides_of
 from ..planner import Steps
 from ._reducing import LARGEST_F32
 
@@ -37,6 +37,10 @@ def overhangs(input: Operand, info: PoolingLayerInfo) -> bool:
     return any(slide.overhang for slide in slides_of(input, info).values())
 
 
+def pools_padding_alone(input: Operand, info: PoolingLayerInfo) -> bool:
+    return any(map(has_empty_window, slides_of(input, info).values()))
+
+
 def has_kernel_indices(info: PoolingLayerInfo, indices: Operand | None) -> bool:
     return indices is not None and getattr(info, "use_kernel_indices", False)
 
@@ -55,22 +59,29 @@ def pool_as_nhwc(steps: Steps, input: Operand, output: Operand, info: PoolingLay
     steps.layer("Permute", result, output, (1, 2, 0))
 
 
-def pool_padded_copy(steps: Steps, input: Operand, info: PoolingLayerInfo) -> None:
-    """For a maximum of floats, and for a mean that counts the padding."""
+def padded_copy(
+    steps: Steps, input: Operand, info: PoolingLayerInfo, value: float
+) -> tuple[Operand, PoolingLayerInfo]:
+    """The input with its padding, and an info for the same windows."""
     across, down = slides_of(input, info).values()
     if is_padded(input, info):
         padding = [(0, 0)] * (input.layout is DataLayout.NHWC) + [
             (one.before, one.after) for one in (across, down)
         ]
-        lowest = -math.inf if getattr(info, "use_inf_as_limit", True) else -LARGEST_F32
         given, input = input, steps.temporary(input, shape=input.resized(W=across.padded, H=down.padded))
-        steps.layer("PadLayer", given, input, padding, lowest if info.pool_type is PoolingType.MAX else 0.0)
+        steps.layer("PadLayer", given, input, padding, value)
     info = copy.copy(info)
-    rounding = DimensionRoundingType.CEIL if across.rounds_up else DimensionRoundingType.FLOOR
-    info.pad_stride_info = PadStrideInfo(across.stride, down.stride, 0, 0, rounding)
+    info.pad_stride_info = PadStrideInfo(across.stride, down.stride, 0, 0, info.pad_stride_info.round())
     info.pool_size, info.is_global_pooling, info.exclude_padding = (
         Size2D(across.kernel, down.kernel),
         False,
         True,
     )
+    return input, info
+
+
+def pool_padded_copy(steps: Steps, input: Operand, info: PoolingLayerInfo) -> None:
+    """For a maximum of floats, and for a mean that counts the padding."""
+    lowest = -math.inf if getattr(info, "use_inf_as_limit", True) else -LARGEST_F32
+    input, info = padded_copy(steps, input, info, lowest if info.pool_type is PoolingType.MAX else 0.0)
     steps.native(input=input, info=info)

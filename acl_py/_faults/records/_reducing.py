@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..._engine.operand import Operand
 from ..._generated.enums import ComparisonOperation, DataType, ReductionOperation
 from ..._values.scalars import QuantizationInfo
-from ..detours import activated, as_f32, plain
+from ..detours import activated, as_f32, in_f32, plain
 from ..planner import Steps
+from ..record import F16, Fault, Where
 
 # Each addition may lose 2**-24 of the running sum, so this many stay within 1e-4.
 LONGEST_CHAIN = 1536
 LONGEST_F16_SUM = 128  # in F16, 2048 + 1 is 2048
 LARGEST_F32 = (2 - 2**-23) * 2.0**127
+LARGEST_F16 = 65504
 FLOATS = (DataType.F32, DataType.F16)
 _ROUNDER = 1.5 * 2**23  # in F32, adding this leaves no bits for a fraction
+
+
+def f16_faults(id: str, summary: str, families: Sequence[str], **fields: Any) -> None:
+    """A record for the CPU, which needs F16 kernels, and one for CL, which does not."""
+    Fault(id, summary, Where(*families, seen="24.11 52.3.0", needs=[F16]), **fields)
+    Fault(f"{id}-cl", summary, Where(*families, seen="24.11", backends="CL"), **fields)
 
 
 def chain_of(input: Operand, axis: int) -> int:
@@ -71,6 +80,24 @@ def along_rows(steps: Steps, input: Operand, output: Operand, axis: int) -> None
 def reduced(steps: Steps, input: Operand, axis: int, op: str) -> Operand:
     steps.layer("ReductionOperation", input, result := steps.temporary(), axis, ReductionOperation[op], True)
     return result
+
+
+def detour_outside(
+    steps: Steps, input: Operand, low: float, high: float, detour: Callable[[], None], allows_nan: bool = True
+) -> None:
+    """ACL's own function for the runs whose values lie from `low` to `high`, and `detour` for the others."""
+    test = steps.test_range(input, low, high, allows_nan=allows_nan)
+    with steps.when(test, True):
+        steps.native()
+    with steps.when(test, False):
+        detour()
+
+
+def sum_f16(steps: Steps, input: Operand, output: Operand, terms: int) -> None:
+    if terms > LONGEST_F16_SUM:
+        return in_f32(steps, input, output)
+    limit = LARGEST_F16 / 2 / terms
+    detour_outside(steps, input, -limit, limit, lambda: in_f32(steps, input, output))
 
 
 def divide(steps: Steps, dividend: Operand, divisor: Operand, output: Operand) -> None:

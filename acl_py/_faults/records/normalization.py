@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -30,11 +31,15 @@ from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import F16, SVE, Apart, Detour, Fault, Symptom, Where
 from ._reducing import (
+    LARGEST_F16,
+    LARGEST_F32,
     LONGEST_CHAIN,
     LONGEST_F16_SUM,
     along_rows,
     chain_of,
+    detour_outside,
     divide,
+    f16_faults,
     has_tail,
     merged,
     reduced,
@@ -77,26 +82,13 @@ Fault(
     reproducer=lambda: Problem(holding([[[[3]]], [[[4]]]]), wanted([[[[0.6]]], [[[0.8]]]]), 3),
 )
 
-Fault(
-    "l2-f16-sum",
-    "L2NormalizeLayer adds F16 up in F16, where a long sum stops growing",
-    Where("L2NormalizeLayer", seen="24.11 52.3.0", needs=[F16]),
-    applies=lambda input, axis: (
-        input.data_type is DataType.F16 and input.dim(_l2_axis(axis)) > LONGEST_F16_SUM
-    ),
-    remedy=Detour(f"in F32 beyond {LONGEST_F16_SUM} terms", in_f32),
-    reproducer=lambda: Problem(
-        holding(np.ones((4096, 8)), "F16"), wanted(np.full((4096, 8), 1 / 64), "F16", atol=0), 1
-    ),
-)
-
-Fault(
-    "l2-f16-epsilon-cl",
-    "CLL2NormalizeLayer makes an integer of epsilon, whose bits its kernel reads as F16",
-    Where("L2NormalizeLayer", seen="24.11", backends="CL"),
+f16_faults(
+    "l2-f16",
+    "L2NormalizeLayer keeps its sum of F16 squares in F16, which 256 overflows, and on CL misreads epsilon",
+    ["L2NormalizeLayer"],
     applies=lambda input: input.data_type is DataType.F16,
     remedy=Detour("in F32", in_f32),
-    reproducer=lambda: Problem(holding([1, 1], "F16"), wanted([1 / 3, 1 / 3], "F16"), 0, 9.0),
+    reproducer=lambda: Problem(holding([300, 400], "F16"), wanted([0.6, 0.8], "F16"), 0),
 )
 
 
@@ -119,23 +111,19 @@ Fault(
 )
 
 
-def _infinite_norms_by_steps(
-    steps: Steps, input: Operand, output: Operand, axis: int, epsilon: float
-) -> None:
-    test = steps.test_range(input, -_SQUARABLE, _SQUARABLE, allows_nan=True)
-    with steps.when(test, True):
-        steps.native()
-    with steps.when(test, False):
-        along_rows(steps, input, output, _l2_axis(axis))
+def _huge_values_along_rows(steps: Steps, input: Operand, output: Operand, axis: int) -> None:
+    detour_outside(
+        steps, input, -_SQUARABLE, _SQUARABLE, lambda: along_rows(steps, input, output, _l2_axis(axis))
+    )
 
 
 Fault(
     "l2-infinite-norm",
     "Beyond axis 0, L2NormalizeLayer gives NaN for a finite value over an infinite norm",
-    Where("L2NormalizeLayer", seen="24.11 52.3.0 20.08"),
+    Where("L2NormalizeLayer", seen=_ALL),
     applies=lambda input, axis: input.data_type is DataType.F32 and _l2_axis(axis),
     remedy=Detour(
-        "an input with huge values is permuted, and normalized along axis 0", _infinite_norms_by_steps
+        "an input with huge values is permuted, and normalized along axis 0", _huge_values_along_rows
     ),
     reproducer=lambda: Problem(holding([[1] * 4, [np.inf] * 4]), wanted([[0] * 4, [np.nan] * 4]), 1),
 )
@@ -303,13 +291,14 @@ def _one_peak(width: int) -> Problem:
 
 
 def _odd_bases_by_steps(steps: Steps, input: Operand, output: Operand, info: NormalizationLayerInfo) -> None:
+    detour = functools.partial(_local_response_by_steps, steps, input, output, info)
     if min(info.alpha(), info.kappa()) < 0:
-        return _local_response_by_steps(steps, input, output, info)
-    test = steps.test_range(input, -_SQUARABLE, _SQUARABLE)
-    with steps.when(test, True):
-        steps.native()
-    with steps.when(test, False):
-        _local_response_by_steps(steps, input, output, info)
+        return detour()
+    # Neither the sum of the squares nor its power may overflow.
+    largest = LARGEST_F16 if input.data_type is DataType.F16 else LARGEST_F32
+    room = (largest / 4) ** (1 / max(info.beta(), 1)) / max(info.scale_coeff(), 1)
+    limit = math.sqrt(room / math.prod(_windows(input, info).values()))
+    detour_outside(steps, input, -limit, limit, detour, allows_nan=False)
 
 
 Fault(

@@ -7,7 +7,7 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated.enums import DataLayout, DataType, DimensionRoundingType, PoolingType
 from ..._generated.options import PoolingLayerInfo
-from ..._rules.pooling import has_empty_window, slides_of
+from ..._rules.pooling import slides_of
 from ..detours import in_f32, plain
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
@@ -22,8 +22,9 @@ from ._pools import (
     pool,
     pool_as_nhwc,
     pool_padded_copy,
+    pools_padding_alone,
 )
-from ._reducing import LONGEST_F16_SUM, in_steps, requantizes, round_into, scale_ratio
+from ._reducing import LONGEST_F16_SUM, f16_faults, in_steps, requantizes, round_into, scale_ratio, sum_f16
 
 _ALL = "20.08 24.11 52.3.0"
 _NHWC, _CEIL = DataLayout.NHWC, DimensionRoundingType.CEIL
@@ -62,7 +63,7 @@ Fault(
     "pool-empty-window",
     "PoolingLayer may read outside the input, or crash, if a window holds nothing but padding",
     Where("PoolingLayer", seen=_ALL, needs=[AARCH64]),
-    applies=lambda input, info: any(map(has_empty_window, slides_of(input, info).values())),
+    applies=pools_padding_alone,
     remedy=Detour("a padded copy is pooled", pool_padded_copy),
     reproducer=lambda: Problem(
         *_column("F32", [1, 2], [-np.inf, -np.inf, 1, 2, -np.inf, -np.inf]),
@@ -231,21 +232,22 @@ Fault(
 )
 
 
-def _is_wrong_f16_mean(input: Operand, info: PoolingLayerInfo) -> bool:
-    is_long = info.pool_type is _AVG and cells_of(input, info) > LONGEST_F16_SUM
-    return input.data_type is DataType.F16 and (is_long or info.pool_type is PoolingType.L2)
+def _mean_of_f16(steps: Steps, input: Operand, output: Operand, info: PoolingLayerInfo) -> None:
+    if info.pool_type is _AVG:
+        return sum_f16(steps, input, output, cells_of(input, info))
+    in_f32(steps, input, output)
 
 
 def _long_f16_mean() -> Problem:
     return Problem(*_column("F16", [1] * 20_000, [1]), PoolingLayerInfo(_AVG, _NHWC))
 
 
-Fault(
+f16_faults(
     "pool-f16-sum",
-    "Pooling adds F16 up in F16, where a long sum stops growing, and its L2 of F16 zeros is NaN",
-    Where(*BOTH, seen="24.11 52.3.0", backends="NE CL", needs=[F16]),
-    applies=_is_wrong_f16_mean,
-    remedy=Detour(f"in F32 for L2, and beyond {LONGEST_F16_SUM} terms", in_f32),
+    "Pooling adds F16 up in F16, where a sum overflows or stops growing, and its L2 of F16 zeros is NaN",
+    BOTH,
+    applies=lambda input, info: input.data_type is DataType.F16 and info.pool_type is not _MAX,
+    remedy=Detour(f"in F32 for L2, for large values, and beyond {LONGEST_F16_SUM} terms", _mean_of_f16),
     reproducer=_long_f16_mean,
 )
 

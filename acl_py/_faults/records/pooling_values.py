@@ -19,7 +19,7 @@ from ..._generated.enums import (
     RoundingPolicy,
 )
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
-from ..._rules.pooling import has_empty_window, slides_of
+from ..._rules.pooling import slides_of
 from ..._values.build import IS_ARMHF
 from ..._values.info import layout_axis
 from ..._values.sliding import Slide
@@ -28,7 +28,7 @@ from ..planner import Steps
 from ..problem import Problem, Unsupported, holding, wanted
 from ..record import AARCH64, Detour, Fault, Where
 from ._axes import reduce_in_turn
-from ._pools import BOTH, cells_of, pool
+from ._pools import BOTH, cells_of, padded_copy, pool, pools_padding_alone
 from ._reducing import (
     FLOATS,
     LARGEST_F32,
@@ -194,6 +194,8 @@ def _skips_nan(steps: Steps, input: Operand, info: PoolingLayerInfo, indices: Op
 
 
 def _any_in_window(steps: Steps, mask: Operand, info: PoolingLayerInfo) -> Operand:
+    if pools_padding_alone(mask, info):  # which is for floats only
+        mask, info = padded_copy(steps, mask, info, 0)
     steps.layer(steps.family, mask, result := steps.temporary(), info)
     return result
 
@@ -203,8 +205,6 @@ def _pass_nan_on(
 ) -> None:
     if indices is not None:
         return steps.check_range(input, -math.inf, math.inf, "pool it without indices")
-    if any(map(has_empty_window, slides_of(input, info).values())):  # in which no mask can be pooled
-        return steps.check_range(input, -math.inf, math.inf, "use less padding")
     restore_nan(
         steps,
         input,
@@ -228,6 +228,9 @@ Fault(
 
 
 def _restore_infinity(steps: Steps, input: Operand, output: Operand, info: PoolingLayerInfo) -> None:
+    if pools_padding_alone(input, info):
+        input, info = padded_copy(steps, input, info, -math.inf)
+        return steps.layer("PoolingLayer", input, output, info)
     test = steps.test_range(input, -LARGEST_F32, math.inf, allows_nan=True)
     with steps.when(test, False):
         has_more = _any_in_window(steps, differing(steps, input, filled(steps, input, -math.inf)), info)

@@ -9,10 +9,10 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated.enums import DataType, ReductionOperation
 from ..._rules.reduction import SEARCHES
-from ..detours import activated, in_f32
+from ..detours import activated
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import F16, Detour, Fault, Where
+from ..record import Detour, Fault, Where
 from ._axes import Axes, axes_of, merge_neighbours, native_along, reduce_in_turn, terms_of
 from ._reducing import (
     FLOATS,
@@ -20,11 +20,14 @@ from ._reducing import (
     LONGEST_CHAIN,
     LONGEST_F16_SUM,
     chain_of,
+    detour_outside,
+    f16_faults,
     filled,
     has_tail,
     reduced,
     restore_nan,
     split_at,
+    sum_f16,
 )
 
 _ALL = "20.08 24.11 52.3.0"
@@ -33,16 +36,17 @@ _SUMS = (ReductionOperation.SUM, _MEAN, ReductionOperation.SUM_SQUARE)
 _EXTREMES = (ReductionOperation.MIN, ReductionOperation.MAX)
 _BLOCK_CHAIN = 256
 
-Fault(
+f16_faults(
     "reduce-f16-sum",
-    "ReductionOperation and ReduceMean add F16 up in F16, where a long sum stops growing",
-    Where("ReductionOperation", "ReduceMean", seen="24.11 52.3.0", backends="NE CL", needs=[F16]),
-    applies=lambda input, axis, op: (
-        input.data_type is DataType.F16
-        and op in _SUMS
-        and max(map(input.dim, axes_of(input, axis))) > LONGEST_F16_SUM
+    "ReductionOperation and ReduceMean add F16 up in F16, where a sum overflows or stops growing",
+    ["ReductionOperation", "ReduceMean"],
+    applies=lambda input, op: input.data_type is DataType.F16 and op in _SUMS,
+    remedy=Detour(
+        f"in F32 for large values, and beyond {LONGEST_F16_SUM} terms",
+        lambda steps, input, output, axis: sum_f16(
+            steps, input, output, max(map(input.dim, axes_of(input, axis)))
+        ),
     ),
-    remedy=Detour(f"in F32 beyond {LONGEST_F16_SUM} terms", in_f32),
     reproducer=lambda: Problem(holding(np.ones((4096, 8)), "F16"), wanted(np.ones((1, 8)), "F16"), 1, _MEAN),
 )
 
@@ -133,11 +137,8 @@ Fault(
 
 def _infinities_along_axis_1(steps: Steps, input: Operand, output: Operand, op: ReductionOperation) -> None:
     bounds = (-LARGEST_F32, math.inf) if op is ReductionOperation.MAX else (-math.inf, LARGEST_F32)
-    test = steps.test_range(input, *bounds, allows_nan=True)
-    with steps.when(test, True):
-        steps.native()
-    with steps.when(test, False):
-        native_along(steps, input.view(shape=split_at(input, 0)), output, 1)
+    columns = input.view(shape=split_at(input, 0))
+    detour_outside(steps, input, *bounds, lambda: native_along(steps, columns, output, 1))
 
 
 Fault(

@@ -12,8 +12,17 @@ from ..._rules.softmax import LOG_RANGE
 from ..detours import activated, as_f32, in_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import F16, Detour, Fault, Symptom, Where
-from ._reducing import LONGEST_CHAIN, LONGEST_F16_SUM, along_rows, chain_of, divide, merged, reduced
+from ..record import Detour, Fault, Symptom, Where
+from ._reducing import (
+    LONGEST_CHAIN,
+    LONGEST_F16_SUM,
+    along_rows,
+    chain_of,
+    divide,
+    f16_faults,
+    merged,
+    reduced,
+)
 
 _ALL = "20.08 24.11 52.3.0"
 _BOTH = ("SoftmaxLayer", "LogSoftmaxLayer")
@@ -90,10 +99,10 @@ Fault(
     ),
 )
 
-Fault(
+f16_faults(
     "softmax-f16-sum",
     "SoftmaxLayer adds F16 up in F16, where a long sum stops growing",
-    Where(*_BOTH, seen="24.11 52.3.0", backends="NE CL", needs=[F16]),
+    _BOTH,
     applies=lambda input, axis: (
         input.data_type is DataType.F16 and input.dim(axis % input.rank) > LONGEST_F16_SUM
     ),

@@ -93,7 +93,8 @@ def local_response(draw: Draw, data_type: DataType, layout: DataLayout, kind: No
         total = sliding_window_view(padded, size, axis).sum(-1)
     result = as_nchw(x) / (kappa + alpha / (size ** len(axes) if is_scaled else 1) * total) ** beta
     info = NormalizationLayerInfo(kind, size, alpha, beta, kappa, is_scaled)
-    return Problem(x, expect(in_layout(result, layout), like=x), info)
+    atol = 2**-23 if draw.hard and data_type is DataType.F16 else None  # two of its smallest steps
+    return Problem(x, expect(in_layout(result, layout), like=x, atol=atol), info)
 
 
 class _Statistics:

@@ -45,10 +45,11 @@ def output_quantization(draw: Draw, x: Data, reach: float = 4.0) -> Quantization
 
 
 def cancelling(draw: Draw, x: Data) -> dict[str, Any]:
-    """For hard floats whose terms may cancel: a tolerance of 1e-4 of the largest."""
-    if not draw.hard or x.data_type is not DataType.F32:
+    """For hard floats whose terms may cancel: a tolerance of 1e-4 of the largest, or for F16 1e-2."""
+    if not draw.hard or x.data_type not in FLOATS:
         return {}
-    return {"atol": 1e-4 * float(abs(x.real[np.isfinite(x.real)]).max(initial=0))}
+    largest = float(abs(x.real[np.isfinite(x.real)]).max(initial=0))
+    return {"atol": 1e-4 * largest if x.data_type is DataType.F32 else max(1e-2 * largest, 2**-24)}
 
 
 @case("SoftmaxLayer", "LogSoftmaxLayer", data_type=FLOATS + QUANTIZED_8)
