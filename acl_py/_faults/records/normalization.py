@@ -125,7 +125,7 @@ Fault(
     remedy=Detour(
         "an input with huge values is permuted, and normalized along axis 0", _huge_values_along_rows
     ),
-    reproducer=lambda: Problem(holding([[1] * 4, [np.inf] * 4]), wanted([[0] * 4, [np.nan] * 4]), 1),
+    reproducer=lambda: Problem(holding([[1.0] * 4, [np.inf] * 4]), wanted([[0.0] * 4, [np.nan] * 4]), 1),
 )
 
 
@@ -311,7 +311,7 @@ Fault(
         _odd_bases_by_steps,
     ),
     reproducer=lambda: Problem(
-        holding([[[1] * 8], [[np.nan] * 8]]),
+        holding([[[1.0] * 8], [[np.nan] * 8]]),
         wanted(np.full((2, 1, 8), np.nan)),
         NormalizationLayerInfo(NormType.CROSS_MAP, 3),
     ),

@@ -144,11 +144,9 @@ Fault(
 )
 
 
-def _misses_quantization(steps: Steps, input: Operand, output: Operand, op: ReductionOperation) -> bool:
-    # A mean on the CPU heeds it, by a factor and an offset that cancel in F32 if they are large.
-    return requantizes(input, output) and (
-        op is not _MEAN or steps.backend == "CL" or scale_ratio(input, output) > 1000
-    )
+def _misses_quantization(input: Operand, output: Operand, op: ReductionOperation) -> bool:
+    # A mean heeds it, by a factor and an offset that cancel in F32 if they are large.
+    return requantizes(input, output) and (op is not _MEAN or scale_ratio(input, output) > 1000)
 
 
 Fault(
@@ -218,6 +216,15 @@ Fault(
     "reduce-mean-truncates-32-bit",
     "ReductionOperation and ReduceMean round a quantized mean along axis 0, and truncate it along the others",
     Where(*_MEANS, seen="20.08 24.11", needs=[ARMHF]),
+    applies=_is_quantized_mean,
+    remedy=_IN_F32,
+    reproducer=_mean_of_thirds,
+)
+
+Fault(
+    "reduce-mean-truncates-cl",
+    "CLReductionOperation and CLReduceMean truncate a quantized mean, and may refuse to requantize it",
+    Where(*_MEANS, seen="24.11", backends="CL"),
     applies=_is_quantized_mean,
     remedy=_IN_F32,
     reproducer=_mean_of_thirds,
