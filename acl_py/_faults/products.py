@@ -130,7 +130,7 @@ def flip_sign(steps: Steps, source: Operand, target: Operand) -> Operand:
         one.view(data_type=DataType.U8, quantization=QuantizationInfo(), shape=(one.count,), dynamic=False)
         for one in (source, target)
     )
-    top_bit = steps.constant(np.uint8([128]), bytes_in)
+    top_bit = steps.constant(np.array([128]), bytes_in)
     steps.layer("ArithmeticAddition", bytes_in, top_bit, bytes_out, ConvertPolicy.WRAP)
     return target
 
@@ -227,7 +227,7 @@ def rescale(steps: Steps, terms: Sequence[Operand], reach: int, scaling: Scaling
     `reach` bounds the sum of the terms' sizes, leaving out a bias.
     """
     if scaling.early_offset:
-        terms = [*terms, steps.constant(np.int32([scaling.early_offset]), data_type=DataType.S32)]
+        terms = [*terms, steps.constant(np.array([scaling.early_offset]), data_type=DataType.S32)]
     total = rough_total(steps, terms)
     if len(terms) > 1 and len(terms) * reach * scaling.gains.max() > 2**21:
         # Terms may cancel, and leave F32's rounding. The integer sum is exact wherever the two agree.

@@ -142,7 +142,7 @@ Fault(
 
 def _accumulating_sums() -> Problem:
     total = holding([[5]], "S32")
-    total.expected = np.int32([[11]])
+    total.expected = wanted([[11]], "S32").expected
     info = GEMMInfo(False, False, True, accumulate=True)
     return Problem(holding([[2]], _UINT8, 1), holding([[3]], _UINT8, 1), None, total, info)
 

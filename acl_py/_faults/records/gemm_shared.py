@@ -34,6 +34,7 @@ from ..record import AARCH64, SVE, Fault, Need, Symptom, Where, cpu_has
 _ON_FLOATS = (FULLY_CONNECTED, "GEMM", "MatMul")
 _ON_INTEGERS = (FULLY_CONNECTED, LOWP, "MatMul")
 _INT8 = "QASYMM8_SIGNED"
+_DOTPROD = Need("dotprod", lambda: cpu_has("dotprod"))
 _DOTPROD_ALONE = Need("dotprod without i8mm", lambda: cpu_has("dotprod") and not cpu_has("i8mm"))
 _NEON_KERNELS = Need("no SVE kernel for F32 matrices", lambda: not (SVE.is_met() and cpu_has("svef32mm")))
 
@@ -229,6 +230,20 @@ Fault(
     remedy=EXACTLY,
     reproducer=lambda: Problem(
         *[holding([[100]], _INT8, 1) for _ in "ab"], None, wanted([[127]], _INT8, 5e-6, 3)
+    ),
+)
+
+Fault(
+    "gemm-wide-stack",
+    "A very wide quantized product whose weights have an offset overflows the stack",
+    Where(*_ON_INTEGERS, seen="24.11 52.3.0", absent="20.08", needs=[AARCH64, _DOTPROD]),
+    applies=lambda b, d: d.is_quantized and d.dim(0) > 2**17 and b.quantization.uniform().offset,
+    remedy=EXACTLY,
+    reproducer=lambda: Problem(
+        holding([[1]], _INT8, 1),
+        holding(np.full((400_001, 1), 5), _INT8, 1, 1),
+        None,
+        wanted(np.full((1, 400_001), 8), _INT8, 0.5),
     ),
 )
 
