@@ -190,7 +190,7 @@ def _long_row(value: float, count: int, *description: Any) -> Data:
 Fault(
     "gemm-long-float-sum",
     "A product adds its terms one by one in F32, so a long sum drifts",
-    Where("GEMM", FULLY_CONNECTED, "MatMul", seen=ALL),
+    Where("GEMM", FULLY_CONNECTED, "MatMul", seen=ALL, backends="NE CL"),
     applies=of_product(lambda it: it.a.data_type is DataType.F32 and it.inner > LONGEST_FLOAT_SUM),
     remedy=detour(f"sums of at most {LONGEST_FLOAT_SUM:,} terms are added pairwise", _sum_in_pieces),
     reproducer=lambda: Problem(
