@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._generated.enums import ActivationFunction, DataType
 from ..._generated.options import ActivationLayerInfo, GEMMInfo
-from ..._rules._products import flag, has_3d_flags, is_clamp
+from ..._rules._products import flag, has_3d_flags
 from ..matrices import (
     ACTIVATE_AFTERWARDS,
     ADD_AFTERWARDS,
@@ -122,11 +122,9 @@ Fault(
 
 Fault(
     "gemm-cl-activation",
-    "A product on CL fuses the activation's own code, with its faults, and GEMMLowp ignores any activation",
+    "A product on CL fuses an activation's code, which loses NaN or overflows, and GEMMLowp ignores it",
     _on_cl("GEMM", LOWP, FULLY_CONNECTED, "MatMul"),
-    applies=of_product(
-        lambda it: it.activation.enabled() and (it.family == LOWP or not is_clamp(it.activation))
-    ),
+    applies=of_product(lambda it: it.activation.enabled() and (it.family == LOWP or not it.a.is_quantized)),
     remedy=ACTIVATE_AFTERWARDS,
     reproducer=lambda: Problem(
         holding(100 * A),
