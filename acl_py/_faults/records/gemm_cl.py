@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._generated.enums import ActivationFunction, DataType
+from ..._generated.enums import ActivationFunction, ConvertPolicy, DataType, RoundingPolicy
 from ..._generated.options import ActivationLayerInfo, GEMMInfo
 from ..._rules._products import flag, has_3d_flags
 from ..matrices import (
@@ -207,4 +207,23 @@ Fault(
     applies=lambda steps, a, b: is_signed(a) != is_signed(b) and not steps.roles.is_baked(b),
     remedy=detour("each new b gets a new layer", lambda it: it.steps.roles.bakes(it.b)),
     reproducer=lambda: Setup([_per_channel(1), _per_channel(2)]),
+)
+
+
+def _multiply_a_by_zero(product: Product) -> None:
+    steps, zeroed = product.steps, product.steps.temporary(product.a)
+    policies = ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
+    steps.layer(
+        "PixelWiseMultiplication", product.a, steps.constant(np.zeros(1), product.a), zeroed, 1, *policies
+    )
+    product.native(a=zeroed, alpha=1.0)
+
+
+Fault(
+    "gemm-cl-zero-alpha",
+    "CLGEMM with alpha=0 turns NaN into 0",
+    _on_cl("GEMM"),
+    applies=lambda alpha: alpha == 0,
+    remedy=detour("a is multiplied by 0 instead", _multiply_a_by_zero),
+    reproducer=lambda: Problem(holding([[np.nan]]), holding([[1]]), None, wanted([[np.nan]]), 0, 0),
 )
