@@ -46,7 +46,7 @@ def _strains_winograd(conv: Convolution) -> bool:
 
 
 def _equal_channels() -> Problem:
-    x, w = np.float32(np.sin(np.arange(20))), np.float32([0.37, 0.91, 0.13])
+    x, w = np.sin(np.arange(20)), np.array([0.37, 0.91, 0.13])
     image, line = (np.broadcast_to(one, (1, 4096, 1, len(one))) for one in (x, w))
     return Problem(*images(image, line, 4096 * np.correlate(x, w).reshape(1, 1, 1, -1), atol=0.5), steps_of())
 
