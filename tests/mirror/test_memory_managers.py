@@ -89,11 +89,10 @@ def test_manage_needs_a_tensor_with_no_memory(manager):
     assert tensor.allocator().is_allocated()
 
 
-def test_a_configure_that_acl_refuses_does_not_spoil_the_manager(manager, monkeypatch):
+def test_a_configure_that_acl_refuses_does_not_spoil_the_manager(manager):
     earlier = managed_convolution(manager, 5)
     earlier()
-    with monkeypatch.context() as patch, pytest.raises(acl.ValidationError):
-        patch.setattr("acl_py._rules.declare.find", lambda *_: None)
+    with acl.raw(), pytest.raises(acl.ValidationError):
         convolution(declared(1, 3, 9, 9), declared(4, 2, 3, 3), declared(1, 4, 9, 9), memory_manager=manager)
     for check in (earlier, managed_convolution(manager, 23), earlier):
         check()

@@ -45,8 +45,7 @@ def test_classifies_the_sample_photograph_as_pytorch_does(example, capsys):
     np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3)
     top, profile = capsys.readouterr().out.split("\n\n")
     assert len(top.splitlines()) == 5 and "military uniform" in top
-    # Each has a twin, for runs that meet a NaN.
-    assert profile.count("NEConvolutionLayer") == 2 * 20 and "BatchNormalization" not in profile
+    assert profile.count("NEConvolutionLayer") == 20 and "BatchNormalization" not in profile
 
 
 @pytest.mark.parametrize("mode", ["L", "RGBA", "P", "I;16"])
