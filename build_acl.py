@@ -63,7 +63,7 @@ def main(arguments: list[str]) -> int:
     testing = options.command in ("test", "setup")
     needed = checks.packages() if testing else choice.packages(for_board=options.command == "wheel")
     system.install([*needed, *environment.packages()])
-    environment.prepare(test_tools=testing)
+    environment.prepare(test_tools=testing or options.command == "bench")
     if options.command == "setup":
         return 0
     if not environment.is_active():

@@ -26,19 +26,10 @@ def _first_result(side: str, name: str) -> Any:
     with_acl.set_threads(1)
     loaded = network.load(name)
     pipe, x = with_acl.pipeline(loaded), with_acl.input_of(loaded)
-    del loaded
-    if side == "tuned":
-        pipe.tune(progress=False)
     return with_acl.values_of(pipe(x)).tolist()
-
-
-def _peak_bytes() -> int:
-    # Not getrusage, whose figure starts at the parent's.
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
 
 
 if __name__ == "__main__":
     start = time.perf_counter()
     result = _first_result(*sys.argv[1:])
-    print({"seconds": time.perf_counter() - start, "peak": _peak_bytes(), "result": result})
+    print({"seconds": time.perf_counter() - start, "result": result})

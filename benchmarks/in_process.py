@@ -8,15 +8,11 @@ import numpy as np
 
 from benchmarks import network, with_acl
 from benchmarks.measure import Side, Target, alternate, check_same, report_ratio, timed
-from benchmarks.processes import in_new_process, start_up
+from benchmarks.processes import start_up
 from benchmarks.with_cpp import Job
 from benchmarks.workloads import after_a_run, arrays_of, convolution, tensors_of
 
-NETWORKS = ("ResNet F32", "ResNet int8", "MobileNet F32", "MobileNet int8")
 _ENQUEUE = "enqueue(number, inputs, outputs)"
-# As shares of the output's range: between two int8 networks, and between one and the floats that it stands
-# for.
-_INT8_AGREEMENT, _INT8_ERROR = 2 / 255, 0.1
 
 
 def _compare(work: str, ours: Side, others: dict[str, tuple[Side, Target | None]]) -> None:
@@ -73,40 +69,6 @@ def layers() -> None:
         plain, with_view, floor = alternate(*sides, job.side("run"), seconds=3)
         report_ratio(f"{kind} on {view.shape}", plain, "C++", floor, Target(1.02))
         report_ratio("the same, with a view of its input held", with_view, "C++", floor, Target(1.02))
-
-
-def networks() -> None:
-    from benchmarks.with_armnn import Model
-
-    for name in NETWORKS:
-        net = network.load(name)
-        x, model = with_acl.input_of(net), Model(name)
-        pipes = with_acl.pipeline(net), with_acl.pipeline(net).tune(progress=False)
-        results = [model(net.x), *(with_acl.values_of(pipe(x)) for pipe in pipes)]
-        check_same(name, net.expected, *results, tolerance=_INT8_ERROR if net.quantization else 1e-4)
-        check_same(name, *results, tolerance=_INT8_AGREEMENT if net.quantization else 1e-4)
-        sides = [timed("pipe(x)", pipe=pipe, x=x) for pipe in pipes]
-        plain, tuned, peer = alternate(*sides, timed("model(x)", model=model, x=net.x), seconds=12)
-        report_ratio(name, plain, "PyArmNN", peer, Target(1, faster=True))
-        report_ratio(f"{name}, after `tune()`", tuned, "PyArmNN", peer, Target(2, faster=True))
-
-
-def memory() -> None:
-    """The peak resident size of a whole process that loads a network and runs it."""
-
-    def megabytes(size: float) -> str:
-        return f"{size / 1e6:.0f} MB"
-
-    for side in ("PyArmNN", "tuned"):  # compiling byte code would add to a peak
-        in_new_process(side, "dense", None)
-    for name in NETWORKS:
-        net = network.load(name)
-        plain, tuned, peer = (
-            [in_new_process(side, name, net.expected, _INT8_ERROR if net.quantization else 1e-4)["peak"]]
-            for side in ("acl_py", "tuned", "PyArmNN")
-        )
-        report_ratio(f"peak memory, {name}", plain, "PyArmNN", peer, Target(1), show=megabytes)
-        report_ratio("the same, with `tune()`", tuned, "PyArmNN", peer, Target(1), show=megabytes)
 
 
 def start() -> None:

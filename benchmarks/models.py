@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.network import Array, Layer, Network, Quantization
 
-SIDE = 65  # odd at every stage, where TFLite's SAME padding is even on both sides
 CLASSES = 100
 
 
@@ -91,9 +90,9 @@ class _Builder:
         return Network(layers, np.rint(x).clip(-128, 127).astype(np.int8), found[0], y)
 
 
-def _resnet() -> _Builder:
+def _resnet(side: int) -> _Builder:
     """ResNet-18 at half its width."""
-    net = _Builder(1, SIDE, SIDE, 3)
+    net = _Builder(1, side, side, 3)
     x = net.add("max_pool", net.weighted("conv", 0, 32, 7, stride=2), stride=2)
     for width, stride in ((32, 1), (32, 1), (64, 2), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1)):
         y = net.weighted("conv", net.weighted("conv", x, width, 3, stride), width, 3, relu=False)
@@ -102,9 +101,9 @@ def _resnet() -> _Builder:
     return net.classify(x)
 
 
-def _mobilenet() -> _Builder:
+def _mobilenet(side: int) -> _Builder:
     """MobileNet v1."""
-    net, channels = _Builder(1, SIDE, SIDE, 3), 32
+    net, channels = _Builder(1, side, side, 3), 32
     x = net.weighted("conv", 0, channels, 3, stride=2)
     for width in (64, 128, 128, 256, 256, *[512] * 6, 1024, 1024):
         x = net.weighted("depthwise", x, channels, 3, stride=2 if width > channels > 32 else 1)
@@ -112,12 +111,17 @@ def _mobilenet() -> _Builder:
     return net.classify(x)
 
 
-def networks() -> dict[str, Network]:
+def small_networks() -> dict[str, Network]:
     relu, dense = _Builder(1, 16), _Builder(1, 16)
     relu.add("relu", 0)
     for x in range(8):
         dense.weighted("dense", x, 16)
-    found = {"relu": relu.as_floats(), "dense": dense.as_floats()}
-    for name, net in (("ResNet", _resnet()), ("MobileNet", _mobilenet())):
+    return {"relu": relu.as_floats(), "dense": dense.as_floats()}
+
+
+def networks(side: int) -> dict[str, Network]:
+    """The side must be odd at every stage, where TFLite's SAME padding is even on both sides."""
+    found = {}
+    for name, net in (("ResNet", _resnet(side)), ("MobileNet", _mobilenet(side))):
         found |= {f"{name} F32": net.as_floats(), f"{name} int8": net.as_int8()}
     return found

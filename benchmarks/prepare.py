@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from tools import cache
@@ -14,7 +15,6 @@ from tools.testing import guest
 
 HERE = Path(__file__).resolve().parent
 PEER_PACKAGES = ("libarmnn-cpuacc-backend33", "python3-pyarmnn")
-WRITER_PACKAGES = ("flatbuffers", "tflite")
 
 
 def has_peer(acl: Acl) -> bool:
@@ -26,19 +26,29 @@ def python_for(acl: Acl) -> Path:
     return guest.python(locate.SUITES[locate.DEFAULT_VERSION], acl.machine, PEER_PACKAGES)
 
 
-def models() -> Path:
-    """The folder with each network in the form that each side reads."""
+def packages(names: Sequence[str], *options: str) -> Path:
+    """A folder for sys.path."""
 
     def install(folder: Path) -> None:
-        with stage(f"Installing {' and '.join(WRITER_PACKAGES)}"):
-            capture(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, *WRITER_PACKAGES)
+        with stage(f"Installing {', '.join(names)}"):
+            capture(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, *options, *names)
+
+    return cache.entry(f"benchmarks/packages-{cache.digest(names, options)}", install)
+
+
+def writer_packages() -> Path:
+    return packages(("flatbuffers", "tflite"))
+
+
+def models() -> Path:
+    """The folder with each small network in the form that each side reads."""
 
     def write(folder: Path) -> None:
-        sys.path.append(str(cache.entry("benchmarks/packages", install)))
-        from benchmarks.models import networks
+        sys.path.append(str(writer_packages()))
+        from benchmarks.models import small_networks
         from benchmarks.tflite_writer import as_tflite
 
-        for name, network in networks().items():
+        for name, network in small_networks().items():
             (folder / f"{name}.tflite").write_bytes(as_tflite(network))
             (folder / f"{name}.network").write_bytes(pickle.dumps(network, 4))
             (folder / f"{name}.input").write_bytes(pickle.dumps(network.x, 4))

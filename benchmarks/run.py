@@ -1,4 +1,4 @@
-"""Times acl_py beside plain C++ and PyArmNN, all on one build of ACL, and prints Markdown tables."""
+"""Compares acl_py with its peers and with plain C++, and prints Markdown tables."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from benchmarks import prepare
+from benchmarks import peers, prepare
 from benchmarks.measure import HEADER
 from tools import environment
 from tools.compile import build
@@ -28,8 +28,6 @@ class Group(NamedTuple):
 GROUPS = {
     "calls": Group("Small calls", ("in_process.calls",)),
     "layers": Group("Large layers", ("in_process.layers",)),
-    "networks": Group("Networks", ("in_process.networks",), needs_peer=True),
-    "memory": Group("Memory", ("in_process.memory",), needs_peer=True),
     "start": Group("Start-up", ("in_process.start",), needs_peer=True),
     "host": Group("The host's own Python", ("on_host.host",), "worker"),
     "rest": Group("The rest", ("rest.rest", "on_host.copying")),
@@ -60,15 +58,25 @@ def _run(group: Group, acl: Acl) -> bool:
 
 
 def main() -> int:
+    known = ["peers", *GROUPS]
     parser = argparse.ArgumentParser(prog="build_acl.py bench", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)} (default: all)")
-    names = parser.parse_args().groups or list(GROUPS)
-    if unknown := [name for name in names if name not in GROUPS]:
-        parser.error(f"there is no group {unknown[0]!r}; choose from {', '.join(GROUPS)}")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(known)} (default: all)")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="for peers: the models with this in their name or type"
+    )
+    parser.add_argument(
+        "--cpu", action="append", choices=peers.CPUS, help="for peers: what to emulate (default: both)"
+    )
+    options = parser.parse_args()
+    names = options.groups or known
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no group {unknown[0]!r}; choose from {', '.join(known)}")
     chosen = locate.choose()
     print(f"{os.uname().machine}, {core_count()} cores, load average {os.getloadavg()[0]:.2f}")
     failed = []
-    for name in names:
+    if "peers" in names:
+        peers.run(chosen.fetch(), options.only, options.cpu or list(peers.CPUS))
+    for name in filter(GROUPS.__contains__, names):
         version = GROUPS[name].version
         if not _run(GROUPS[name], (locate.Choice(version, chosen.machine) if version else chosen).fetch()):
             failed.append(name)

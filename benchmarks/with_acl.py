@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import functools
+import pickle
+import sys
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import acl_py as acl
 from acl_py import ops
@@ -51,3 +56,17 @@ def set_threads(count: int) -> None:
 
 def pipeline(network: Network) -> acl.Pipeline:
     return acl.Pipeline(functools.partial(_forward, network.layers), input_of(network))
+
+
+def save(folder: Path, target: str) -> None:
+    """One of the peers' models as a pipeline file."""
+    if (folder / "network").exists():
+        pipe = pipeline(pickle.loads((folder / "network").read_bytes()))
+    else:
+        pipe = acl.Pipeline.from_onnx(folder / "model.onnx")
+        pipe(**np.load(folder / "inputs.npz"))
+    pipe.save(target)
+
+
+if __name__ == "__main__":
+    save(Path(sys.argv[1]), sys.argv[2])

@@ -40,14 +40,15 @@ def _check_sizes(node: Node, inputs: dict[str, Array]) -> None:
 def evaluate(node: Node, inputs: dict[str, Array]) -> list[Array]:
     from onnx.reference import ReferenceEvaluator  # slow to import, and many models need none of it
 
+    # Given a node alone, the evaluator would take the newest opset.
+    outputs = [onnx.ValueInfoProto(name=name) for name in node.proto.output if name]
+    graph = helper.make_graph([node.proto], "", [onnx.ValueInfoProto(name=name) for name in inputs], outputs)
     try:
         if node.op_type not in _NEVER_GROW:
             _check_sizes(node, inputs)
         with np.errstate(all="ignore"):
-            results = ReferenceEvaluator(node.proto, {"": node.opset, "ai.onnx.ml": 1}).run(
-                None, {"": None, **inputs}
-            )
-        return [np.asarray(one) for one in results]
+            results = iter(ReferenceEvaluator(graph, {"": node.opset, "ai.onnx.ml": 1}).run(None, inputs))
+        return [np.asarray(next(results) if name else ()) for name in node.proto.output]
     except (ValidationError, MemoryError):
         raise
     except Exception as error:  # the evaluator raises whatever NumPy does

@@ -13,18 +13,23 @@ from tools.sources import debian
 BARE_PACKAGES = ("libstdc++6", "python3", "python3-cffi", "python3-numpy")
 
 
+def loader_command(root: Path, machine: Machine) -> list[str | Path]:
+    """Starts a root's Python on the root's own libraries."""
+    system_dirs = machine.library_dirs(root)
+    loader = next(folder / machine.loader for folder in system_dirs if (folder / machine.loader).exists())
+    # Unpacking runs no maintainer script, so nothing has linked BLAS and LAPACK into place.
+    folders = [*system_dirs, system_dirs[0] / "blas", system_dirs[0] / "lapack"]
+    name = root / "usr/bin/python"  # Python finds its library from here
+    return [loader, "--library-path", ":".join(map(str, folders)), "--argv0", name, f"{name}3"]
+
+
 def python(suite: str, machine: Machine, packages: Sequence[str] = ()) -> Path:
     """A script that acts as that Python, with numpy, cffi and `packages`.
 
     It is its own sys.executable too, so subprocesses work with no binfmt_misc.
     """
     root = debian.root(suite, machine.debian, [*BARE_PACKAGES, *packages])
-    system_dirs = machine.library_dirs(root)
-    loader = next(folder / machine.loader for folder in system_dirs if (folder / machine.loader).exists())
-    # Unpacking runs no maintainer script, so nothing has linked BLAS and LAPACK into place.
-    folders = [*system_dirs, system_dirs[0] / "blas", system_dirs[0] / "lapack"]
-    script = root / "usr/bin/python"  # Python finds its library from here
-    arguments = [loader, "--library-path", ":".join(map(str, folders)), "--argv0", script, f"{script}3"]
+    script, arguments = root / "usr/bin/python", loader_command(root, machine)
     command = shlex.join(map(str, arguments))
     if not machine.is_host:
         emulator = next(filter(None, map(shutil.which, machine.emulators)))

@@ -1,0 +1,102 @@
+"""One runtime on one model, in a process of its own: python -m benchmarks.one_side SIDE MODEL INPUTS RESULTS.
+
+Work is in instructions where the emulator counts them, and otherwise in seconds. Each side has one thread.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Feeds = dict[str, Any]
+Run = Callable[[], Any]
+
+
+def acl_py(path: str, feeds: Feeds, precision: str = "float32") -> Run:
+    import acl_py as acl
+
+    acl.Scheduler.get().set_num_threads(1)
+    pipe = (acl.Pipeline.from_onnx if path.endswith(".onnx") else acl.Pipeline.load)(
+        path, precision=precision
+    )
+    if "scale" in feeds:
+        x = acl.ops.QuantizedArray(feeds["x"], feeds["scale"].item(), feeds["zero_point"].item())
+        return lambda: pipe(x).values
+    inputs = [feeds[name] for name in pipe.input_names]
+    return lambda: next(iter(results.values())) if isinstance(results := pipe(*inputs), dict) else results
+
+
+def float16(path: str, feeds: Feeds) -> Run:
+    return acl_py(path, feeds, "float16")
+
+
+def onnxruntime(path: str, feeds: Feeds) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return lambda: session.run(None, feeds)[0]
+
+
+def litert(path: str, feeds: Feeds) -> Run:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(path, num_threads=1)
+    interpreter.allocate_tensors()
+    source, target = interpreter.get_input_details()[0]["index"], interpreter.get_output_details()[0]["index"]
+
+    def run() -> Any:
+        interpreter.set_tensor(source, feeds["x"])
+        interpreter.invoke()
+        return interpreter.get_tensor(target)
+
+    return run
+
+
+def ncnn(path: str, feeds: Feeds) -> Run:
+    import ncnn
+
+    net, x = ncnn.Net(), np.ascontiguousarray(feeds["x"][0].transpose(2, 0, 1))
+    net.opt.num_threads = 1
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.load_param(path)
+    net.load_model(f"{path}.bin")
+
+    def run() -> Any:
+        with net.create_extractor() as extractor:
+            extractor.input("0", ncnn.Mat(x))
+            return np.array(extractor.extract("result")[1])[None]
+
+    return run
+
+
+def peak_bytes() -> int:
+    # Not getrusage, whose figure starts at the parent's.
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
+
+
+def main(side: str, model: str, inputs: str, results: str) -> None:
+    feeds, counted = dict(np.load(inputs)), os.environ.get("ACL_PY_BENCH_COUNT")
+    counter = np.memmap(counted, np.uint64) if counted else None
+
+    def now() -> float:
+        return time.perf_counter() if counter is None else float(counter[0])
+
+    marks = [now()]
+    run = globals()[side](model, feeds)
+    for _ in range(2 if counted else 21):
+        result = run()
+        marks.append(now())
+    first, *later = np.diff(marks)
+    np.savez(results, result=result, first=first, run=np.median(later), peak=peak_bytes())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
