@@ -80,9 +80,12 @@ class Bench:
         self._variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code
 
     def cache_byte_code(self) -> None:
-        code = "import onnx.reference.ops, onnx.inliner, acl_py.onnx, acl_py._pipeline.storing, acl_py._faults.registry as r"
+        """As an installed package has it."""
+        modules = (
+            "onnx.reference.ops, acl_py.onnx, acl_py._pipeline.storing, acl_py._faults.registry as faults"
+        )
         python = guest.python(locate.SUITES[locate.DEFAULT_VERSION], AARCH64)
-        capture(python, "-c", f"{code}; r.all_faults()", env=self._variables)
+        capture(python, "-c", f"import {modules}; faults.all_faults()", env=self._variables)
         self.measure("onnxruntime", MODELS[0].folder() / "model.onnx", MODELS[0], next(iter(CPUS)))
 
     def saved(self, model: Model) -> Path:

@@ -37,6 +37,9 @@ class Bounds(NamedTuple):
     problem: str | None  # the end of the error's text. With None a failure is no error: it picks a branch
 
 
+SURPRISE = "this needs a branch that the plan lacks"  # as a problem, it makes the runner plan again
+
+
 class Condition(NamedTuple):
     """That an earlier check passed, or that it failed."""
 

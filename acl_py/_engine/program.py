@@ -13,9 +13,13 @@ from .._transport.base import Transport
 from ..errors import AclError, StateError, ValidationError
 from .devices import device_of
 from .memory import Listener, Memory, is_same
-from .plan import BAKED, KEEP, READ, STAGE, WRITE, Plan, Step, ValueCheck, pack_id
+from .plan import BAKED, KEEP, READ, STAGE, SURPRISE, WRITE, Plan, Step, ValueCheck, pack_id
 from .records import KernelTime, Record
 from .scratch import Scratch
+
+
+class Surprise(ValidationError):
+    """Only a runner sees it."""
 
 
 def _configure(transport: Transport, step: Step, program: Any = None, manager: Any = None) -> None:
@@ -209,7 +213,7 @@ class Program:
             return ValidationError(text)
         step = self.plan.steps[int(number)]
         if step.bounds is not None:
-            return ValidationError(
+            return (Surprise if step.bounds.problem == SURPRISE else ValidationError)(
                 f"{step.title}: {step.uses[0].operand} holds {reason}; {step.bounds.problem}"
             )
         inner = "" if step.title == step.native.name else f" (in {step.native.name})"

@@ -11,7 +11,7 @@ from .._transport import fork
 from .._transport.base import FAILED, STALE
 from ..errors import StateError, ValidationError
 from .plan import Plan
-from .program import Program
+from .program import Program, Surprise
 from .scratch import Scratch
 
 _T = TypeVar("_T")
@@ -31,6 +31,7 @@ class Runner:
         self.go: Callable[[], int] = _not_ready
         self.lock = threading.RLock()
         self.scratch: Scratch | None = None
+        self.is_hopeful = True  # for a planner whose plans can be run again from their start
         self._planner: Planner | None = None
         self._plan: Plan | None = None
         self._program: Program | None = None
@@ -92,6 +93,18 @@ class Runner:
         self._moving.clear()
         return self._install(self._planner(self._changing))
 
+    def expect_anything(self) -> None:
+        """From now on, plans have the branches for unusual values too."""
+        with self.lock:
+            if self.is_hopeful:
+                self.discard_program()  # frees the reshaped weights before new ones are made
+                self.is_hopeful = False
+                try:
+                    self._replan()
+                except BaseException:
+                    self.is_hopeful = True  # as the plan still is
+                    raise
+
     def discard_program(self) -> None:
         self.invalidate()
         self._program = None
@@ -130,7 +143,11 @@ class Runner:
             while True:
                 program = self._bound_program()
                 program.begin(self, self._changing)
-                result = action(program)
+                try:
+                    result = action(program)
+                except Surprise:
+                    self.expect_anything()
+                    continue
                 if result is not None:
                     return result
                 self.discard_program()
@@ -163,7 +180,10 @@ class Runner:
 
     def recover(self, outcome: int) -> None:
         """Follows a call of `go` that did not return DONE."""
-        self._raise_if_failed(outcome)
+        try:
+            self._raise_if_failed(outcome)
+        except Surprise:
+            self.expect_anything()
         self.perform(self._run_once)
 
     def run(self) -> None:

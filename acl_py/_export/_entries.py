@@ -51,6 +51,7 @@ def export_pipeline(executable: Executable, input_names: list[str], folder: Fold
 
     runner = executable.runner
     with runner.lock:
+        runner.expect_anything()
         _settled(runner)
         inputs, outputs = [], []
         for name, port in zip(executable.graph.inputs, executable.inputs, strict=True):

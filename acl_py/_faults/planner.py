@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from .._engine.devices import device_of
 from .._engine.operand import Operand, operands_in
-from .._engine.plan import BAKED, KEEP, READ, WRITE, Bounds, Condition, Plan, Step, Use
+from .._engine.plan import BAKED, KEEP, READ, SURPRISE, WRITE, Bounds, Condition, Plan, Step, Use
 from .._engine.runner import Runner
 from .._engine.storage import RootStorage, Storage
 from .._generated import build_config
@@ -29,17 +29,37 @@ from .registry import faults_of
 # The class of a back end and a family, if this build has one. The classes are in a folder above.
 Catalogue = Callable[[str, str], NativeClass | None]
 Outcome = tuple[int, bool]  # a check's place among the steps, and whether it passed
+_NOT_MADE = -1  # a test in a branch that is left out
+
+
+class _Skip(Exception):
+    """Ends a branch that is left out, at the first thing that it would add."""
 
 
 class Planner:
     """Makes one plan."""
 
     def __init__(
-        self, catalogue: Catalogue, title: str, *, raw: bool, changing: bool = False, managed: bool = False
+        self,
+        catalogue: Catalogue,
+        title: str,
+        *,
+        raw: bool,
+        changing: bool = False,
+        managed: bool = False,
+        hopeful: bool = False,
     ) -> None:
+        """A hopeful plan has no branches: it takes every test as passed, and stops with a Surprise if one
+        fails.
+        """
         self.plan = Plan(raw)
         self.catalogue, self.title, self.changing, self.managed = catalogue, title, changing, managed
+        self.hopeful, self.is_skipping = hopeful, False
         self.outcomes: tuple[Outcome, ...] = ()  # on which the steps that are being added depend
+
+    def require_live(self) -> None:
+        if self.is_skipping:
+            raise _Skip
 
     def planned(
         self, native: NativeClass, overload: Overload, arguments: tuple[Any, ...], names: Sequence[str]
@@ -66,15 +86,10 @@ class Planner:
         raw = self.plan.raw
         call = Call(self.plan, native, overload, arguments, self.title, raw)
         faults = () if raw else present_faults(native, self.catalogue)
-        steps = call.legacy = Steps(self, call, call.arguments, call.roles, faults, trail)
-        first = len(self.plan.steps)
         declare(call, raw)
+        steps = Steps(self, call, call.arguments, call.roles, faults, trail)
         steps.check_as_declared()
-        if all(
-            step.bounds for step in self.plan.steps[first:]
-        ):  # TRANSITIONAL: always, once rules add no steps
-            steps.native()
-        call.legacy = None  # TRANSITIONAL
+        steps.native()
 
 
 @functools.cache
@@ -130,16 +145,6 @@ class Steps:
         self._faults = faults  # those that are still to be tried
         self._trail = trail  # those that have led here, the one being remedied last
 
-    version = build.RELEASE or (0, 0)  # TRANSITIONAL
-
-    def follow_shared_rule(self) -> None:  # TRANSITIONAL: use rule(..., adds=True)
-        from .._rules import declare, find
-
-        call = self._call
-        own = call.positions
-        declare._follow(call, find(call.family, "", call.overload.configure.names))  # type: ignore[arg-type]
-        call.positions = own | call.positions
-
     def changes(self, operand: Operand) -> bool:
         """Whether to expect new values here between runs."""
         return self._planner.changing or not operand.spec.constant
@@ -157,13 +162,13 @@ class Steps:
         return call_function(self._call.native_class.methods[method], *args)
 
     def refuse(self, advice: str) -> NoReturn:
-        fault = REGISTRY[self._trail[-1]] if self._trail else None
-        if fault is None:  # TRANSITIONAL
-            raise ValidationError(f"{self._planner.title}: these arguments: {advice}")
+        self._planner.require_live()
+        fault = REGISTRY[self._trail[-1]]
         raise ValidationError(f"{self._planner.title}: {fault.summary} (ACL's fault {fault.id}); {advice}")
 
     def native(self, **changes: Any) -> None:
         """ACL's own function, through the later faults. `changes` replace arguments, in their roles."""
+        self._planner.require_live()
         call, arguments, roles = self._call, list(self._arguments), self.roles.copy()
         for name, value in changes.items():
             position = call.positions[name]
@@ -266,6 +271,7 @@ class Steps:
 
     def layer(self, family: str, *args: Any, **kwargs: Any) -> None:
         """A layer of the same back end, such as "ArithmeticAddition", through its own rule and faults."""
+        self._planner.require_live()
         if self.is_kernel:
             self._refuse_several_kernels()
         native = self._planner.catalogue(self.backend, family)
@@ -286,6 +292,7 @@ class Steps:
 
     def temporary(self, like: Operand | None = None, **fields: Any) -> Operand:
         """A private tensor: `like`, with `fields` of Spec replaced. With no shape, its writer fills it in."""
+        self._planner.require_live()
         spec = (Spec() if like is None else like.spec)._replace(**fields)
         spec = spec._replace(shape=tuple(spec.shape), constant=True).within_limits()
         storage = RootStorage(device_of(self.backend), spec)
@@ -312,6 +319,7 @@ class Steps:
         self, operand: Operand, low: float, high: float, advice: str, *, allows_nan: bool = False
     ) -> None:
         """Each run is refused at this point unless all stored values lie from `low` to `high`."""
+        self._planner.require_live()
         fault = REGISTRY[self._trail[-1]]
         self._add_check(
             operand, Bounds(low, high, allows_nan, f"{fault.summary} (ACL's fault {fault.id}); {advice}")
@@ -325,13 +333,25 @@ class Steps:
         A test that is skipped has failed, so one inside another's `when` tells whether both passed.
         With `once`, which is for baked weights, only the first run reads the values.
         """
-        self._add_check(operand, Bounds(low, high, allows_nan, None), once)
+        if self._planner.is_skipping:
+            return _NOT_MADE
+        self._add_check(
+            operand, Bounds(low, high, allows_nan, SURPRISE if self._planner.hopeful else None), once
+        )
         return len(self._plan.steps) - 1
 
     @contextlib.contextmanager
     def when(self, test: int, passed: bool) -> Iterator[None]:
-        """The steps that are added in the block run only if that was the outcome of test_range."""
-        outer = self._planner.outcomes
-        self._planner.outcomes = (*outer, (test, passed))
-        yield
-        self._planner.outcomes = outer
+        """The steps that are added in the block run only if that was the outcome of test_range.
+
+        The block may be cut short, so nothing outside it may need what it assigns, other than a test.
+        """
+        planner = self._planner
+        outer = planner.outcomes, planner.is_skipping
+        if planner.hopeful:
+            planner.is_skipping |= passed == (test == _NOT_MADE)
+        else:
+            planner.outcomes += ((test, passed),)
+        with contextlib.suppress(_Skip):
+            yield
+        planner.outcomes, planner.is_skipping = outer

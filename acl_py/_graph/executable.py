@@ -159,29 +159,37 @@ class Executable:
         self._configure({port.tensor.root for port in ports} | set(self.states.values()), lowering)
 
     def _configure(self, edges: set[RootStorage], lowering: Lowering) -> None:
-        layers, device, eager = self.layers, lowering.device, self.target.eager
+        device, eager = lowering.device, self.target.eager
+        self.baked: set[RootStorage] = set()
 
-        def part(layer: Lowered, changing: bool) -> Plan:
-            if not (eager and changing and layer.request):
-                return layer.plan
-            plan = layer.request.plan(changing)
+        def brought_up_to_date(layer: Lowered, changing: bool) -> Lowered:
+            request = layer.request
+            if request is None or (self.runner.is_hopeful and not (eager and changing)):
+                return layer
+            plan = request._replace(hopeful=request.hopeful and self.runner.is_hopeful).plan(
+                eager and changing
+            )
             plan.commit()
-            return plan
+            return layer._replace(plan=plan)
 
         def planned(changing: bool) -> Plan:
-            plan = Plan()
-            for layer in layers:
-                plan.extend(part(layer, changing), str(layer.value.origin))
+            plan, self.layers = Plan(), [brought_up_to_date(layer, changing) for layer in self.layers]
+            for layer in self.layers:
+                plan.extend(layer.plan, str(layer.value.origin))
             share_memory(plan, edges, device)
+            baked = {operand.storage.root for operand in plan.watched()[0]}
+            if self.runner.is_configured:  # these are written directly, so an open view has them compared
+                self._views = [root.required_memory().view() for root in (baked - self.baked) & edges]
+            else:
+                self.baked = baked
             return plan
 
         for tensor in edges:
             tensor.allocate()
-        if not eager and len(layers) > 1:
+        if not eager and len(self.layers) > 1:
             self.runner.use(scratch := Scratch())
             scratch.serve(device)
         self.runner.configure(planned)
-        self.baked = {operand.storage.root for operand in self.runner.program().baked}
 
     @property
     def size(self) -> int:

@@ -115,7 +115,13 @@ class Lowering:
 
     def add(self, native: NativeClass, *args: Any, **kwargs: Any) -> Plan:
         """Arguments hold storages. The rule fills in the empty ones."""
-        request = Request(native, *native.match(args, kwargs), self.target.raw, managed=True)
+        request = Request(
+            native,
+            *native.match(args, kwargs),
+            self.target.raw,
+            managed=True,
+            hopeful=self.value.op != "apply",
+        )
         plan = request.plan()
         plan.commit()
         self.layers.append(Lowered(self.value, plan, request))

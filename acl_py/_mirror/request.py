@@ -42,6 +42,7 @@ class Request(NamedTuple):
     arguments: tuple[Any, ...]  # with tensors, storages or infos
     raw: bool
     managed: bool = False  # whether it will have a memory manager
+    hopeful: bool = False  # whether its plan leaves out the branches for unusual values
 
     def storages(self) -> dict[str, Storage]:
         """The tensors among the arguments, in order and by name."""
@@ -63,7 +64,12 @@ class Request(NamedTuple):
     def plan(self, changing: bool = False, *, to_validate: bool = False) -> Plan:
         arguments = map_tensors(self.arguments, "", lambda one, _: _storage(one))
         planner = Planner(
-            catalogue.find, self.native.name, raw=self.raw, changing=changing, managed=self.managed
+            catalogue.find,
+            self.native.name,
+            raw=self.raw,
+            changing=changing,
+            managed=self.managed,
+            hopeful=self.hopeful,
         )
         names = (self.overload.validate if to_validate else self.overload.configure).names
         return planner.planned(self.native, self.overload, arguments, names)

@@ -110,8 +110,3 @@ class Call(Checks):
         operand = self.arguments[self.positions[parameter]] = source.view()
         self.roles.place(operand, self.positions[parameter])
         return operand
-
-    legacy: Any  # TRANSITIONAL: goes when the last workaround has left the rules
-
-    def __getattr__(self, name: str) -> Any:  # TRANSITIONAL
-        return getattr(self.legacy, name)

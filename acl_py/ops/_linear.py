@@ -71,10 +71,10 @@ def integer_matmul(input: Value, other: Value, input_zero_point: int = 0, other_
         for x, point in ((a, input_zero_point), (b, other_zero_point))
     ]
     if a.type.dtype != b.type.dtype:  # ACL's quick kernels take one signedness
-        shift = 128 if b.type.dtype == "int8" else -128
-        steps = p.retype(b, dtype=b.type.dtype, scale=(1.0,), zero_point=max(-shift, 0))
-        b = p.retype(p.quantize(steps, dtype=a.type.dtype, to=(1.0, max(shift, 0))), dtype=a.type.dtype)
-        points[1] += shift
+        shift = 128 if a.type.dtype == "int8" else -128
+        steps = p.retype(a, dtype=a.type.dtype, scale=(1.0,), zero_point=max(-shift, 0))
+        a = p.retype(p.quantize(steps, dtype=b.type.dtype, to=(1.0, max(shift, 0))), dtype=b.type.dtype)
+        points[0] += shift
     return reshaped(p.integer_matmul(a, b, zero_points=(points[0], points[1])), *shape)
 
 

@@ -11,7 +11,7 @@ from acl_py._generated.index import LAYERS
 from acl_py.testing._cases import cases_for
 from acl_py.testing._draw import HARD
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not os.environ.get("ACL_PY_HARD"), reason="TRANSITIONAL")]
+pytestmark = pytest.mark.slow
 PROBLEMS = int(os.environ.get("ACL_PY_HARD", "2"))
 CPU_LAYERS = [name for name in LAYERS if not name.startswith(("CL", "GC")) and cases_for(name)]
 

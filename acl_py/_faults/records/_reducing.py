@@ -143,7 +143,7 @@ def restore_nan(
     steps: Steps, input: Operand, output: Operand, mend: Callable[[Operand], tuple[Operand, Operand]]
 ) -> None:
     """If there is a NaN, `mend` turns a mask of them into a mask of the output, and the values for there."""
-    test = steps.test_range(input, -math.inf, math.inf)
+    test, mask, values = steps.test_range(input, -math.inf, math.inf), input, input
     with steps.when(test, False):
         mask, values = mend(differing(steps, input, input))
     steps.native()

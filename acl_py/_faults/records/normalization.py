@@ -15,7 +15,6 @@ from ..._generated.enums import (
     DataType,
     NormType,
     PoolingType,
-    RoundingPolicy,
 )
 from ..._generated.options import (
     ActivationLayerInfo,
@@ -186,10 +185,9 @@ def _standardize(steps: Steps, input: Operand, output: Operand, rows: Operand, a
 
 def _test_spread(steps: Steps, sample: Operand) -> int:
     """Whether each row's squared mean is at most a quarter of its mean square."""
-    total, squares = (reduced(steps, sample, 0, op) for op in ("SUM", "SUM_SQUARE"))
-    policies = ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
-    steps.layer("PixelWiseMultiplication", total, total, total, 4 / sample.dim(0), *policies)
-    return steps.test_range(_difference(steps, squares, total), 0, math.inf)
+    unit, limit = steps.temporary(sample), math.sqrt(sample.dim(0)) / 2
+    steps.layer("L2NormalizeLayer", sample, unit, 0, 1e-30)
+    return steps.test_range(reduced(steps, unit, 0, "SUM"), -limit, limit)
 
 
 def _centre_rows_if_need_be(steps: Steps, input: Operand, output: Operand) -> None:
@@ -203,7 +201,7 @@ def _centre_rows_if_need_be(steps: Steps, input: Operand, output: Operand) -> No
         source = as_f32(steps, input)
         with through_f32(steps, output) as result:
             return _standardize(steps, source, result, source, 0, chain_of(input, 0))
-    test = _test_spread(steps, _first(steps, input, 0, sample))
+    test = _test_spread(steps, input.part((sample, *input.shape[1:]), [0] * input.rank))
     with steps.when(test, True):
         steps.native()
     with steps.when(test, False):

@@ -21,7 +21,7 @@ def simplifier() -> Rule:
             return None
         if value.op != "dequantize" and (result := fold(value)) is not None:  # int8 weights stay as they are
             value = result
-        for rule in (_views, _products, _clamps, _gates, _norms, _softmax):
+        for rule in (_views, _products, _clamps, _gates, _norms, _softmax, _signs):
             if value.inputs and (result := rule(value)) is not None:
                 value = result
         # By serial, as == on values is a comparison of their elements.
@@ -45,6 +45,24 @@ def _views(y: Value) -> Value | None:
             x.inputs[0], axes=tuple(x.attributes["axes"][axis] for axis in y.attributes["axes"])
         )
     return x if y.op == "cast" and x.type == y.type else None
+
+
+def _signs(y: Value) -> Value | None:
+    """Floats that are made uint8 only to be made int8 are made int8 at once."""
+    x = y.inputs[0]
+    if y.op != "quantize" or (x.type.dtype, y.type.dtype) != ("uint8", "int8"):
+        return None
+    made = x.inputs[0] if x.op == "retype" else x
+    is_shift = y.type.to == (x.type.scale[0], x.type.zero_point - 128)
+    if (
+        not is_shift
+        or made.op != "quantize"
+        or not made.inputs[0].type.is_float
+        or made.type.dtype != "uint8"
+    ):
+        return None
+    signed = p.quantize(made.inputs[0], dtype="int8", to=(made.type.scale[0], made.type.zero_point - 128))
+    return p.retype(signed, dtype="int8", scale=y.type.scale, zero_point=y.type.zero_point)
 
 
 def _products(y: Value) -> Value | None:

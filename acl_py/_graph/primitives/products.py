@@ -76,7 +76,8 @@ def _expand_matmul(backend: str, y: Value) -> Value | None:
 def _matmul(y: Type, a: Placed, b: Placed, *, to: To) -> Placed:
     a, b = _stacks(a, b)
     target = a.lowering.target
-    if y.scale:
+    # GEMM has no assembly kernel for a batch of matrices.
+    if y.scale or (b.ndim == 3 and target.backend == "NE" and catalogue.find("NE", "MatMul")):
         settings = getattr(options, "CpuMatMulSettings" if target.backend == "NE" else "GpuMatMulSettings")()
         return compute("MatMul", a, b, Result(y), options.MatMulInfo(), settings)
     return compute("GEMM", a, b, None, OUT, 1, 0, GEMMInfo(False, False, b.is_constant and b.ndim == 2))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 
-from ..._generated.enums import DataLayout, NormType, ReductionOperation
-from ..._generated.options import NormalizationLayerInfo
+from ..._generated.enums import DataLayout, NormType, PoolingType, ReductionOperation
+from ..._generated.options import NormalizationLayerInfo, PoolingLayerInfo
 from ..placed import OUT, Placed, Result, along, compute, with_axis_last
 from ..types import Clamp, Shape, To, Type
 from ..value import Primitive, Value, constant, remade
@@ -51,6 +51,10 @@ def _reduce(y: Type, x: Placed, *, axes: Shape, function: str, to: To) -> Placed
     first = next((at for at, axis in enumerate(order) if axis in axes and x.shape[axis] > 1), len(order))
     outer = math.prod(x.shape[axis] for axis in order[:first])
     rows, index = _middle(x.permuted(order).reshaped(outer, x.type.size // y.size, -1))
+    if index and function == "mean" and y.dtype == "float32" and rows.shape[2] >= 16:  # an assembly kernel
+        info = PoolingLayerInfo(PoolingType.AVG, DataLayout.NHWC)
+        image = rows.reshaped(outer, 1, *rows.shape[1:])
+        return compute("PoolingLayer", image, OUT, info, layout=DataLayout.NHWC).laid_like(order, y.shape)
     result = compute("ReductionOperation", rows, Result(y), index, ReductionOperation[_OPERATIONS[function]])
     return (checked_int64(result, y) if function in ("sum", "prod") else result).laid_like(order, y.shape)
 

@@ -74,7 +74,8 @@ def dynamic_quantize(n: Node, x: Value) -> tuple[Value, Value, Value]:
     low, high = ops.minimum(ops.min(x), 0), ops.maximum(ops.max(x), 0)
     scale = ops.where(high == low, 1, (high - low) / 255)
     zero = ops.round(ops.clip(-low / scale, 0, 255))
-    return _quantize(x, scale, zero, np.uint8), scale, ops.astype(zero, np.uint8)
+    steps = ops.stored_values(ops.quantize(x / scale + zero, 1.0, 0, np.uint8))
+    return steps, scale, ops.astype(zero, np.uint8)
 
 
 @operator("QLinearConv", scales=(1, 2, 4, 5, 6, 7))
@@ -113,6 +114,7 @@ def _sums(x: Value, axis: int) -> Any:
 def integer_matmul(n: Node, a: Value, b: Value, a_zero: Any = None, b_zero: Any = None) -> Value:
     """A zero point that is not one known number is taken off afterwards, from the middle of its type."""
     zeros = [np.zeros((), np.int32) if one is None else one for one in (a_zero, b_zero)]
+    zeros = [one.flat[:1] if isinstance(one, np.ndarray) and not np.ptp(one) else one for one in zeros]
     first, second = (
         zero.item() if _is_one(zero) else 128 * (x.dtype == np.uint8)
         for x, zero in zip((a, b), zeros, strict=True)
