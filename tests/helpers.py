@@ -46,3 +46,7 @@ def convolution(source, weights, target=None, **options):
 
 def close(actual, expected, tolerance=1e-4):
     np.testing.assert_allclose(np.asarray(actual), expected, rtol=tolerance, atol=tolerance)
+
+
+def without_kernels(explanation):
+    return [line for line in str(explanation).splitlines() if not line.startswith(" " * 7)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import RELU, configured, declared
+from helpers import RELU, configured, declared, without_kernels
 
 import acl_py as acl
 from acl_py._faults.record import Detour
@@ -116,5 +116,5 @@ def test_each_run_takes_the_branch_for_its_values(made_up, way):
             source.numpy()[...] = -1, last
         layer.run()
         np.testing.assert_array_equal(target.numpy(), wanted)
-    lines = str(layer.explain()).splitlines()
+    lines = without_kernels(layer.explain())
     assert "if 1 fails, if 2 passes" in lines[3] and "if 1 passes" in lines[5]

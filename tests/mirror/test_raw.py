@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import OLD_ACL, RELU, configured, declared, noise
+from helpers import OLD_ACL, RELU, configured, declared, noise, without_kernels
 
 import acl_py as acl
 from acl_py._faults.problem import Problem, holding, wanted
@@ -58,7 +58,7 @@ def test_explain_names_the_remedy_that_raw_mode_leaves_out(made_up, name):
 
     addition, explained = f"{'CL' if name[:2] == 'CL' else 'NE'}ArithmeticAddition", layer.explain()
     assert ([step.layer for step in explained.steps], explained.faults) == ([addition, name], ["made-up"])
-    assert str(explained).splitlines() == [
+    assert without_kernels(explained) == [
         f"{name}: with a remedy",
         f"  1. {addition} 1x3 1x3 -> 1x3  [made-up]",
         f"  2. {name} 1x3 -> 1x3  [made-up]",
@@ -66,7 +66,7 @@ def test_explain_names_the_remedy_that_raw_mode_leaves_out(made_up, name):
     ]
     explained = alone.explain()
     assert ([step.layer for step in explained.steps], explained.faults, explained.raw) == ([name], [], True)
-    assert str(explained) == f"{name}, raw: ACL runs it alone\n  1. {name} 1x3 -> 1x3"
+    assert without_kernels(explained) == [f"{name}, raw: ACL runs it alone", f"  1. {name} 1x3 -> 1x3"]
 
 
 @pytest.mark.parametrize("name", ["NEActivationLayer", "CpuActivation", KERNEL])
