@@ -1,4 +1,7 @@
-"""Memory managers and groups. tests/test_cases.py also gives a manager to every layer that takes one."""
+"""Memory managers and groups.
+
+tests/testing/test_cases.py also gives a manager to every layer that takes one.
+"""
 
 import numpy as np
 import pytest

@@ -11,30 +11,49 @@ import pytest
 import acl_py as acl
 from acl_py import _rules
 from acl_py._faults.problem import Unsupported
-from acl_py._generated.index import LAYERS
 from acl_py._rules.families import family_of
+from acl_py._values.build import IS_ARMHF
 from acl_py.testing._cases import cases_for
 from acl_py.testing._trial import Mismatch
+from tools.testing.unsupported import CPU_LAYERS, HAS_FILE, HOW_TO_REWRITE, TRIES, entries, listed, source_of
 
-SEEDS = int(os.environ.get("ACL_PY_SEEDS", 1 if os.environ.get("ACL_PY_QUICK") else 4))
-CPU_LAYERS = [name for name in LAYERS if not name.startswith(("CL", "GC"))]
+SEEDS = int(os.environ.get("ACL_PY_SEEDS", 1 if os.environ.get("ACL_PY_QUICK") else TRIES))
 
 
 @pytest.mark.parametrize("name", CPU_LAYERS)
 def test_matches_its_references(name):
-    passed, failures, refusals = 0, [], set()
+    failures, refusals, supported = [], {}, set()
     for case in cases_for(name):
-        for seed in range(SEEDS):
+        for seed in range(max(SEEDS, TRIES)):
+            if seed >= SEEDS and case.name in supported:
+                break
             try:
-                case.run(random.Random(f"{case.name}/{seed}"))
-                passed += 1
+                case.run(source_of(case, seed))
+                supported |= {case.name} if seed < TRIES else set()
             except Unsupported as reason:
-                refusals.add(str(reason))
+                refusals[case.name] = str(reason)
             except (Mismatch, acl.AclError) as error:
                 failures.append(f"{case.name}, seed {seed}: {error}")
                 break
     assert not failures, "\n".join(failures)
-    assert passed, f"no case proves {name}: {refusals or 'it has none'}"
+    if HAS_FILE:
+        unsupported = refusals.keys() - supported
+        assert unsupported == listed(name), f"if it is meant, run {HOW_TO_REWRITE}. {refusals}"
+    if (
+        IS_ARMHF
+        and all("32-bit ACL" in reason for reason in refusals.values())
+        and refusals
+        and not supported
+    ):
+        pytest.skip("a 32-bit ACL has no kernel for it")
+    assert supported, f"no case proves {name}: {refusals or 'it has none'}"
+
+
+def test_debian_s_builds_have_a_list_of_unsupported_cases_with_no_stale_class():
+    if os.environ.get("ACL_ROOT") or os.environ.get("ACL_BUILD") or IS_ARMHF:
+        pytest.skip("this is another build")
+    assert HAS_FILE, HOW_TO_REWRITE
+    assert {layer for layer, _ in entries()} <= set(CPU_LAYERS)
 
 
 @pytest.mark.parametrize("name", CPU_LAYERS)
@@ -68,3 +87,4 @@ def first_problem(name):
     for case in cases_for(name):
         with contextlib.suppress(Unsupported):
             return case.problem(case.draw(random.Random(0), wild=False))
+    pytest.skip("this build can run none of its cases")

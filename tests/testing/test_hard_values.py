@@ -7,13 +7,12 @@ import random
 import pytest
 
 from acl_py._faults.problem import Unsupported
-from acl_py._generated.index import LAYERS
 from acl_py.testing._cases import cases_for
 from acl_py.testing._draw import HARD
+from tools.testing.unsupported import CPU_LAYERS
 
 pytestmark = pytest.mark.slow
 PROBLEMS = int(os.environ.get("ACL_PY_HARD", "2"))
-CPU_LAYERS = [name for name in LAYERS if not name.startswith(("CL", "GC")) and cases_for(name)]
 
 
 @pytest.mark.parametrize("hard", HARD)

@@ -6,32 +6,50 @@ import contextlib
 import dataclasses
 import enum
 import os
+import random
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, note, settings
-from hypothesis import strategies as st
 
 import acl_py as acl
 from acl_py._faults.problem import Problem, Unsupported
-from acl_py._generated.index import LAYERS
+from acl_py._values.build import IS_ARMHF
 from acl_py._values.data_types import QUANTIZED, STORAGE
 from acl_py._values.option import Option, arguments_of, map_arguments
 from acl_py.testing._cases import cases_for
 from acl_py.testing._trial import Trial
+from tools.testing.unsupported import CPU_LAYERS, is_supported, listed
 
 pytestmark = pytest.mark.slow
-CPU_LAYERS = [name for name in LAYERS if not name.startswith(("CL", "GC")) and cases_for(name)]
-examples = settings(max_examples=int(os.environ.get("ACL_PY_EXAMPLES", "8")), phases=[Phase.generate])
-sources = st.randoms(use_true_random=True)
+EXAMPLES = int(os.environ.get("ACL_PY_EXAMPLES", "8"))
+
+
+def draws(name, purpose):
+    """Cases with a source of choices for each, with many to spare for the problems that are refused."""
+    unsupported = listed(name)
+    cases = [case for case in cases_for(name) if case.name not in unsupported]
+    if IS_ARMHF and not any(map(is_supported, cases)):
+        pytest.skip("a 32-bit ACL has no kernel for it")
+    for seed in range(20 * EXAMPLES):
+        source = random.Random(f"{name}/{purpose}/{seed}")
+        case = source.choice(cases)
+        print(f"{case.name}, seed {seed}")
+        yield case, source
 
 
 @pytest.mark.parametrize("name", CPU_LAYERS)
-@examples
-@given(source=sources)
-def test_any_options_give_the_reference_or_a_refusal(name, source):
-    with contextlib.suppress(Unsupported):
-        source.choice(cases_for(name)).run(source, wild=True)
+def test_any_options_give_the_reference_or_a_refusal(name):
+    """A refusal does not count towards the examples."""
+    passed, refusals = 0, []
+    for case, source in draws(name, "wild"):
+        try:
+            case.run(source, wild=True)
+            passed += 1
+        except Unsupported as reason:
+            refusals.append(str(reason))
+        if passed == EXAMPLES:
+            return
+    pytest.fail(f"only {passed} of {passed + len(refusals)} problems were accepted: {refusals[:3]}")
 
 
 def spoil_tensor(data, source):
@@ -112,20 +130,28 @@ def spoil(problem, source):
 
 
 @pytest.mark.parametrize("name", CPU_LAYERS)
-@examples
-@given(source=sources)
-def test_a_spoilt_argument_is_refused_or_harmless(name, source):
-    """There is no reference for what is accepted. It must not crash, write outside its outputs, or read
-    garbage.
-    """
-    case = source.choice(cases_for(name))
-    seed = source.randrange(2**32)
-    try:
-        problem, must_refuse = spoil(case.problem(case.draw(source, wild=False)), source)
-        note(f"{name}{problem}")
-        runs = [list(Trial(case.layer, problem, seed, poison).results(problem)) for poison in (0xFF, 0x3C)]
-    except (Unsupported, acl.ValidationError, TypeError):
-        return
+def test_a_spoilt_argument_is_refused_or_harmless(name):
+    """Only a problem that is accepted as it stands counts towards the examples."""
+    spoilt = 0
+    for case, source in draws(name, "spoilt"):
+        seed = source.randrange(2**32)
+        try:
+            problem = case.problem(case.draw(source, wild=False))
+            Trial(case.layer, problem, seed)
+        except (Unsupported, acl.ValidationError):
+            continue
+        with contextlib.suppress(acl.ValidationError):
+            check_harmless(case, seed, *spoil(problem, source))
+        spoilt += 1
+        if spoilt == EXAMPLES:
+            return
+    pytest.fail(f"only {spoilt} problems were accepted before they were spoilt")
+
+
+def check_harmless(case, seed, problem, must_refuse):
+    """There is no reference. It must not crash, write outside its outputs, or read garbage."""
+    print(problem)
+    runs = [list(Trial(case.layer, problem, seed, poison).results(problem)) for poison in (0xFF, 0x3C)]
     assert not must_refuse, "an output of the wrong size was accepted"
     for (index, data, first), (_, _, second) in zip(*runs, strict=True):
         one, other = (np.ascontiguousarray(array).view(np.uint8) for array in (first, second))
