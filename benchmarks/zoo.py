@@ -136,7 +136,9 @@ class FirstOutput(nn.Module):
         self.model = model
 
     def forward(self, x: torch.Tensor) -> Any:
-        return self.model(x)[0]
+        return (self.model(x) if x.is_floating_point() else self.model(x, attention_mask=torch.ones_like(x)))[
+            0
+        ]
 
 
 def vit(side: int, layers: int = 12) -> nn.Module:

@@ -1,5 +1,8 @@
 """Small set-ups that several test files use."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 
 import acl_py as acl
@@ -50,3 +53,25 @@ def close(actual, expected, tolerance=1e-4):
 
 def without_kernels(explanation):
     return [line for line in str(explanation).splitlines() if not line.startswith(" " * 7)]
+
+
+def cosine(first, second):
+    first, second = (np.ravel(one).astype(np.float64) for one in (first, second))
+    return first @ second / np.linalg.norm(first) / np.linalg.norm(second)
+
+
+def example(name):
+    """The names in one of examples/."""
+    return runpy.run_path(str(Path(__file__).parents[1] / f"examples/{name}.py"))
+
+
+def onnx_model(text, domains=(), **weights):
+    """From a graph in ONNX's own text form."""
+    import onnx.parser
+
+    opsets = ", ".join(['"": 18', *(f'"{domain}": 1' for domain in domains)])
+    model = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{opsets}]> graph {text}")
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.asarray(one), name) for name, one in weights.items()
+    )
+    return model

@@ -10,9 +10,11 @@ import pytest
 import acl_py as acl
 
 ROOT = Path(__file__).parent.parent
-# These two have tests of their own.
+# These have tests of their own.
 EXAMPLES = [
-    path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in ("resnet18", "memory_manager")
+    path
+    for path in sorted(ROOT.glob("examples/*.py"))
+    if path.stem not in ("embeddings", "generate", "memory_manager", "resnet18")
 ]
 PAGES = [
     path

@@ -29,6 +29,17 @@ class Model(NamedTuple):
     opset: int
 
 
+class Folder(NamedTuple):
+    """A model hub's cache links both the model and its data to files in another folder."""
+
+    given: str
+    real: list[str]
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return os.path.commonpath([folder, path]) == folder
+
+
 def adopted(array: Array) -> Value:
     """A constant that takes the array over, without a copy."""
     return holding(Held(Constant(array)), Type(array.shape, array.dtype.name))
@@ -43,7 +54,7 @@ def require_size(name: str, shape: Any, dtype: Any) -> None:
     )
 
 
-def array_of_tensor(tensor: onnx.TensorProto, folder: str | None) -> Array:
+def array_of_tensor(tensor: onnx.TensorProto, folder: Folder | None) -> Array:
     name = f"the tensor {tensor.name!r}"
     try:
         require_size(name, tensor.dims, helper.tensor_dtype_to_np_dtype(tensor.data_type))
@@ -54,22 +65,24 @@ def array_of_tensor(tensor: onnx.TensorProto, folder: str | None) -> Array:
             raise ValidationError(
                 f"{name} is in the external file {location!r}; pass the model's path, so that it is found"
             )
-        path = os.path.normpath(os.path.join(folder, location))
+        path = os.path.normpath(os.path.join(folder.given, location))
+        real = os.path.realpath(path)
         require(
-            os.path.commonpath([folder, path]) == folder,
+            _is_inside(path, folder.given) and any(_is_inside(real, one) for one in folder.real),
             f"{name} is in {location!r}, outside the model's folder, which is not allowed",
         )
         require(os.path.exists(path), f"{name} is in the external file {path}, which is missing")
         own = onnx.TensorProto()
         own.CopyFrom(tensor)
-        return numpy_helper.to_array(own, folder)
+        next(entry for entry in own.external_data if entry.key == "location").value = os.path.basename(real)
+        return numpy_helper.to_array(own, os.path.dirname(real))
     except ValidationError:
         raise
     except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
         raise ValidationError(f"{name} cannot be read: {error}") from None
 
 
-def _parsed(model: Any) -> tuple[onnx.ModelProto, str, str | None]:
+def _parsed(model: Any) -> tuple[onnx.ModelProto, str, Folder | None]:
     if isinstance(model, onnx.ModelProto):
         return model, model.graph.name, None
     try:
@@ -85,7 +98,10 @@ def _parsed(model: Any) -> tuple[onnx.ModelProto, str, str | None]:
         return (
             onnx.load(path, "protobuf", load_external_data=False),
             os.path.basename(path),
-            os.path.dirname(path),
+            Folder(
+                os.path.dirname(path),
+                [os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))],
+            ),
         )
     except DecodeError:
         raise ValidationError("it is not an ONNX model, or the file is cut short") from None

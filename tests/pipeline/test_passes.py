@@ -107,7 +107,6 @@ def test_quantize_runs_in_int8_all_that_can(capsys):
     np.testing.assert_allclose(small(samples[0]), net(samples[0]), atol=0.02)
     types = {one.layer[2:]: one.details.split(",")[0] for one in small.profile(1).layers if not one.faults}
     assert types["SoftmaxLayer"] == "float32" and types["PoolingLayer"] == "int8"
-    print(small)
     assert primitives(small).count("dequantize") == 2  # for SiLU, and for softmax
     rough, exact = small.intermediates(samples[0]), pipe.intermediates(samples[0])
     assert_all_close(rough, exact, tolerance=0.05)

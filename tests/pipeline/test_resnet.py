@@ -1,17 +1,19 @@
 """examples/resnet18.py, with the real weights, beside the same network in PyTorch."""
 
-import runpy
-from pathlib import Path
+import functools
 
+import helpers
 import numpy as np
 import pytest
+
+import acl_py as acl
 
 pytestmark = [pytest.mark.host, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
 def example():
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "resnet18.py"))
+    return helpers.example("resnet18")
 
 
 def pytorch_logits(weights, x):
@@ -46,6 +48,14 @@ def test_classifies_the_sample_photograph_as_pytorch_does(example, capsys):
     top, profile = capsys.readouterr().out.split("\n\n")
     assert len(top.splitlines()) == 5 and "military uniform" in top
     assert profile.count("NEConvolutionLayer") == 20 and "BatchNormalization" not in profile
+
+
+def test_in_int8_it_keeps_its_logits(example):
+    weights, x = example["load_weights"](), example["load_image"]()[..., 32:-32, 32:-32]
+    pipe = acl.Pipeline(functools.partial(example["resnet18"], weights), x)
+    small = pipe.quantize([x[..., ::-1], np.roll(x, 40, -1) * 1.1], progress=False)
+    assert helpers.cosine(small(x), pytorch_logits(weights, x)) > 0.99
+    assert all("int8" in line for line in str(small).splitlines() if "Convolution" in line)
 
 
 @pytest.mark.parametrize("mode", ["L", "RGBA", "P", "I;16"])

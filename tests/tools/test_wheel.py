@@ -7,9 +7,12 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from helpers import close, correlate, noise, onnx_model
 from installing import USER_SCRIPT, attempt, succeed
 
+import acl_py as acl
 from tools.machines import AARCH64
 from tools.packaging import wheel
 from tools.shell import CHECKOUT
@@ -60,6 +63,20 @@ def test_the_selftest_passes_in_process_on_a_bare_system(wheel_of, version, suit
     notices = [path.read_text(encoding="utf-8") for path in tmp_path.glob("acl_py/_native/licenses/*")]
     for name in ("ARM Software", "GNU C Library", "libstdc++"):
         assert any(name in notice for notice in notices)
+
+
+def test_a_file_from_this_machine_runs_from_the_old_wheel_on_a_bare_system(wheel_of, tmp_path):
+    x, kernel, matrix = noise(1, 3, 6, 6), noise(4, 3, 3, 3), noise(6, 5)
+    body = "y = Conv<pads=[1, 1, 1, 1]>(x, kernel) z = MatMul(y, matrix) s = Sigmoid(z) out = Mul(z, s)"
+    model = onnx_model(f"(float[1, 3, 6, 6] x) => (float[] out) {{ {body} }}", kernel=kernel, matrix=matrix)
+    acl.Pipeline.from_onnx(model).tune(1, progress=False).save(tmp_path / "net.acl")
+    np.save(tmp_path / "x.npy", x)
+    python = guest.python("bookworm", AARCH64)
+    assert pip_install(python, wheel_of("20.08"), tmp_path).returncode == 0
+    succeed(python, "-m", "acl_py", "run", "net.acl", "--input", "x=x.npy", "--output", "y.npz", cwd=tmp_path)
+    z = correlate(x, kernel) @ matrix
+    close(np.load(tmp_path / "y.npz")["out"], z / (1 + np.exp(-z)))
+    assert "pip install onnx" in attempt(python, "-m", "acl_py", "run", "x.npy", cwd=tmp_path).stderr
 
 
 @pytest.mark.skipif(not os.environ.get("ACL_BUILD"), reason="compiles ACL; set ACL_BUILD=multi-isa")

@@ -143,9 +143,10 @@ def restore_nan(
     steps: Steps, input: Operand, output: Operand, mend: Callable[[Operand], tuple[Operand, Operand]]
 ) -> None:
     """If there is a NaN, `mend` turns a mask of them into a mask of the output, and the values for there."""
-    test, mask, values = steps.test_range(input, -math.inf, math.inf), input, input
+    test, mended = steps.test_range(input, -math.inf, math.inf), None
     with steps.when(test, False):
-        mask, values = mend(differing(steps, input, input))
+        mended = mend(differing(steps, input, input))
     steps.native()
-    with steps.when(test, False):
-        select(steps, mask, values, output, output)
+    if mended is not None:  # a hopeful plan lacks it
+        with steps.when(test, False):
+            select(steps, *mended, output, output)

@@ -1,0 +1,140 @@
+"""acl-py run and acl-py bench."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from helpers import close, noise, onnx_model
+
+import acl_py as acl
+from acl_py import _cli, ops
+
+pytestmark = pytest.mark.host
+X, W = noise(3, 8), noise(8, 5)
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    body = "{ [product] z = MatMul(x, w) [curve] t = Tanh(z) m = Cast<to=1>(mask) file = Mul(t, m) }"
+    model = onnx_model(f"(float[n, 8] x, int64[n, 1] mask) => (float[n, 5] file) {body}", w=W)
+    (tmp_path / "=my model.onnx").write_bytes(model.SerializeToString())
+    np.save("x.npy", X)
+    threads = acl.Scheduler.get().num_threads()
+
+    def run(*arguments, status=0):
+        assert _cli.main(["=my model.onnx" if one == "MODEL" else one for one in arguments]) == status
+        return "".join(capsys.readouterr())
+
+    yield run
+    acl.Scheduler.get().set_num_threads(threads)
+
+
+def test_from_a_model_to_results_a_profile_a_file_and_cpp(command, tmp_path):
+    options = ["--profile", "--check", "--output", "y.npz", "--save", "m.acl", "--export-cpp", "cpp"]
+    printed = command("run", "MODEL", "--input", "x=x.npy", *options)
+    assert all(
+        one in printed
+        for one in (
+            "build [###",
+            "file: float32 (3, 5)",
+            "MatMul at product",
+            "CpuActivation",
+            "check passed",
+        )
+    )
+    close(np.load("y.npz")["file"], np.tanh(X @ W))
+    assert (tmp_path / "cpp/input_0.bin").read_bytes() == X.tobytes()
+    command("run", "m.acl", "--input", "x=x.npy", "--output", "again.npz")
+    assert np.array_equal(np.load("again.npz")["file"], np.load("y.npz")["file"])
+    assert "shapes that its pipeline had seen" in command("run", "m.acl", "--shape", "x=2x8", status=2)
+
+
+def test_inputs_are_seeded(command):
+    first, second, other = (
+        command("run", "MODEL", "--shape", "x=4x8", "--seed", seed).splitlines()[0] for seed in "001"
+    )
+    assert first == second != other and "(4, 5)" in first
+    assert "x is taken as 1x8" in command("run", "MODEL")
+
+
+def test_check_names_the_first_node_that_differs(command, monkeypatch):
+    from acl_py.onnx import _node
+
+    monkeypatch.setitem(_node.OPERATORS, "Tanh", _node.Operator(lambda n, x: ops.sigmoid(x), (), ()))
+    assert "among the nodes, the first value that differs is 'curve'" in command(
+        "run", "MODEL", "--check", status=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "none.onnx"], "No such file"),
+        (["run", "x.npy"], "not an ONNX model"),
+        (["run", "MODEL", "--input", "y=x.npy"], "no input 'y'; its inputs are x, mask"),
+        (["run", "MODEL", "--input", "x==my model.onnx"], "not a whole .npy file"),
+        (["run", "MODEL", "--shape", "x=2x9"], "must have the shape"),
+        (["run", "MODEL", "--shape", "x=99999999999x8"], "under 2 GiB"),
+        (["bench", "nothing"], "no file, no op and no layer"),
+        (["bench", "relu"], "needs --shapes"),
+        (["bench", "conv2d", "--shapes", "1x3x8x8"], "weight"),
+        (["bench", "relu", "--shapes", "4", "--option", "a=open('x')"], "a literal"),
+    ],
+)
+def test_mistakes_are_named(command, arguments, message):
+    assert message in command(*arguments, status=2)
+
+
+def test_bench_sweeps_an_op(command, tmp_path):
+    sweep = ["--types", "float32", "int8", "--threads", "1", "2", "--methods", "gemm", "winograd"]
+    files = ["--json", "a.json", "--csv", "a.csv", "--plot", "a.png"]
+    printed = command(
+        "bench",
+        "conv2d",
+        "--shapes",
+        "1x8x6x6,4x8x3x3",
+        "--option",
+        "padding=1",
+        "--runs",
+        "2",
+        *sweep,
+        *files,
+    )
+    rows = json.loads((tmp_path / "a.json").read_text())
+    assert [bool(row["error"]) for row in rows] == [False] * 6 + [True] * 2  # Winograd has no int8
+    for row in rows[:6]:
+        assert (
+            row["min_ms"] <= row["median_ms"] <= row["max_ms"] and row["kernel"] and row["kernel"] in printed
+        )
+        assert row["gflops"] * row["median_ms"] * 1e6 == pytest.approx(2 * 4 * 36 * 72)
+    assert [line["kernel"] for line in csv.DictReader((tmp_path / "a.csv").open())] == [
+        row["kernel"] or "" for row in rows
+    ]
+    assert (tmp_path / "a.png").read_bytes()[1:4] == b"PNG"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "products"),
+    [
+        (["NEGEMM", "--shapes", "32x64,64x48"], 32 * 64 * 48),
+        (
+            [
+                "NEConvolutionLayer",
+                "--shapes",
+                "1x2x5x5,3x2x3x3",
+                "--option",
+                "conv_info=PadStrideInfo(1, 1, 1, 1)",
+            ],
+            75 * 18,
+        ),
+        (["MODEL", "--shapes", "7x8"], 7 * 8 * 5),
+        (["MODEL", "--shapes", "7x8", "--types", "int8"], 7 * 8 * 5),
+    ],
+)
+def test_bench_times_a_layer_or_a_model(command, tmp_path, arguments, products):
+    command("bench", *arguments, "--runs", "2", "--json", "a.json", "--csv", "a.csv")
+    (row,) = json.loads((tmp_path / "a.json").read_text())
+    assert row["gflops"] * row["median_ms"] * 1e6 == pytest.approx(2 * products)
+    assert not (tmp_path / "a.csv").read_text().splitlines()[1].startswith("=")
