@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from .._engine.devices import device_of
 from .._engine.lifetimes import share_memory
 from .._engine.plan import Plan
 from .._engine.runner import Runner
@@ -18,7 +20,7 @@ from ..errors import UnavailableError, ValidationError
 from . import primitives  # noqa: F401  (they register themselves)
 from .arrays import leaves, map_nested, pack, same_bits
 from .graph import Graph, rewrite
-from .placed import OUT, Lowered, Lowering, Placed, Target, compute, in_order, narrowed, native_class, spec_of
+from .placed import OUT, Lowering, Placed, Target, compute, in_order, narrowed, native_class, spec_of
 from .port import Port
 from .trace import tensor_of
 from .types import Type
@@ -156,40 +158,34 @@ class Executable:
             for port in (*self.inputs, *leaves(self.outputs), *self.overflow_counts)
             if isinstance(port, Port)
         ]
-        self._configure({port.tensor.root for port in ports} | set(self.states.values()), lowering)
+        self._edges = {port.tensor.root for port in ports} | set(self.states.values())
+        self._configure(lowering)
 
-    def _configure(self, edges: set[RootStorage], lowering: Lowering) -> None:
-        device, eager = lowering.device, self.target.eager
-        self.baked: set[RootStorage] = set()
-
-        def brought_up_to_date(layer: Lowered, changing: bool) -> Lowered:
-            request = layer.request
-            if request is None or (self.runner.is_hopeful and not (eager and changing)):
-                return layer
-            plan = request._replace(hopeful=request.hopeful and self.runner.is_hopeful).plan(
-                eager and changing
-            )
-            plan.commit()
-            return layer._replace(plan=plan)
-
-        def planned(changing: bool) -> Plan:
-            plan, self.layers = Plan(), [brought_up_to_date(layer, changing) for layer in self.layers]
-            for layer in self.layers:
-                plan.extend(layer.plan, str(layer.value.origin))
-            share_memory(plan, edges, device)
-            baked = {operand.storage.root for operand in plan.watched()[0]}
-            if self.runner.is_configured:  # these are written directly, so an open view has them compared
-                self._views = [root.required_memory().view() for root in (baked - self.baked) & edges]
-            else:
-                self.baked = baked
-            return plan
-
-        for tensor in edges:
+    def _configure(self, lowering: Lowering) -> None:
+        for tensor in self._edges:
             tensor.allocate()
-        if not eager and len(self.layers) > 1:
+        if not self.target.eager and len(self.layers) > 1:
             self.runner.use(scratch := Scratch())
-            scratch.serve(device)
-        self.runner.configure(planned)
+            scratch.serve(lowering.device)
+        self.baked: set[RootStorage] = set()
+        itself = weakref.proxy(self)  # with no cycle, its memory goes as soon as it does
+        self.runner.configure(lambda changing: itself._planned(changing and itself.target.eager))
+
+    def _planned(self, changing: bool) -> Plan:
+        plan, is_hopeful = Plan(), self.runner.is_hopeful
+        for at, layer in enumerate(self.layers):
+            if (request := layer.request) and (changing or not is_hopeful):
+                fresh = request._replace(hopeful=request.hopeful and is_hopeful).plan(changing)
+                fresh.commit()
+                self.layers[at] = layer = layer._replace(plan=fresh)
+            plan.extend(layer.plan, str(layer.value.origin))
+        share_memory(plan, self._edges, device_of(self.target.backend))
+        baked = {operand.storage.root for operand in plan.watched()[0]}
+        if self.runner.is_configured:  # these are written directly, so an open view has them compared
+            self._views = [root.required_memory().view() for root in (baked - self.baked) & self._edges]
+        else:
+            self.baked = baked
+        return plan
 
     @property
     def size(self) -> int:

@@ -231,12 +231,13 @@ def _restore_infinity(steps: Steps, input: Operand, output: Operand, info: Pooli
     if pools_padding_alone(input, info):
         input, info = padded_copy(steps, input, info, -math.inf)
         return steps.layer("PoolingLayer", input, output, info)
-    test = steps.test_range(input, -LARGEST_F32, math.inf, allows_nan=True)
+    test, has_more = steps.test_range(input, -LARGEST_F32, math.inf, allows_nan=True), None
     with steps.when(test, False):
         has_more = _any_in_window(steps, differing(steps, input, filled(steps, input, -math.inf)), info)
     steps.native()
-    with steps.when(test, False):
-        select(steps, has_more, output, filled(steps, output, -math.inf), output)
+    if has_more is not None:  # a hopeful plan lacks it
+        with steps.when(test, False):
+            select(steps, has_more, output, filled(steps, output, -math.inf), output)
 
 
 Fault(
