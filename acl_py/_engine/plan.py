@@ -63,6 +63,11 @@ class Step(NamedTuple):
     bounds: Bounds | None = None
     stack_bytes: int = 0  # unless 0, it runs on a thread of its own with such a stack
 
+    @property
+    def is_hope(self) -> bool:
+        """Whether it is a test whose other branch is left out."""
+        return self.bounds is not None and self.bounds.problem == SURPRISE
+
 
 def pack_id(overload: Overload, parameter: int) -> int:
     """A tensor's id in an ITensorPack. Inputs come before the outputs, so an input's id is its position."""

@@ -213,7 +213,8 @@ class Program:
             return ValidationError(text)
         step = self.plan.steps[int(number)]
         if step.bounds is not None:
-            return (Surprise if step.bounds.problem == SURPRISE else ValidationError)(
+            # A plain test can only have failed in the hopeful plan that another thread has just replaced.
+            return (Surprise if step.bounds.problem in (SURPRISE, None) else ValidationError)(
                 f"{step.title}: {step.uses[0].operand} holds {reason}; {step.bounds.problem}"
             )
         inner = "" if step.title == step.native.name else f" (in {step.native.name})"

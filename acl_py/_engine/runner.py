@@ -146,6 +146,8 @@ class Runner:
                 try:
                     result = action(program)
                 except Surprise:
+                    if not self.is_hopeful:
+                        raise
                     self.expect_anything()
                     continue
                 if result is not None:

@@ -48,18 +48,25 @@ class Planner:
         changing: bool = False,
         managed: bool = False,
         hopeful: bool = False,
+        restartable: bool = False,
     ) -> None:
         """A hopeful plan has no branches: it takes every test as passed, and stops with a Surprise if one
-        fails.
+        fails. The run then starts again. Unless it is `restartable` at any point, the hope ends with the
+        first step that writes an argument, which may be an input too.
         """
         self.plan = Plan(raw)
         self.catalogue, self.title, self.changing, self.managed = catalogue, title, changing, managed
         self.hopeful, self.is_skipping = hopeful, False
+        self._restartable, self._given = restartable, set[Storage]()
         self.outcomes: tuple[Outcome, ...] = ()  # on which the steps that are being added depend
 
     def require_live(self) -> None:
         if self.is_skipping:
             raise _Skip
+
+    def note_write(self, operand: Operand) -> None:
+        if operand.storage.root in self._given and not self._restartable:
+            self.hopeful = False
 
     def planned(
         self, native: NativeClass, overload: Overload, arguments: tuple[Any, ...], names: Sequence[str]
@@ -72,6 +79,7 @@ class Planner:
                 if isinstance(value, TensorInfo)
                 else value
             )
+            self._given.add(storage.root)
             operand = Operand(name, storage)
             operand.spec = self.plan.specs.setdefault(storage, storage.spec)
             return operand
@@ -228,6 +236,8 @@ class Steps:
             # A kernel's window may cover only a part of its output.
             flags = roles.flags[position] | KEEP * self.is_kernel
             self._call.described(operand)
+            if flags & WRITE:
+                self._planner.note_write(operand)
             # Fresh, so that an operand given twice gets two stand-ins.
             fresh = operand.view()
             if fresh.dynamic is None:
@@ -348,7 +358,7 @@ class Steps:
         """
         planner = self._planner
         outer = planner.outcomes, planner.is_skipping
-        if planner.hopeful:
+        if test == _NOT_MADE or self._plan.steps[test].is_hope:
             planner.is_skipping |= passed == (test == _NOT_MADE)
         else:
             planner.outcomes += ((test, passed),)

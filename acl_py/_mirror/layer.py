@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import weakref
 from typing import Any, ClassVar, Protocol
 
 from .._engine.devices import HOST, device_of
@@ -49,6 +51,7 @@ class Exporter(Protocol):
 
 class Configurable(Uncopyable):
     __native__: ClassVar[NativeClass]
+    _plans_briefly: ClassVar[bool] = False  # the branches for unusual values wait until one is met
 
     def __init__(self) -> None:
         self._runner = Runner(self.__native__.name)
@@ -61,7 +64,8 @@ class Configurable(Uncopyable):
             infos = map_tensors(arguments, "", lambda one, _: _info(one))
             if is_raw() and overload.native_validate:
                 return _verdict_of_acl(cls.__native__.backend, overload, infos)
-            try_out(Request(cls.__native__, overload, infos, is_raw()).plan(to_validate=True))
+            request = Request(cls.__native__, overload, infos, is_raw())
+            try_out(request.plan(to_validate=True, brief=cls._plans_briefly))
         except ValidationError as error:
             return Status(ErrorCode.RUNTIME_ERROR, str(error))
         return Status()
@@ -75,8 +79,10 @@ class Configurable(Uncopyable):
         )
 
     def _follow(self, request: Request) -> None:
+        # A manager's pools are sized by what has been configured, so there every branch is made at once.
+        brief, runner = self._plans_briefly and not request.managed, weakref.proxy(self._runner)
         with self._runner.lock:
-            self._runner.configure(request.plan)
+            self._runner.configure(lambda changing: request.plan(changing, brief=brief and runner.is_hopeful))
             self._request = request
 
     def _update(self) -> None:
@@ -99,6 +105,9 @@ class Configurable(Uncopyable):
         Print it.
         """
         plan = self._runner.program().plan
+        if self._request is not None and any(step.is_hope for step in plan.steps):
+            with contextlib.suppress(ValidationError):  # such values would be refused, so this is all
+                plan = self._request.plan(self._runner.has_seen_new_weights)
         is_on_cpu = device_of(self.__native__.backend) is HOST
         return Explanation(
             self._runner.name,
@@ -145,6 +154,8 @@ def request_of(layer: Configurable) -> Request | None:
 
 class Layer(Configurable):
     """ACL's IFunction. A layer keeps its tensors alive, and always computes from their present values."""
+
+    _plans_briefly = True
 
     def _configure_with(self, overload: Overload, arguments: tuple[Any, ...]) -> None:
         # LSTMParams takes infos and any tensor, as validate and every back end use it.

@@ -42,7 +42,7 @@ class Request(NamedTuple):
     arguments: tuple[Any, ...]  # with tensors, storages or infos
     raw: bool
     managed: bool = False  # whether it will have a memory manager
-    hopeful: bool = False  # whether its plan leaves out the branches for unusual values
+    hopeful: bool = False  # whether its plan leaves out all the branches for unusual values
 
     def storages(self) -> dict[str, Storage]:
         """The tensors among the arguments, in order and by name."""
@@ -61,7 +61,8 @@ class Request(NamedTuple):
                 copies[storage].allocate()
         return self._replace(arguments=map_tensors(self.arguments, "", lambda one, _: copies[_storage(one)]))
 
-    def plan(self, changing: bool = False, *, to_validate: bool = False) -> Plan:
+    def plan(self, changing: bool = False, *, to_validate: bool = False, brief: bool = False) -> Plan:
+        """A `brief` plan leaves out those branches whose tests come before it writes any argument."""
         arguments = map_tensors(self.arguments, "", lambda one, _: _storage(one))
         planner = Planner(
             catalogue.find,
@@ -69,7 +70,8 @@ class Request(NamedTuple):
             raw=self.raw,
             changing=changing,
             managed=self.managed,
-            hopeful=self.hopeful,
+            hopeful=self.hopeful or brief,
+            restartable=self.hopeful,
         )
         names = (self.overload.validate if to_validate else self.overload.configure).names
         return planner.planned(self.native, self.overload, arguments, names)

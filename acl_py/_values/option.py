@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 
 from .._generated import build_config
@@ -39,11 +40,17 @@ class Instruction(NamedTuple):
         return {parameter.name: value for parameter, value in pairs if not parameter.is_default(value)}
 
 
+_TENSORS = (TensorLike, TensorInfo)
 _SOURCE = Parameter("self", Kind(lambda value, what: value))
 
 
+def _is_plain(value: Any) -> bool:
+    """Whether it cannot change, and is encoded alike for every layer."""
+    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, (int, float, Enum))
+
+
 class Option:
-    __slots__ = ("_code", "_owner", "_recipe")
+    __slots__ = ("_known", "_owner", "_recipe")
     _shown: ClassVar[tuple[str, ...]]  # the fields or getters that make up the value
 
     def __init_subclass__(cls) -> None:
@@ -51,7 +58,7 @@ class Option:
 
     def _start(self, recipe: tuple[Instruction, ...]) -> None:
         self._recipe = recipe
-        self._code = b""
+        self._known: dict[object, Any] = {}  # what follows from the recipe; copies share it
         self._owner: tuple[Option, Field[Any]] | None = None  # where a change has to be written back
 
     @classmethod
@@ -70,7 +77,9 @@ class Option:
         self._start((Instruction("construct", "", wire.call(chosen.key), chosen.parameters, arguments),))
 
     def _call(self, signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> Any:
-        is_getter = not (args or kwargs or signatures[0].parameters)  # rules call these all the time
+        if not (args or kwargs) and (key := signatures[0].key) in self._known:  # rules ask all the time
+            return self._known[key]
+        is_getter = not (args or kwargs or signatures[0].parameters)
         index, arguments = (0, ()) if is_getter else resolve(signatures, args, kwargs)
         chosen = signatures[index]
         name = chosen.name.rpartition(".")[2]
@@ -96,22 +105,28 @@ class Option:
             return arguments_of(self).get(name, PixelValue())
         try:
             call = wire.invoke(key, *arguments) if arguments else wire.call(key)
-            return kind.evaluate((self._code or self.__wire__(None)) + call)
+            value = kind.evaluate(self.__wire__(None) + call)
         except ValidationError as error:
             raise ValidationError(f"{type(self).__name__}.{name}: {error}") from None
+        if not arguments and _is_plain(value):
+            self._known[key] = value
+        return value
 
     def _change(self, new: Instruction, overwrites: bool) -> None:
         self._recipe = (*(old for old in self._recipe if not (overwrites and old.code == new.code)), new)
-        self._code = b""
+        self._known = {}
         if self._owner is not None:
             self._owner[1].__set__(self._owner[0], self)
 
     def __wire__(self, scope: wire.Scope | None) -> bytes:
-        if scope is None and self._code:
-            return self._code
-        code = b"".join([wire.encode(line.arguments, scope) + line.code for line in self._recipe])
-        if scope is None:
-            self._code = code
+        known, key = self._known, scope is None
+        code: bytes | None = known.get(key)
+        if code is None:
+            code = b"".join([wire.encode(line.arguments, scope) + line.code for line in self._recipe])
+            if all([_is_plain(line.arguments) for line in self._recipe]):
+                known[True] = known[False] = code
+            elif scope is None:
+                known[True] = code
         return code
 
     def _state(self) -> dict[str, Any]:
@@ -123,8 +138,8 @@ class Option:
         return state
 
     def __copy__(self: _Self) -> _Self:
-        twin = self._with(self._recipe)
-        twin._code = self._code
+        twin = self.__new__(type(self))
+        twin._recipe, twin._known, twin._owner = self._recipe, self._known, None
         return twin
 
     def __getstate__(self) -> list[tuple[str, str, dict[str, Any]]]:
@@ -213,7 +228,7 @@ def map_arguments(option: _Self, convert: Callable[[Any, str], Any]) -> _Self:
 
 def map_tensors(value: Any, name: str, convert: Callable[[Any, str], Any]) -> Any:
     """`value` with each tensor or info in it replaced by `convert(tensor, its name)`."""
-    if isinstance(value, (TensorLike, TensorInfo)):
+    if isinstance(value, _TENSORS):
         return convert(value, name)
     if isinstance(value, tuple):
         return tuple([map_tensors(item, f"{name}[{index}]", convert) for index, item in enumerate(value)])
@@ -250,6 +265,8 @@ class Field(Generic[_T]):
     def __get__(self, option: Option | None, owner: type | None = None) -> Any:
         if option is None:
             return self
+        if self._key in option._known:
+            return option._known[self._key]
         if not isinstance(self._kind, Struct):
             value = option._read(self._key, self._name, self._kind)
             return _FieldItems(value) if isinstance(value, list) else value

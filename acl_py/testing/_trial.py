@@ -138,6 +138,8 @@ class Trial:
             self.how += f"; with a {lifetimes!r}"
         self.layer: Any = layer(*managers)
         self._configure(problem)
+        if seed is not None and seed % 2:  # so that branches are built for ordinary values too
+            runner_of(self.layer).expect_anything()
         plan = runner_of(self.layer).plan
         self.faults = plan.faults
         # As in C++, a raw layer may keep the weights of its first run.
