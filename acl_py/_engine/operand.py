@@ -76,14 +76,19 @@ class Operand(TensorLike):
 
     def dim(self, axis: int | str) -> int:
         """The size along an axis, or along "N", "C", "D", "H" or "W" of the layout; 1 beyond the rank."""
-        index = layout_axis(self.layout, axis) if isinstance(axis, str) else axis
-        return self.shape[index] if index < self.rank else 1
+        spec = self.spec
+        index = layout_axis(spec.layout, axis) if isinstance(axis, str) else axis
+        return spec.shape[index] if index < len(spec.shape) else 1
 
     def resized(self, **sizes: int) -> tuple[int, ...]:
         """The shape with some of N, C, D, H and W replaced, as in x.resized(H=3, W=5)."""
-        by_axis = {layout_axis(self.layout, letter): size for letter, size in sizes.items()}
-        rank = max([self.rank, *(axis + 1 for axis, size in by_axis.items() if size != 1)])
-        return tuple(by_axis.get(axis, self.dim(axis)) for axis in range(rank))
+        shape = list(self.spec.shape)
+        for letter, size in sizes.items():
+            axis = layout_axis(self.spec.layout, letter)
+            if size != 1 or axis < len(shape):
+                shape += [1] * (axis + 1 - len(shape))
+                shape[axis] = size
+        return tuple(shape)
 
     def view(self, *, keep_rank: int | None = None, dynamic: bool | None = None, **fields: Any) -> Operand:
         """The same bytes, described to ACL in another way; `fields` are those of Spec.
@@ -98,7 +103,8 @@ class Operand(TensorLike):
         if fields:
             if "data_type" in fields or "channels" in fields:
                 fields.setdefault("format", Format.UNKNOWN)
-            fields["shape"] = tuple(TensorShape(fields.get("shape", self.shape)))
+            if "shape" in fields:
+                fields["shape"] = tuple(TensorShape(fields["shape"]))
             other.spec = self.spec._replace(**fields)
             if self.spec.size not in (0, other.spec.size):
                 raise AssertionError(f"a view of {self} cannot be {other.spec.describe()}")

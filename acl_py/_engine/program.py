@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from .._transport.base import Transport
 from ..errors import AclError, StateError, ValidationError
 from .devices import device_of
 from .memory import Listener, Memory, is_same
-from .plan import BAKED, KEEP, READ, STAGE, SURPRISE, WRITE, Plan, Step, ValueCheck, pack_id
+from .plan import BAKED, KEEP, READ, STAGE, SURPRISE, WRITE, Condition, Plan, Step, ValueCheck, pack_id
 from .records import KernelTime, Record
 from .scratch import Scratch
 
@@ -22,32 +23,42 @@ class Surprise(ValidationError):
     """Only a runner sees it."""
 
 
+@functools.lru_cache(maxsize=256)
+def _check_code(low: float, high: float, allows_nan: bool, refuses: bool, once: bool) -> bytes:
+    return wire.invoke("check", wire.pick(0), float(low), float(high), allows_nan, refuses, once)
+
+
+@functools.lru_cache(maxsize=256)
+def _add_code(count: int, ids: tuple[int, ...], conditions: tuple[Condition, ...], stack_bytes: int) -> bytes:
+    return wire.invoke("program.add", list(map(wire.pick, range(count))), ids, conditions, stack_bytes)
+
+
 def _configure(transport: Transport, step: Step, program: Any = None, manager: Any = None) -> None:
     """Validates and configures in one call. Without a program, the native object is dropped again."""
     slots = {use.operand: slot for slot, use in enumerate(step.uses)}
     native, overload, device = step.native, step.overload, device_of(step.native.backend)
     device.start()
     try:
-        scope = wire.Scope(slots, step.uses[0].operand.spec)
-        arguments = [wire.encode([argument], scope) for argument in step.arguments]
-        code = [operand.native_info() + wire.call(f"{device.name}.stand_in") for operand in slots]
+        stand_in, target = (
+            wire.call(f"{device.name}.stand_in"),
+            program.__wire__(None) if program else wire.NONE,
+        )
+        code = [operand.native_info() + stand_in for operand in slots]
         if step.bounds is not None:
             low, high, allows_nan, problem = step.bounds
             once = bool(step.uses[0].flags & BAKED)
-            check = wire.invoke(
-                "check", wire.pick(0), float(low), float(high), allows_nan, problem is not None, once
-            )
-            code += [wire.encode([program]), check]
+            code += [target, _check_code(low, high, allows_nan, problem is not None, once)]
         else:
+            scope = wire.Scope(slots, step.uses[0].operand.spec)
+            arguments = [wire.encode((argument,), scope) for argument in step.arguments]
             if overload.native_validate is not None:
-                code += [*(arguments[index] for index in overload.order), wire.call(overload.native_validate)]
+                code += [*map(arguments.__getitem__, overload.order), wire.call(overload.native_validate)]
                 code.append(wire.call("require"))
-            code += [wire.encode([program]), wire.invoke(native.name, manager), *arguments]
+            code += [target, wire.invoke(native.name, manager), *arguments]
             code.append(wire.apply(overload.configure.key))
-        ids = [pack_id(overload, use.parameter) for use in step.uses if native.takes_pack and not step.bounds]
-        stand_ins = [wire.pick(slot) for slot in slots.values()]
-        traits = step.conditions, step.stack_bytes
-        code.append(wire.invoke("program.add", stand_ins, ids, *traits) if program else wire.NONE)
+        has_ids = native.takes_pack and not step.bounds
+        ids = tuple([pack_id(overload, use.parameter) for use in step.uses]) if has_ids else ()
+        code.append(_add_code(len(slots), ids, step.conditions, step.stack_bytes) if program else wire.NONE)
         transport.call(b"".join(code), exclusive=manager is not None)
     except ValidationError as error:
         inner = "" if step.title == native.name else f" (in {native.name})"

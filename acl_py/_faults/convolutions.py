@@ -79,7 +79,7 @@ class Convolution:
     def at_most_clamps(self) -> bool:
         return self.activation in ("", "RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
 
-    @property
+    @functools.cached_property
     def method(self) -> str:
         """On a GPU the choice depends on the device, so GEMM is assumed."""
         if self.family != "ConvolutionLayer":
@@ -144,7 +144,7 @@ class Convolution:
 
 def of_convolution(function: Callable[[Convolution], _T]) -> Callable[[Steps], _T]:
     """Makes an `applies`, or a remedy's function."""
-    return lambda steps: function(Convolution(steps))
+    return lambda steps: function(steps.shared(Convolution))
 
 
 def padded(steps: Steps, operand: Operand, **sides: tuple[int, int]) -> Operand:

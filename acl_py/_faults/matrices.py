@@ -172,7 +172,7 @@ class Product:
 
 def of_product(function: Callable[[Product], _T]) -> Callable[[Steps], _T]:
     """Makes an `applies`, or a remedy's function."""
-    return lambda steps: function(Product(steps))
+    return lambda steps: function(steps.shared(Product))
 
 
 def detour(text: str, function: Callable[[Product], None], refuses: bool = False) -> Detour:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar
 
 from .._engine.devices import device_of
 from .._engine.operand import Operand, operands_in
@@ -19,8 +19,8 @@ from .._rules.roles import Roles
 from .._values import build
 from .._values.data_types import Array
 from .._values.info import Spec, TensorInfo, spec_of
-from .._values.option import call_function, map_tensors
-from .._values.signature import NativeClass, Overload
+from .._values.option import call_function, map_bound, map_tensors
+from .._values.signature import NativeClass, Overload, Signature
 from ..errors import ValidationError
 from .problem import Data
 from .record import REGISTRY, Apart, Detour, Fault, Refusal, parameters_of
@@ -29,6 +29,7 @@ from .registry import faults_of
 # The class of a back end and a family, if this build has one. The classes are in a folder above.
 Catalogue = Callable[[str, str], NativeClass | None]
 Outcome = tuple[int, bool]  # a check's place among the steps, and whether it passed
+_T = TypeVar("_T")
 _NOT_MADE = -1  # a test in a branch that is left out
 
 
@@ -69,7 +70,7 @@ class Planner:
             self.hopeful = False
 
     def planned(
-        self, native: NativeClass, overload: Overload, arguments: tuple[Any, ...], names: Sequence[str]
+        self, native: NativeClass, overload: Overload, arguments: tuple[Any, ...], signature: Signature
     ) -> Plan:
         """`arguments` hold storages. An info among them stands for a storage of its own."""
 
@@ -84,8 +85,7 @@ class Planner:
             operand.spec = self.plan.specs.setdefault(storage, storage.spec)
             return operand
 
-        pairs = zip(arguments, names, strict=True)
-        self.add(native, overload, tuple([map_tensors(value, name, as_operand) for value, name in pairs]), ())
+        self.add(native, overload, map_bound(signature, arguments, as_operand), ())
         return self.plan
 
     def add(
@@ -124,7 +124,7 @@ def _shows(fault: Fault, native: NativeClass, catalogue: Catalogue) -> bool:
     args, kwargs = problem.arguments(storages.__getitem__)
     overload, arguments = native.match(tuple(args), kwargs)
     runner, planner = Runner(native.name), Planner(catalogue, native.name, raw=True)
-    runner.configure(lambda changing: planner.planned(native, overload, arguments, overload.configure.names))
+    runner.configure(lambda changing: planner.planned(native, overload, arguments, overload.configure))
     runner.run()
     outputs = [(data, one.read()) for data, one in storages.items() if data.expected is not None]
     return any(data.compare(values.reshape(data.stored.shape)).problem for data, values in outputs)
@@ -152,6 +152,15 @@ class Steps:
         self._planner, self._plan, self._call, self._arguments = planner, planner.plan, call, arguments
         self._faults = faults  # those that are still to be tried
         self._trail = trail  # those that have led here, the one being remedied last
+        self._shared: dict[Any, Any] | None = None
+
+    def shared(self, make: Callable[[Steps], _T]) -> _T:
+        """`make(steps)`, once for all the faults that are asked whether they apply to these arguments."""
+        if self._shared is None:
+            return make(self)
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]  # type: ignore[no-any-return]
 
     def changes(self, operand: Operand) -> bool:
         """Whether to expect new values here between runs."""
@@ -186,16 +195,26 @@ class Steps:
             )
         trail = self._trail
         here = Steps(self._planner, call, arguments, roles, (), trail)
-        for index, fault in enumerate(self._faults):
-            if not here._pass_to(fault.applies):
-                continue
-            if isinstance(fault.remedy, Apart):
-                roles.in_place = False
-                if not here._overlaps():  # as far as is known yet; an import is staged as any overlap is
+        index = here._first_applying(self._faults)
+        if index is None:
+            return here._add_step()
+        fault, later = self._faults[index], self._faults[index + 1 :]
+        Steps(self._planner, call, arguments, roles, later, (*trail, fault.id))._remedy(fault)
+
+    def _first_applying(self, faults: tuple[Fault, ...]) -> int | None:
+        self._shared = {}
+        try:
+            for index, fault in enumerate(faults):
+                if not self._pass_to(fault.applies):
                     continue
-            rest = Steps(self._planner, call, arguments, roles, self._faults[index + 1 :], (*trail, fault.id))
-            return rest._remedy(fault)
-        here._add_step()
+                if isinstance(fault.remedy, Apart):
+                    self.roles.in_place = False
+                    if not self._overlaps():  # as far as is known yet; an import is staged as any overlap is
+                        continue
+                return index
+            return None
+        finally:
+            self._shared = None  # what it holds refers back here, which would keep the tensors alive
 
     def _remedy(self, fault: Fault) -> None:
         remedy, first = fault.remedy, len(self._plan.steps)
@@ -209,15 +228,14 @@ class Steps:
             self.native()
 
     def _pass_to(self, function: Callable[..., Any]) -> Any:
-        positions, absent = self._call.positions, self._call.absent
+        names = parameters_of(function)
+        if names == ("steps",):
+            return function(self)
+        positions, absent, arguments = self._call.positions, self._call.absent, self._arguments
         return function(
             *[
-                self
-                if name == "steps"
-                else self._arguments[positions[name]]
-                if name in positions
-                else absent[name]
-                for name in parameters_of(function)
+                arguments[positions[name]] if name in positions else self if name == "steps" else absent[name]
+                for name in names
             ]
         )
 
@@ -232,7 +250,7 @@ class Steps:
     def _add_step(self) -> None:
         roles, raw, uses = self.roles, self._plan.raw, list[Use]()
 
-        def use(operand: Operand, position: int) -> Operand:
+        def use(operand: Operand, _: str) -> Operand:
             # A kernel's window may cover only a part of its output.
             flags = roles.flags[position] | KEEP * self.is_kernel
             self._call.described(operand)
@@ -245,10 +263,9 @@ class Steps:
             uses.append(Use(fresh, flags, position))
             return fresh
 
-        arguments = [
-            map_tensors(value, "", lambda operand, _, position=position: use(operand, position))  # type: ignore[misc]
-            for position, value in enumerate(self._arguments)
-        ]
+        arguments = list(self._arguments)
+        for position in self._call.overload.configure.tensors:
+            arguments[position] = map_tensors(arguments[position], "", use)
         if self.is_kernel and (self._planner.outcomes or not all(step.bounds for step in self._plan.steps)):
             self._refuse_several_kernels()
         self._append(
@@ -295,7 +312,7 @@ class Steps:
             copies[twin] = operand
             return twin
 
-        self._planner.add(native, overload, map_tensors(arguments, "", copy), self._trail)
+        self._planner.add(native, overload, map_bound(overload.configure, arguments, copy), self._trail)
         for twin, operand in copies.items():
             if not operand.spec.size:
                 operand.spec = twin.spec
@@ -362,6 +379,7 @@ class Steps:
             planner.is_skipping |= passed == (test == _NOT_MADE)
         else:
             planner.outcomes += ((test, passed),)
-        with contextlib.suppress(_Skip):
+        # A block that is left out may trip over what an earlier one would have assigned.
+        with contextlib.suppress(Exception if planner.is_skipping else _Skip):
             yield
         planner.outcomes, planner.is_skipping = outer

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import weakref
+from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
 from .._engine.devices import HOST, device_of
@@ -17,7 +18,7 @@ from .._providers import provider
 from .._transport import wire
 from .._values.info import TensorInfo, encode_info, expect, spec_of
 from .._values.kinds import WRITTEN, TensorOf
-from .._values.option import map_tensors
+from .._values.option import map_bound, map_tensors
 from .._values.public import Uncopyable
 from .._values.scalars import Status
 from .._values.signature import NativeClass, Overload
@@ -28,7 +29,7 @@ from .requantize import with_present_quantization
 from .request import Request, is_raw
 
 
-def _info(one: Any) -> TensorInfo:
+def _info(one: Any, name: str) -> TensorInfo:
     info: TensorInfo = one if isinstance(one, TensorInfo) else one.info()
     return info
 
@@ -61,7 +62,7 @@ class Configurable(Uncopyable):
     def _validate(cls, /, *args: Any, **kwargs: Any) -> Status:
         try:
             overload, arguments = cls.__native__.match(args, kwargs, to_validate=True)
-            infos = map_tensors(arguments, "", lambda one, _: _info(one))
+            infos = map_bound(overload.validate, arguments, _info)
             if is_raw() and overload.native_validate:
                 return _verdict_of_acl(cls.__native__.backend, overload, infos)
             request = Request(cls.__native__, overload, infos, is_raw())
@@ -152,6 +153,12 @@ def request_of(layer: Configurable) -> Request | None:
     return layer._request
 
 
+@functools.cache
+def _tensor_check(native: NativeClass) -> Callable[[Any, str], Any]:
+    check = TensorOf(f"I{device_of(native.backend).tensor_name}").accept
+    return lambda tensor, name: check(tensor, f"{native.name}.configure: {name}")
+
+
 class Layer(Configurable):
     """ACL's IFunction. A layer keeps its tensors alive, and always computes from their present values."""
 
@@ -159,10 +166,7 @@ class Layer(Configurable):
 
     def _configure_with(self, overload: Overload, arguments: tuple[Any, ...]) -> None:
         # LSTMParams takes infos and any tensor, as validate and every back end use it.
-        native = self.__native__
-        check = TensorOf(f"I{device_of(native.backend).tensor_name}").accept
-        for value, name in zip(arguments, overload.configure.names, strict=True):
-            map_tensors(value, name, lambda tensor, inner: check(tensor, f"{native.name}.configure: {inner}"))
+        map_bound(overload.configure, arguments, _tensor_check(self.__native__))
         super()._configure_with(overload, arguments)
 
     def run(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .._engine.plan import Plan
 from .._engine.storage import RootStorage, Storage
 from .._faults.planner import Planner
-from .._values.option import map_tensors
+from .._values.option import map_bound, map_tensors
 from .._values.signature import NativeClass, Overload
 from . import catalogue
 from .tensor import BaseTensor, storage_of
@@ -32,7 +32,7 @@ def raw() -> Iterator[None]:
         _raw.reset(token)
 
 
-def _storage(one: Any) -> Any:
+def _storage(one: Any, name: str = "") -> Any:
     return storage_of(one) if isinstance(one, BaseTensor) else one
 
 
@@ -63,7 +63,8 @@ class Request(NamedTuple):
 
     def plan(self, changing: bool = False, *, to_validate: bool = False, brief: bool = False) -> Plan:
         """A `brief` plan leaves out those branches whose tests come before it writes any argument."""
-        arguments = map_tensors(self.arguments, "", lambda one, _: _storage(one))
+        signature = self.overload.validate if to_validate else self.overload.configure
+        arguments = self.arguments if to_validate else map_bound(signature, self.arguments, _storage)
         planner = Planner(
             catalogue.find,
             self.native.name,
@@ -73,5 +74,4 @@ class Request(NamedTuple):
             hopeful=self.hopeful or brief,
             restartable=self.hopeful,
         )
-        names = (self.overload.validate if to_validate else self.overload.configure).names
-        return planner.planned(self.native, self.overload, arguments, names)
+        return planner.planned(self.native, self.overload, arguments, signature)

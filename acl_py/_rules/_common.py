@@ -28,8 +28,8 @@ def check_image(call: Call, image: Operand, *others: Operand | None) -> None:
     call.require(image.layout in (DataLayout.NCHW, DataLayout.NHWC), image, "must be NCHW or NHWC")
     call.max_rank(4, image, *others)
     for other in others:
-        if other is not None:
-            call.require(other.layout is image.layout, other, f"must have the layout of {image}")
+        if other is not None and other.layout is not image.layout:  # the text takes time to make
+            call.require(False, other, f"must have the layout of {image}")
 
 
 def check_activation(call: Call, name: str, info: ActivationLayerInfo | None) -> None:

@@ -130,11 +130,9 @@ def check_filters(call: Call, input: Operand, weights: Operand, groups: int = 1)
         "num_groups",
         "must be 1 on the CPU; use NEDepthwiseConvolutionLayer, or one layer for each group",
     )
-    call.require(
-        weights.dim("C") * groups == input.dim("C"),
-        weights,
-        f"has {weights.dim('C')} input channels for each of {groups} group(s), which does not match {input}",
-    )
+    if (channels := weights.dim("C")) * groups != input.dim("C"):  # the text takes time to make
+        problem = f"has {channels} input channels for each of {groups} group(s), which does not match {input}"
+        call.require(False, weights, problem)
     call.require(not weights.dim("N") % groups, weights, f"needs a number of filters divisible by {groups}")
 
 

@@ -34,7 +34,7 @@ class Call(Checks):
         self.arguments = list(arguments)
         self.positions: dict[str, int] = {}  # of the arguments, by ACL's names and by the rule's
         self.absent: dict[str, Any] = {}  # the rule's defaults, for the parameters that this overload lacks
-        self.roles = Roles(arguments)
+        self.roles = Roles(arguments, overload.configure.tensors)
         self.bounds: list[tuple[Operand, Bounds]] = []
         self._plan = plan
 

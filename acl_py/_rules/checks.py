@@ -62,7 +62,8 @@ class Checks:
 
     def same_type(self, first: Operand, *others: Operand | None) -> None:
         for other in _present(others):
-            self.require(other.data_type is first.data_type, other, f"must have the type of {first}")
+            if other.data_type is not first.data_type:
+                self._fail(other, f"must have the type of {first}")
 
     def shape(self, operand: Operand | None, shape: Iterable[int]) -> None:
         """Trailing 1s do not count."""
@@ -98,4 +99,4 @@ class Checks:
 
 
 def _present(operands: Iterable[Operand | None]) -> Iterator[Operand]:
-    return (operand for operand in operands if operand is not None)
+    return filter(None, operands)

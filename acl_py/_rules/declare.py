@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
 from .._engine.operand import operands_in
 from .._engine.plan import BAKED, KEEP, READ, WRITE
 from .._generated.enums import DataLayout
@@ -12,7 +15,7 @@ from .call import Call
 def declare(call: Call, raw: bool) -> None:
     """Checks the arguments, fills in the empty outputs and assigns the roles."""
     names = call.overload.configure.names
-    call.positions = {name: position for position, name in enumerate(names)}
+    call.positions = dict(zip(names, range(len(names)), strict=True))
     rule = find(call.family, call.backend, names)
     try:
         _check_operands(call, rule is not None and rule.channels, rule is None or rule.scales)
@@ -29,24 +32,29 @@ def declare(call: Call, raw: bool) -> None:
         _trust_header(call)
 
 
-def _follow(call: Call, rule: Rule) -> None:
-    names = call.overload.configure.names
+@functools.cache
+def _fitted(rule: Rule, names: tuple[str, ...]) -> tuple[dict[str, int], dict[str, Any], dict[str, str]]:
     positions = rule.positions(names)
+    return positions, rule.defaults, {name: names[position] for name, position in positions.items()}
+
+
+def _follow(call: Call, rule: Rule) -> None:
+    positions, defaults, call.real_names = _fitted(rule, call.overload.configure.names)
     call.positions |= positions
-    call.absent |= rule.defaults
-    call.real_names = {name: names[position] for name, position in positions.items()}
+    call.absent |= defaults
     rule.function(call, **{name: call.arguments[position] for name, position in positions.items()})
 
 
 def _check_operands(call: Call, several_channels: bool, needs_scales: bool) -> None:
-    for parameter, value in zip(call.overload.configure.parameters, call.arguments, strict=True):
-        for operand in operands_in(value):
+    signature = call.overload.configure
+    for position in signature.tensors:
+        for operand in operands_in(call.arguments[position]):
             spec = operand.spec
             if spec.size:
                 call.require(several_channels or spec.channels == 1, operand, "must have one channel")
                 call.require(spec.layout is not DataLayout.UNKNOWN, operand, "needs a data layout")
             # ACL's comments mark most outputs; the step catches any input that they mislabel.
-            if not parameter.writes:
+            if not signature.parameters[position].writes:
                 call.described(operand)
                 if needs_scales:
                     call.quantization(operand)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,14 +12,14 @@ from .._engine.plan import BAKED, KEEP, READ, STAGE, WRITE
 class Roles:
     """A role belongs to an argument's position, so a tensor that a remedy puts there takes it over."""
 
-    def __init__(self, arguments: Sequence[Any]) -> None:
+    def __init__(self, arguments: Sequence[Any], positions: Iterable[int]) -> None:
         self.flags: dict[int, int] = {}
         self.in_place = self.single_use = False
         self.managed = True
         self.stack_bytes = 0
         self._positions: dict[Operand, int] = {}
-        for position, value in enumerate(arguments):
-            self.place(value, position)
+        for position in positions:
+            self.place(arguments[position], position)
 
     def place(self, value: Any, position: int, flags: int = READ) -> None:
         for operand in operands_in(value):
@@ -28,8 +27,8 @@ class Roles:
             self.flags.setdefault(position, flags)
 
     def copy(self) -> Roles:
-        twin = copy.copy(self)
-        twin.flags, twin._positions = dict(self.flags), dict(self._positions)
+        twin = Roles.__new__(Roles)
+        vars(twin).update(vars(self), flags=dict(self.flags), _positions=dict(self._positions))
         return twin
 
     def _mark(self, operands: Iterable[Operand | None], on: int, off: int = 0) -> None:

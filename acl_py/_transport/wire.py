@@ -13,6 +13,7 @@ from ..errors import ValidationError
 _INTEGER = struct.Struct("<cq")
 _REAL = struct.Struct("<cd")
 _item = _INTEGER.pack
+_integer = functools.partial(_item, b"i")
 
 NONE = _item(b"n", 0)
 
@@ -49,6 +50,11 @@ def release(address: int) -> bytes:
 
 def gather(count: int) -> bytes:
     return _item(b"l", count)
+
+
+def integers(values: tuple[int, ...]) -> bytes:
+    """As encode([values]), only quicker."""
+    return b"".join(map(_integer, values)) + _item(b"l", len(values))
 
 
 def encode(values: Iterable[Any], scope: Scope | None = None) -> bytes:

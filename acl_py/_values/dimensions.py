@@ -17,6 +17,8 @@ _Self = TypeVar("_Self", bound="Dimensions")
 
 def as_integer(value: Any, low: int, high: int, what: str = "the value") -> int:
     """Takes NumPy's integers too, but no bool or float."""
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} must be an int, not {type(value).__name__}")
     number = operator.index(value)
@@ -44,7 +46,8 @@ class Dimensions:
 
     def _assign(self, values: Iterable[Any]) -> None:
         name = type(self).__name__
-        checked = tuple([as_integer(value, *self._bounds, f"each value of a {name}") for value in values])
+        (low, high), what = self._bounds, f"each value of a {name}"
+        checked = tuple([as_integer(value, low, high, what) for value in values])
         if len(checked) > MAX_RANK:
             raise ValidationError(f"a {name} has at most {MAX_RANK} dimensions, not {len(checked)}")
         self._values: tuple[int, ...] = checked

@@ -22,6 +22,7 @@ from .scalars import QuantizationInfo
 
 MAX_BYTES = 2**31 - 1  # ACL's offsets are 32-bit
 _T = TypeVar("_T")
+_ITEM_SIZES = {kind: STORAGE[kind].itemsize if kind in STORAGE else 0 for kind in DataType}
 _AXIS_LETTERS = {"BATCHES": "N", "CHANNEL": "C", "DEPTH": "D", "HEIGHT": "H", "WIDTH": "W"}
 
 
@@ -50,12 +51,12 @@ class Spec(NamedTuple):
 
     @property
     def element_size(self) -> int:
-        return STORAGE[self.data_type].itemsize * self.channels if self.data_type in STORAGE else 0
+        return _ITEM_SIZES[self.data_type] * self.channels
 
     @property
     def size(self) -> int:
         """In bytes; 0 until there is a shape and a type."""
-        return math.prod(self.shape) * self.element_size if self.shape else 0
+        return math.prod(self.shape) * _ITEM_SIZES[self.data_type] * self.channels if self.shape else 0
 
     def numpy_form(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
         if self.channels == 2 and self.data_type in (DataType.F32, DataType.F64):
@@ -74,12 +75,16 @@ class Spec(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
+def _encode_all_but_shape(*fields: Any) -> bytes:
+    return wire.invoke("info", *fields)
+
+
 def encode_info(spec: Spec, rank: int = 0, constant: bool = True) -> bytes:
     """ACL sees no trailing 1s, as in C++, beyond the first `rank` dimensions."""
     shape = without_trailing_ones(spec.shape)
     shape += (1,) * (rank - len(shape))
-    return wire.invoke(
-        "info", shape, spec.channels, spec.data_type, spec.layout, spec.quantization, spec.format, constant
+    return wire.integers(shape) + _encode_all_but_shape(
+        spec.channels, spec.data_type, spec.layout, spec.quantization, spec.format, constant
     )
 
 

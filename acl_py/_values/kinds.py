@@ -31,6 +31,8 @@ AnyTensor: TypeAlias = "TensorLike | TensorInfo"
 class Kind:
     """`accept(value, what)` returns a private copy of an argument, or raises an error that names `what`."""
 
+    holds_tensors = False
+
     def __init__(
         self, accept: Callable[[Any, str], Any], decode: Callable[[Any], Any] = lambda raw: raw
     ) -> None:
@@ -42,7 +44,7 @@ class Kind:
 
 
 def _boolean(value: Any, what: str) -> bool:
-    return bool(value) if isinstance(value, np.bool_) else expect(value, bool, what)
+    return bool(value) if isinstance(value, (bool, np.bool_)) else expect(value, bool, what)
 
 
 def _info(value: Any, what: str) -> TensorInfo | TensorLike:
@@ -64,6 +66,7 @@ BOOL = Kind(_boolean, bool)
 FLOAT = Kind(as_real)
 STR = Kind(lambda value, what: expect(value, str, what))
 INFO = Kind(_info)
+INFO.holds_tensors = True
 
 
 class Integer(Kind):
@@ -79,13 +82,15 @@ class Member(Kind):
 class Struct(Kind):
     def __init__(self, name: str) -> None:
         super().__init__(lambda value, what: expect(value, STRUCTS[name], what).__copy__())
-        self.name = name
+        self.name, self.holds_tensors = name, name == "LSTMParams"
 
     def evaluate(self, code: bytes) -> Any:
         return STRUCTS[self.name].__from_wire__(code)
 
 
 class TensorOf(Kind):
+    holds_tensors = True
+
     def __init__(self, interface: str) -> None:
         def accept(value: Any, what: str) -> Any:
             if isinstance(value, TensorLike) and value.__interface__ in ("", interface):
@@ -110,6 +115,7 @@ class Items(Kind):
             return tuple([item.accept(one, f"{what}[{index}]") for index, one in enumerate(items)])
 
         super().__init__(accept, lambda raw: [item.decode(one) for one in raw])
+        self.holds_tensors = item.holds_tensors
 
 
 class Row(Kind):
@@ -125,6 +131,7 @@ class Row(Kind):
         super().__init__(
             accept, lambda raw: tuple(item.decode(one) for item, one in zip(items, raw, strict=True))
         )
+        self.holds_tensors = any(item.holds_tensors for item in items)
 
 
 def _dimensions(kind: type[Dimensions]) -> Kind:

@@ -41,12 +41,13 @@ class Instruction(NamedTuple):
 
 
 _TENSORS = (TensorLike, TensorInfo)
+_PLAIN = (int, float, Enum)
 _SOURCE = Parameter("self", Kind(lambda value, what: value))
 
 
 def _is_plain(value: Any) -> bool:
     """Whether it cannot change, and is encoded alike for every layer."""
-    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, (int, float, Enum))
+    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, _PLAIN)
 
 
 class Option:
@@ -77,11 +78,12 @@ class Option:
         self._start((Instruction("construct", "", wire.call(chosen.key), chosen.parameters, arguments),))
 
     def _call(self, signatures: Sequence[Signature], /, *args: Any, **kwargs: Any) -> Any:
-        if not (args or kwargs) and (key := signatures[0].key) in self._known:  # rules ask all the time
-            return self._known[key]
-        is_getter = not (args or kwargs or signatures[0].parameters)
-        index, arguments = (0, ()) if is_getter else resolve(signatures, args, kwargs)
-        chosen = signatures[index]
+        chosen, arguments = signatures[0], args
+        if args or kwargs or chosen.parameters:
+            index, arguments = resolve(signatures, args, kwargs)
+            chosen = signatures[index]
+        elif chosen.key in self._known:  # rules ask all the time
+            return self._known[chosen.key]
         name = chosen.name.rpartition(".")[2]
         if not chosen.mutates:
             return self._read(chosen.key, name, chosen.result, chosen.parameters, arguments)
@@ -123,7 +125,7 @@ class Option:
         code: bytes | None = known.get(key)
         if code is None:
             code = b"".join([wire.encode(line.arguments, scope) + line.code for line in self._recipe])
-            if all([_is_plain(line.arguments) for line in self._recipe]):
+            if all(_is_plain(line.arguments) for line in self._recipe):
                 known[True] = known[False] = code
             elif scope is None:
                 known[True] = code
@@ -235,6 +237,20 @@ def map_tensors(value: Any, name: str, convert: Callable[[Any, str], Any]) -> An
     if type(value).__name__ == "LSTMParams":
         return map_arguments(value, lambda item, inner: map_tensors(item, inner, convert))
     return value
+
+
+def map_bound(
+    signature: Signature, arguments: Sequence[Any], convert: Callable[[Any, str], Any]
+) -> tuple[Any, ...]:
+    """map_tensors over the arguments of a signature."""
+    mapped, names = list(arguments), signature.names
+    for index in signature.tensors:
+        value = mapped[index]
+        is_tensor = isinstance(value, _TENSORS)
+        mapped[index] = (
+            convert(value, names[index]) if is_tensor else map_tensors(value, names[index], convert)
+        )
+    return tuple(mapped)
 
 
 class _FieldItems(list[Any]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,12 @@ def native_default(key: str) -> Any:
     return _NativeDefault(key)
 
 
+@functools.cache
+def _evaluated(kind: Kind, default: _NativeDefault) -> Any:
+    """Shared, so it must go through `accept`, which copies it."""
+    return kind.evaluate(wire.call(default))
+
+
 class Parameter(NamedTuple):
     name: str
     kind: Kind
@@ -37,14 +44,14 @@ class Parameter(NamedTuple):
     def is_default(self, value: Any) -> bool:
         default = self.default
         if type(default) is _NativeDefault:
-            default = self.kind.evaluate(wire.call(default))
+            default = _evaluated(self.kind, default)
         if default is _REQUIRED or default is None or value is None:
             return value is default
         return wire.encode([value]) == wire.encode([self.kind.accept(default, self.name)])
 
 
 class Signature:
-    __slots__ = ("key", "mutates", "name", "names", "parameters", "result")
+    __slots__ = ("key", "mutates", "name", "names", "parameters", "result", "tensors")
 
     def __init__(self, key: str, result: Kind, mutates: bool, *parameters: Parameter) -> None:
         self.key = key
@@ -52,6 +59,7 @@ class Signature:
         self.mutates = mutates
         self.parameters = parameters
         self.names = tuple([parameter.name for parameter in parameters])
+        self.tensors = [index for index, one in enumerate(parameters) if one.kind.holds_tensors]
         owner, _, name = key.partition("#")[0].partition("::")
         self.name = name if name == owner else f"{owner}.{name}"
 
@@ -62,13 +70,13 @@ class Signature:
         for name in kwargs:
             if name not in self.names[len(args) :]:
                 raise TypeError(f"{self.name} got an unexpected or repeated argument {name!r}")
-        bound = []
-        for index, (name, kind, default, optional, _, updated) in enumerate(self.parameters):
-            value = args[index] if index < len(args) else kwargs.get(name, default)
+        bound, given = [], iter(args)
+        for name, kind, default, optional, _, updated in self.parameters:
+            value = next(given, kwargs.get(name, default))
             if value is _REQUIRED:
                 raise TypeError(f"{self.name} lacks the argument {name!r}")
             if type(value) is _NativeDefault:
-                value = kind.evaluate(wire.call(value))
+                value = _evaluated(kind, value)
             bound.append(None if value is None and optional else kind.accept(value, f"{self.name}: {name}"))
             if updated and type(value) is not type(bound[-1]):
                 raise TypeError(f"{self.name} changes {name}, so it must be a {type(bound[-1]).__name__}")
@@ -102,14 +110,15 @@ class NativeClass:
         self.takes_manager = takes_manager
         self.overloads = overloads
         self.methods = methods
+        self._configures = [one.configure for one in overloads]
+        self._validates = [one.validate for one in overloads]
         # Older kernels are configured on tensors, as layers are.
         self.takes_pack = bool(overloads) and overloads[0].configure.parameters[0].kind is INFO
 
     def match(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], *, to_validate: bool = False
     ) -> tuple[Overload, tuple[Any, ...]]:
-        signatures = [one.validate if to_validate else one.configure for one in self.overloads]
-        index, arguments = resolve(signatures, args, kwargs)
+        index, arguments = resolve(self._validates if to_validate else self._configures, args, kwargs)
         return self.overloads[index], arguments
 
     def __repr__(self) -> str:

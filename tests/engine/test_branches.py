@@ -6,6 +6,7 @@ from helpers import RELU, configured, declared, without_kernels
 
 import acl_py as acl
 from acl_py._faults.record import Detour
+from acl_py._mirror.layer import runner_of
 from acl_py._values.data_types import QUANTIZED, STORAGE
 
 TYPES = "F32 F16 U8 S8 U16 S16 U32 S32 S64 QASYMM8 QASYMM8_SIGNED QSYMM8 QASYMM16 QSYMM16"
@@ -118,3 +119,31 @@ def test_each_run_takes_the_branch_for_its_values(made_up, way):
         np.testing.assert_array_equal(target.numpy(), wanted)
     lines = without_kernels(layer.explain())
     assert "if 1 fails, if 2 passes" in lines[3] and "if 1 passes" in lines[5]
+
+
+def test_a_branch_is_built_when_a_run_first_needs_it(made_up):
+    made_up("ActivationLayer", Detour("it depends", three_ways))
+    source = acl.Tensor.from_numpy(np.float32([-1, 1]))
+    layer = configured(acl.NEActivationLayer, source, source, RELU)
+    layer.run()
+    assert len(layer.explain().steps) == 3 and len(runner_of(layer).plan.steps) == 2
+    source.numpy()[...] = -3, 4
+    layer.run()
+    assert source.numpy().tolist() == [-6, 8] and len(runner_of(layer).plan.steps) == 5
+
+
+@pytest.mark.parametrize("way", ["in place", "one array imported twice"])
+def test_a_run_does_not_start_again_once_it_has_overwritten_its_input(made_up, way):
+    def remedy(steps, input, output):
+        steps.layer("ArithmeticAddition", input, input, output, acl.ConvertPolicy.WRAP)
+        with steps.when(steps.test_range(output, 0, 10), False):
+            steps.layer("NegLayer", output, output)
+
+    made_up("Copy", Detour("it depends", remedy))
+    values, source = np.float32([1, 6]), declared(2)
+    target = source if way == "in place" else declared(2)
+    layer = configured(acl.NECopy, source, target)
+    for tensor in {source, target}:
+        tensor.allocator().import_memory(values)
+    layer.run()
+    assert values.tolist() == [-2, -12]
