@@ -169,7 +169,7 @@ class Trial:
             slots = [index for index, value in enumerate(args) if isinstance(value, TensorInfo)]
             self._pack = ITensorPack({pack_id(overload, index): tensors[0][index] for index in slots})
 
-    def _run(self) -> None:
+    def run(self) -> None:
         layer, pack = self.layer, [self._pack] * (self._pack is not None)
         if not isinstance(layer, Kernel):
             if self._choices.random() < 0.3:
@@ -196,7 +196,7 @@ class Trial:
         """
         pairs = list(zip(problem.tensors(), self._placed.values(), strict=True))
         self.fill(problem)
-        self._run()
+        self.run()
         self.faults = runner_of(self.layer).plan.faults  # new weights may have led to another plan
         for index, (data, placed) in enumerate(pairs):
             actual = placed.read(data)

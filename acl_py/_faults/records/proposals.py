@@ -89,10 +89,11 @@ def _suppressed(
             )
             steps.layer("DetectionOutputLayer", boxes, ranks, priors, found, info)
             if taken == before:
-                return found
+                break
             last_is_used = steps.test_range(found.part((1, 1), (0, after)), 0, 0)
             too_few.enter_context(steps.when(last_is_used, False))
             taken = min(_GROWTH * taken, before)
+    return found
 
 
 def _in_layers(
