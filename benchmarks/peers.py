@@ -47,7 +47,7 @@ _NAMES = {
 Figures = dict[str, Any]
 
 
-def _plugin() -> Path:
+def plugin() -> Path:
     needs = [
         system.Package("qemu-user", "counts instructions", ("qemu-aarch64",)),
         system.Package("g++", "compiles the counter", ("g++",)),
@@ -73,7 +73,7 @@ class Bench:
         tags = [f"--platform=manylinux_2_{minor}_aarch64" for minor in (17, 26, 27, 28)]
         self.site = prepare.packages(PACKAGES, "--python-version=3.13", "--only-binary=:all:", *tags)
         self._python = guest.loader_command(root, acl.machine)
-        self._plugin = None if self.is_native else _plugin()
+        self._plugin = None if self.is_native else plugin()
         self._on_host = environment.variables(build.build(acl))
         self._variables = {**self._on_host, "OPENBLAS_NUM_THREADS": "1", "ACL_PY_TRANSPORT": "in-process"}
         self._variables["PYTHONPATH"] += f":{self.site}"

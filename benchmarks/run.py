@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import peers, prepare
@@ -23,6 +26,7 @@ class Group(NamedTuple):
     transport: str = "in-process"
     needs_peer: bool = False
     version: str | None = None
+    counts: bool = False  # instructions, where ACL is emulated; it prints a table of its own
 
 
 GROUPS = {
@@ -32,11 +36,22 @@ GROUPS = {
     "host": Group("The host's own Python", ("on_host.host",), "worker"),
     "rest": Group("The rest", ("rest.rest", "on_host.copying")),
     "worker": Group("The rest", ("rest.rest",), "worker"),
+    "remedies": Group("Remedies", ("remedies.remedies",), "worker", counts=True),
     "old": Group("The old release", ("in_process.calls", "in_process.layers"), version=OLD_VERSION),
 }
 
 
-def _run(group: Group, acl: Acl) -> bool:
+def _counting(acl: Acl, folder: Path) -> dict[str, str]:
+    """Variables with which the worker starts under an emulator that counts its instructions."""
+    (folder / "count").write_bytes(bytes(8))
+    plugin, dynamic = peers.plugin(), shutil.which(min(acl.machine.emulators, key=len))
+    for name in acl.machine.emulators:
+        (folder / name).write_text(f'#!/bin/sh\nexec "{dynamic}" -plugin "{plugin}" "$@"\n')
+        (folder / name).chmod(0o755)
+    return {"ACL_PY_BENCH_COUNT": str(folder / "count"), "PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def _run(group: Group, acl: Acl, only: str) -> bool:
     if group.needs_peer and not prepare.has_peer(acl):
         say(f"{group.title}: left out, as PyArmNN needs Debian's ACL {locate.DEFAULT_VERSION}")
         return True
@@ -45,6 +60,7 @@ def _run(group: Group, acl: Acl) -> bool:
         "ACL_PY_TRANSPORT": group.transport,
         "ACL_PY_BENCH_FILES": str(prepare.models()),
         "ACL_PY_BENCH_PEER": "1" * prepare.has_peer(acl),
+        "ACL_PY_BENCH_ONLY": only,
         "OPENBLAS_NUM_THREADS": "1",
     }
     variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code
@@ -53,8 +69,13 @@ def _run(group: Group, acl: Acl) -> bool:
         python, variables["ACL_PY_BENCH_FLOOR"] = str(prepare.python_for(acl)), str(prepare.floor(acl))
     question = "from acl_py._transport import launch; print('emulated' if launch.is_emulated() else 'native')"
     how = subprocess.check_output([python, "-c", question], env=variables, text=True).strip()
-    print(f"\n### {group.title}: ACL {acl.version}, {group.transport}, {how}\n\n{HEADER}", flush=True)
-    return not subprocess.run([python, "-m", "benchmarks.rows", *group.rows], env=variables).returncode
+    print(f"\n### {group.title}: ACL {acl.version}, {group.transport}, {how}\n", flush=True)
+    if not group.counts:
+        print(HEADER, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        if group.counts and not acl.machine.is_host:
+            variables |= _counting(acl, Path(scratch))
+        return not subprocess.run([python, "-m", "benchmarks.rows", *group.rows], env=variables).returncode
 
 
 def main() -> int:
@@ -62,7 +83,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="build_acl.py bench", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(known)} (default: all)")
     parser.add_argument(
-        "--only", default="", metavar="TEXT", help="for peers: the models with this in their name or type"
+        "--only",
+        default="",
+        metavar="TEXT",
+        help="the models with this in their name or type; the faults with this in their id",
     )
     parser.add_argument(
         "--cpu", action="append", choices=peers.CPUS, help="for peers: what to emulate (default: both)"
@@ -78,7 +102,11 @@ def main() -> int:
         peers.run(chosen.fetch(), options.only, options.cpu or list(peers.CPUS))
     for name in filter(GROUPS.__contains__, names):
         version = GROUPS[name].version
-        if not _run(GROUPS[name], (locate.Choice(version, chosen.machine) if version else chosen).fetch()):
+        if not _run(
+            GROUPS[name],
+            (locate.Choice(version, chosen.machine) if version else chosen).fetch(),
+            options.only,
+        ):
             failed.append(name)
     print(f"\nLoad average at the end: {os.getloadavg()[0]:.2f}")
     if failed:
