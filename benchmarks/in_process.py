@@ -62,13 +62,15 @@ def layers() -> None:
         "softmax": arrays_of((20, 1000), (20, 1000)),
         "add": arrays_of(*[(400, 1000)] * 3),
     }.items():
-        job, tensors, viewed = Job(kind, arrays), tensors_of(arrays), tensors_of(arrays)
-        view = viewed[0].numpy()
-        sides = [timed("layer.run()", layer=after_a_run(kind, group)) for group in (tensors, viewed)]
-        check_same(kind, job.result(), tensors[-1], viewed[-1])
-        plain, with_view, floor = alternate(*sides, job.side("run"), seconds=3)
-        report_ratio(f"{kind} on {view.shape}", plain, "C++", floor, Target(1.02))
-        report_ratio("the same, with a view of its input held", with_view, "C++", floor, Target(1.02))
+        job, tensors = Job(kind, arrays), tensors_of(arrays)
+        view, layer = tensors[0].numpy(), after_a_run(kind, tensors)  # as users do, it holds a view
+        check_same(kind, job.result(), tensors[-1])
+        ours, floor = alternate(timed("layer.run()", layer=layer), job.side("run"), seconds=2)
+        checks = bool(layer.explain().checks)
+        budget = 1.02 if not checks else 1.05 if kind in ("conv", "depthwise", "dense") else 1.25
+        report_ratio(
+            f"{kind} on {view.shape}{', values checked' * checks}", ours, "C++", floor, Target(budget)
+        )
 
 
 def start() -> None:

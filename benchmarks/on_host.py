@@ -55,9 +55,6 @@ def copying() -> None:
         raise SystemExit("numpy() is not a view of the values that from_numpy was given")
     ours, plain = alternate(_making(lambda: acl.Tensor.from_numpy(array)), _making(array.copy), rounds=15)
     report_ratio("`from_numpy`, 100 MB", ours, "one NumPy copy", plain, Target(1.1))
-    report_time(
-        "`numpy()`, 100 MB: a view", alternate(timed("tensor.numpy()", tensor=tensor), seconds=0.2)[0]
-    )
 
 
 def _building() -> None:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import random
+import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -30,12 +33,27 @@ def _report(work: str, ours: Side, kind: str, arrays: list[Array], action: str, 
     report_ratio(work, mine, f"C++ {action}", floor)
 
 
-def _setting_up(kind: str, arrays: list[Array]) -> None:
-    (layer_class, options), tensors = configuration(kind), tensors_of(arrays)
-    infos, layer = [tensor.info() for tensor in tensors], after_a_run(kind, tensors)
-    for action, arguments in (("validate", infos), ("configure", tensors)):
-        side = timed("action(*arguments)", action=getattr(layer, action), arguments=[*arguments, *options])
-        _report(f"`{layer_class.__name__}.{action}`", side, kind, arrays, action, tensors[-1].numpy())
+def _on_new_arguments(kind: str, action: str, problems: Iterator[list[Array]]) -> Side:
+    """Each call has a new layer, new options and other shapes, so that no cache has its answer."""
+
+    def once() -> float:
+        (layer_class, options), tensors = configuration(kind), tensors_of(next(problems))
+        arguments = [tensor.info() for tensor in tensors] if action == "validate" else tensors
+        call = getattr(layer_class(), action)
+        start = time.perf_counter()
+        call(*arguments, *options)
+        return time.perf_counter() - start
+
+    return lambda loops: sum(once() for _ in range(loops))
+
+
+def _setting_up(kind: str, arrays: list[Array], problems: Iterator[list[Array]]) -> None:
+    """C++ gets `arrays`, which are of a middling size among `problems`."""
+    tensors = tensors_of(arrays)
+    name = type(after_a_run(kind, tensors)).__name__
+    for action in ("validate", "configure"):
+        side = _on_new_arguments(kind, action, problems)
+        _report(f"`{name}.{action}`, new shapes each time", side, kind, arrays, action, tensors[-1].numpy())
 
 
 def _eager(arrays: list[Array]) -> None:
@@ -110,8 +128,12 @@ def _threads() -> None:
 
 def rest() -> None:
     arrays = convolution(13, 9, 20, 28)
-    _setting_up("relu", arrays_of((7, 45), (7, 45)))
-    _setting_up("conv", arrays)
+    sizes = list(itertools.product(range(5, 21), range(5, 21), range(12, 30)))  # more than any cache holds
+    random.Random(0).shuffle(sizes)
+    _setting_up(
+        "relu", arrays_of(*[(13, 9, 20)] * 2), (arrays_of(one, one) for one in itertools.cycle(sizes))
+    )
+    _setting_up("conv", arrays, (convolution(*one, 28) for one in itertools.cycle(sizes)))
     _eager(arrays)
     _staging()
     _rebuilding(arrays)

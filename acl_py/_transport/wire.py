@@ -15,6 +15,8 @@ _REAL = struct.Struct("<cd")
 _item = _INTEGER.pack
 _integer = functools.partial(_item, b"i")
 
+_SEQUENCES = (tuple, list)
+
 NONE = _item(b"n", 0)
 
 
@@ -63,14 +65,14 @@ def encode(values: Iterable[Any], scope: Scope | None = None) -> bytes:
     for value in values:
         if isinstance(value, int):
             code.append(_item(b"i", value))
+        elif isinstance(value, _SEQUENCES):
+            code.append(encode(value, scope) + _item(b"l", len(value)))
         elif isinstance(value, bytes):
             code.append(value)
         elif isinstance(value, Enum):
             code.append(_item(b"i", value._value_))
         elif isinstance(value, float):
             code.append(_REAL.pack(b"f", value))
-        elif isinstance(value, (tuple, list)):
-            code.append(encode(value, scope) + _item(b"l", len(value)))
         elif value is None:
             code.append(NONE)
         elif isinstance(value, str):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
 import threading
 from collections.abc import Callable, Sequence
@@ -28,6 +29,30 @@ class _Entry(NamedTuple):
 _cache: dict[Any, _Entry] = {}  # the least recently used first
 
 
+@functools.lru_cache(maxsize=4 * MAX_CACHED)
+def _plain_type(shape: tuple[int, ...], dtype: Any) -> Type:
+    return Type(shape, dtype.name)
+
+
+def _key(function: Callable[..., Any], options: Any, kinds: list[Type]) -> Any:
+    try:
+        text = pickle.dumps(options)  # unlike ==, it takes lists and tells 0.0 from -0.0 and True from 1
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        name = function.__name__
+        raise TypeError(f"{name} takes arrays, numbers, and tuples or lists of them: {error}") from None
+    # Each thread has its own, so that none waits for another.
+    return function, threading.get_ident(), is_raw(), text, *kinds
+
+
+def kept_for(function: Callable[..., Any], options: Any, arrays: list[Array]) -> Executable | None:
+    """The graph of an earlier call on plain arrays like these, which have thus been checked."""
+    key = _key(function, options, [_plain_type(array.shape, array.dtype) for array in arrays])
+    if (entry := _cache.pop(key, None)) is None:
+        return None
+    _cache[key] = entry
+    return entry.executable
+
+
 def run(
     function: Callable[..., Any],
     options: Any,
@@ -36,13 +61,7 @@ def run(
     body: Callable[[Trace, Sequence[Value]], Any],
 ) -> Any:
     """The examples at `fixed` are constants, so other values there make another graph."""
-    name = function.__name__
-    try:
-        text = pickle.dumps(options)  # unlike ==, it takes lists and tells 0.0 from -0.0 and True from 1
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
-        raise TypeError(f"{name} takes arrays, numbers, and tuples or lists of them: {error}") from None
-    # Each thread has its own, so that none waits for another.
-    key = (function, threading.get_ident(), is_raw(), text, *[kind for _, kind in examples])
+    name, key = function.__name__, _key(function, options, [kind for _, kind in examples])
     entry = _cache.pop(key, None)
     if entry is None or not all(
         same_bits(array_of(one), examples[at][0]) for at, one in entry.constants.items()

@@ -81,6 +81,9 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
             [mark(names[at] if at < len(names) else rest, item, found) for at, item in enumerate(args)],
             {key: mark(key, item, found) for key, item in kwargs.items()},
         )
+        arrays = [one.item for one in found if type(one.item) is np.ndarray]
+        if len(arrays) == len(found) and (kept := _eager.kept_for(function, marked, arrays)):
+            return kept.run(arrays)
         trace = current.get()
         for argument in found:
             if isinstance(argument.item, Value):

@@ -52,9 +52,12 @@ Fault(
 
 
 def _mend_log(steps: Steps, input: Operand, output: Operand) -> None:
-    away_from_one = (input, 1.002, 0.99)
-    detour = _by(formulas.log, steps, input, output)
-    unless_within(steps, detour, (input, LEAST_NORMAL, LARGEST), away_from_one)
+    low, high = formulas.NEAR_ONE
+    is_normal = steps.test_range(input, LEAST_NORMAL, LARGEST)
+    with steps.when(is_normal, True):
+        unless_within(steps, _by(formulas.log_of_normal, steps, input, output), (input, high, low))
+    with steps.when(is_normal, False):
+        formulas.write(steps, output, formulas.log, input)
 
 
 Fault(
