@@ -1,11 +1,13 @@
 """The examples check their own results; the docs' code blocks must print what the docs show."""
 
 import contextlib
+import importlib.util
 import io
 import re
 from pathlib import Path
 
 import pytest
+from helpers import IN_PROCESS, noise, onnx_model
 
 import acl_py as acl
 
@@ -44,13 +46,17 @@ def test_a_shared_memory_manager_lowers_the_peak(python):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if has_onnx := importlib.util.find_spec("onnx"):
+        body = "c = Conv(x, w) p = GlobalAveragePool(c) y = Flatten(p)"
+        model = onnx_model(f"(float[n, c, h, w] x) => (float[n, 4] y) {{ {body} }}", w=noise(4, 3, 3, 3))
+        Path("model.onnx").write_bytes(model.SerializeToString())
     namespace = {"__name__": "__main__"}
     for code, shown in BLOCK.findall(page.read_text()):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             try:
                 exec(compile(code, page.name, "exec"), namespace)
             except acl.UnavailableError as reason:
-                if page.stem not in ("gpu", "kernels"):
+                if page.stem not in ("gpu", "kernels") and (has_onnx or not IN_PROCESS):
                     raise
                 pytest.skip(str(reason))
         if shown:

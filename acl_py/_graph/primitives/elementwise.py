@@ -38,8 +38,8 @@ COMPARISONS = {
     "equal": "Equal", "not_equal": "NotEqual", "greater": "Greater", "greater_equal": "GreaterEqual",
     "less": "Less", "less_equal": "LessEqual",
 }  # fmt: skip
-# erf(x) = tanh(x * p(x * x)) to 4e-6 of itself, for this p, fitted from 0 to 4, beyond which erf is 1.
-_ERF = (1.128375, 0.10285109, -0.00040612815, -0.00044738637, 3.5616662e-05)
+# erf(x) = tanh(x * p(x * x)) to 1e-6 of itself, for this p, fitted from 0 to 4, beyond which erf is 1.
+_ERF = (1.12837804, 0.102788725, -2.34641802e-4, -5.91385819e-4, 8.05630335e-5, -4.97898589e-6, 1.21093934e-7)
 GELU_TANH = (math.sqrt(2 / math.pi), 0.044715 * math.sqrt(2 / math.pi))  # of x and of x**3
 _EXACT_IN_FLOAT32 = 2**24
 

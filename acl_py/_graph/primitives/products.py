@@ -75,6 +75,8 @@ def _expand_matmul(backend: str, y: Value) -> Value | None:
 @matmul.lowering
 def _matmul(y: Type, a: Placed, b: Placed, *, to: To) -> Placed:
     a, b = _stacks(a, b)
+    if b.order == (0, 2, 1) and a.shape[1] == 1:  # one query, and a cache of keys that need not be moved
+        a, b = b.permuted((0, 2, 1)), a.permuted((0, 2, 1))
     target = a.lowering.target
     # GEMM has no assembly kernel for a batch of matrices.
     if y.scale or (b.ndim == 3 and target.backend == "NE" and catalogue.find("NE", "MatMul")):

@@ -17,6 +17,7 @@ from .._node import Node, operator
 from .images import conv, slides
 
 Number = Value | Array  # a scale or a zero point, which may be known or be computed on each run
+_ROUNDER = 1.5 * 2**23  # adding it rounds a small float32 to a whole one, for a third of the work of round
 
 
 def _is_one(*numbers: Number | None) -> bool:
@@ -74,7 +75,8 @@ def dynamic_quantize(n: Node, x: Value) -> tuple[Value, Value, Value]:
     low, high = ops.minimum(ops.min(x), 0), ops.maximum(ops.max(x), 0)
     scale = ops.where(high == low, 1, (high - low) / 255)
     zero = ops.round(ops.clip(-low / scale, 0, 255))
-    steps = ops.stored_values(ops.quantize(x / scale + zero, 1.0, 0, np.uint8))
+    rounded = x / scale + _ROUNDER + (zero - _ROUNDER)
+    steps = ops.stored_values(ops.quantize(rounded, 1.0, 0, np.uint8))
     return steps, scale, ops.astype(zero, np.uint8)
 
 
