@@ -50,7 +50,7 @@ def _scalings(call: Call, name: str, stage: GEMMLowpOutputStageInfo, columns: in
         pairs = [(stage.gemmlowp_multiplier, stage.gemmlowp_shift)]
     lowest = -30 if stage.type is _FIXED_POINT else 0
     call.require(all(lowest <= shift <= 31 for _, shift in pairs), name, f"needs a shift from {lowest} to 31")
-    call.require(min(pairs)[0] >= 0 and max(pairs)[0] > 0, name, "needs a multiplier above 0")
+    call.require(min(pairs)[0] >= 0, name, "needs multipliers that are not negative")
     return pairs
 
 
@@ -73,6 +73,9 @@ def _scaled_output(
         types = (stage.output_data_type,)
     pairs, offset = _scalings(call, name, stage, shape[0]), stage.gemmlowp_offset
     multiplier, shift = max(pairs)
+    # With dynamic quantization, update_quantization_parameters is to replace the stage.
+    is_placeholder = like.quantization.is_dynamic() and not output.quantization.empty()
+    call.require(multiplier > 0 or is_placeholder, name, "needs a multiplier above 0")
     factor = multiplier / 2 ** (shift + 31 * (stage.type is _FIXED_POINT))
     zero = offset if stage.type is _FIXED_POINT else round(offset * factor)
     call.require(abs(zero) < 2**16, name, f"has an offset of {offset}, which would saturate every output")
@@ -98,6 +101,8 @@ def core(call: Call, a: Operand, b: Operand, c: Operand | None, d: Operand, info
     activation, stage = info.activation_info(), info.gemmlowp_output_stage()
     check_activation(call, "info", activation)
     shape = product_shape(call, a, b, info)
+    if info.depth_output_gemm3d() and a.used_rank <= 2 and d.shape == (shape[0], a.dim(1)):
+        shape = d.shape  # the same rows, not cut into planes
     if stage.type is GEMMLowpOutputStageType.NONE:
         call.output(d, shape, like=a, types=(DataType.S32, *floats(call)))
         if d.data_type is DataType.S32:

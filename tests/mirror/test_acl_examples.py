@@ -237,10 +237,7 @@ needs_dynamic_quantization = pytest.mark.skipif(
 @needs_dynamic_quantization
 @pytest.mark.parametrize("is_raw", [False, True])
 def test_gemm_qasymm8_signed(is_raw):
-    """The example's first stage has no multiplier, and its output lacks the depth of 2 that it asks for.
-
-    ACL uses neither. Only raw mode lets them by.
-    """
+    """The example's first stage has no multiplier, and its output lacks the depth of 2 that it asks for."""
     signed = DataType.QASYMM8_SIGNED
     *floats, _ = float_product(noise(M, K), noise(K, N))
     infos = [spanning(tensor, -128) for tensor in floats]
@@ -251,10 +248,10 @@ def test_gemm_qasymm8_signed(is_raw):
     made_up = QuantizationInfo(1804289383, 77, True)
     for tensor in (a, b, result):
         tensor.info().set_quantization_info(made_up)
-    stage = output_stage([made_up if is_raw else QuantizationInfo(0.5)] * 3, signed)
+    stage = output_stage([made_up] * 3, signed)
     stage.gemmlowp_offset = infos[2].uniform().offset
     stage.gemmlowp_min_bound, stage.gemmlowp_max_bound = -128, 127
-    depth = 2 if is_raw and not IS_ARMHF else 0
+    depth = 0 if is_raw and IS_ARMHF else 2
     flags = (False, False, False, acl.ActivationLayerInfo(), False, acl.WeightFormat.UNSPECIFIED, False)
     info = acl.GEMMInfo(False, False, False, depth, False, False, stage, *flags)
     with acl.raw() if is_raw else contextlib.nullcontext():
@@ -289,3 +286,18 @@ def test_gemm_s8_f32():
     quantized(a, left, -1, 1)
     core.run()
     close(result, noise(M, K, seed=1) / 2 @ right.numpy(), 0.03)
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize("has_stage", [False, True])
+@pytest.mark.parametrize("rows", [2, 6])
+def test_gemm_lowp_takes_a_flat_output_with_a_depth(rows, has_stage, is_constant):
+    left, right = np.arange(rows * K).reshape(rows, K) % 5, np.arange(K * N).reshape(K, N) % 3
+    a, b = (Tensor.from_numpy(np.uint8(x), quantization=QuantizationInfo(0.5, 1)) for x in (left, right))
+    result, stage = described((N, rows), DataType.S32), acl.GEMMLowpOutputStageInfo()
+    if has_stage:
+        result = described((N, rows), DataType.QASYMM8, QuantizationInfo(0.5))
+        stage = output_stage([QuantizationInfo(0.5)] * 3, DataType.QASYMM8)
+    info = acl.GEMMInfo(False, False, is_constant, 2, False, False, stage)
+    configured(acl.NEGEMMLowpMatrixMultiplyCore, a, b, None, result, info).run()
+    assert np.abs(result.numpy() - (left + 1) @ (right + 1) / (1 + has_stage)).max() <= has_stage
