@@ -6,14 +6,14 @@ from ..._engine.operand import Operand
 from ..._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from ..._rules._common import QUANTIZED_8
 from ..._rules.arithmetic import is_one_255th
-from ..._values.build import IS_ARMHF
+from ..._values.build import HAS_SVE_KERNELS, IS_ARMHF
 from ..._values.scalars import QuantizationInfo
 from ..detours import as_f32, at_width, plain, through_f32
 from ..formulas import Term, in_steps, reach
 from ..lanes import alike, has_tail, in_whole_vectors
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import F16, Detour, Fault, Symptom, Where
+from ..record import F16, Detour, Fault, Need, Symptom, Where, cpu_has
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
 SATURATE = ConvertPolicy.SATURATE
@@ -294,6 +294,22 @@ Fault(
     reproducer=lambda: _product(
         holding([100] * 17, _INT8, 1), holding([100] * 17, _INT8, 1), wanted([127] * 17, _INT8, 1e-6, 3)
     ),
+)
+
+
+_SME_UNBUILT = Need("SME in the CPU but not in the build", lambda: cpu_has("sme2") and not HAS_SVE_KERNELS)
+
+Fault(
+    "multiply-missing-sme",
+    "A signed 8-bit PixelWiseMultiplication picks an SME2 kernel that the build lacks, and crashes",
+    Where(_PRODUCT, seen="24.11", fixed="52.3.0", absent="20.08", needs=[_SME_UNBUILT]),
+    applies=lambda input1, input2, rounding: (
+        input1.data_type is DataType.QASYMM8_SIGNED
+        and rounding is RoundingPolicy.TO_ZERO
+        and not _broadcasts_rows(input1, input2)
+    ),
+    remedy=PAIR_IN_F32,
+    reproducer=lambda: _product(holding([2], _INT8, 1), holding([3], _INT8, 1), wanted([3], _INT8, 2)),
 )
 
 
