@@ -4,13 +4,23 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import acl_py as acl
+from acl_py._values.build import IS_ARMHF
 
 F32 = acl.DataType.F32
 OLD_ACL = acl.build_info().version.startswith("20.")
 IN_PROCESS = acl.build_info().transport == "in-process"
 RELU = acl.ActivationLayerInfo(acl.ActivationLayerInfo.ActivationFunction.RELU)
+
+
+def skip_unless_possible(name):
+    """For the classes that some builds have, but cannot run."""
+    if IS_ARMHF and name == "NEAddMulAdd":
+        pytest.skip("a 32-bit ACL has no kernel for it")
+    if name.startswith(("CPPBox", "CPPDetection")) and "NE" not in acl.build_info().backends:
+        pytest.skip("its remedies are made of NE's layers")
 
 
 def noise(*shape, seed=0):

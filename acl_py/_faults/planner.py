@@ -28,7 +28,7 @@ from .registry import faults_of
 
 # The class of a back end and a family, if this build has one. The classes are in a folder above.
 Catalogue = Callable[[str, str], NativeClass | None]
-Outcome = tuple[int, bool]  # a check's place among the steps, and whether it passed
+_Branch = tuple[int, bool]  # a check's place among the steps, and whether it passed
 _T = TypeVar("_T")
 _NOT_MADE = -1  # a test in a branch that is left out
 
@@ -59,7 +59,7 @@ class Planner:
         self.catalogue, self.title, self.changing, self.managed = catalogue, title, changing, managed
         self.hopeful, self.is_skipping = hopeful, False
         self._restartable, self._given = restartable, set[Storage]()
-        self.outcomes: tuple[Outcome, ...] = ()  # on which the steps that are being added depend
+        self.outcomes: tuple[_Branch, ...] = ()  # on which the steps that are being added depend
 
     def require_live(self) -> None:
         if self.is_skipping:
@@ -124,7 +124,10 @@ def _shows(fault: Fault, native: NativeClass, catalogue: Catalogue) -> bool:
     args, kwargs = problem.arguments(storages.__getitem__)
     overload, arguments = native.match(tuple(args), kwargs)
     runner, planner = Runner(native.name), Planner(catalogue, native.name, raw=True)
-    runner.configure(lambda changing: planner.planned(native, overload, arguments, overload.configure))
+    try:
+        runner.configure(lambda changing: planner.planned(native, overload, arguments, overload.configure))
+    except ValidationError:
+        return True
     runner.run()
     outputs = [(data, one.read()) for data, one in storages.items() if data.expected is not None]
     return any(data.compare(values.reshape(data.stored.shape)).problem for data, values in outputs)
@@ -180,8 +183,11 @@ class Steps:
 
     def refuse(self, advice: str) -> NoReturn:
         self._planner.require_live()
+        raise ValidationError(f"{self._planner.title}: {self._blaming(advice)}")
+
+    def _blaming(self, advice: str) -> str:
         fault = REGISTRY[self._trail[-1]]
-        raise ValidationError(f"{self._planner.title}: {fault.summary} (ACL's fault {fault.id}); {advice}")
+        return f"{fault.summary} (ACL's fault {fault.id}); {advice}"
 
     def native(self, **changes: Any) -> None:
         """ACL's own function, through the later faults. `changes` replace arguments, in their roles."""
@@ -347,10 +353,12 @@ class Steps:
     ) -> None:
         """Each run is refused at this point unless all stored values lie from `low` to `high`."""
         self._planner.require_live()
-        fault = REGISTRY[self._trail[-1]]
-        self._add_check(
-            operand, Bounds(low, high, allows_nan, f"{fault.summary} (ACL's fault {fault.id}); {advice}")
-        )
+        self._add_check(operand, Bounds(low, high, allows_nan, self._blaming(advice)))
+
+    def check_values(self, operand: Operand, is_wrong: Callable[[Array], object], advice: str) -> None:
+        """In Python, and so slow: for where no range will do. It is made on every run, even inside `when`."""
+        text = f"holds such values; {self._blaming(advice)}"
+        self._call.check_values(operand, lambda values: text if is_wrong(values) else None)
 
     def test_range(
         self, operand: Operand, low: float, high: float, *, allows_nan: bool = False, once: bool = False

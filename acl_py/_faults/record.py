@@ -37,6 +37,9 @@ F16 = Need("F16 kernels", lambda: build.HAS_F16_KERNELS and cpu_has("fp16"))
 SVE = Need("SVE kernels", lambda: build.HAS_SVE_KERNELS and cpu_has("sve"))
 
 
+ALL_WITH_CPP = "20.08 21.02 24.11 52.3.0"  # of 21.02, only CPP and GC have been run
+
+
 class Where:
     """`names` are families, or single classes such as CpuGemm. Releases are given as in "20.08 24.11".
 

@@ -269,11 +269,18 @@ def pooling(
 
 @rule("Scale", backend="GC", adds=True, having="info")
 def scale(call: Call, input: Operand, output: Operand, info: ScaleKernelInfo) -> None:
+    scale_by_arguments(call, input, output, info.interpolation_policy, align_corners=info.align_corners)
+
+
+@rule("Scale", backend="GC", adds=True, having="policy")
+def scale_by_arguments(
+    call: Call, input: Operand, output: Operand, policy: InterpolationPolicy, *, align_corners: bool
+) -> None:
     _check(call, input, output, types=(F16,))
     _check_nchw(call, input)
-    nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
+    nearest = policy is InterpolationPolicy.NEAREST_NEIGHBOR
     call.require(
-        nearest and not info.align_corners, "info", "must be NEAREST_NEIGHBOR, without align_corners"
+        nearest and not align_corners, "the interpolation", "must be NEAREST_NEIGHBOR, without align_corners"
     )
 
 

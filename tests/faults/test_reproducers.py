@@ -79,6 +79,8 @@ def test_the_remedy_gives_the_right_result_or_a_refusal_by_name(fault, backend):
     except acl.ValidationError as error:
         if not listed and fault.id not in str(error):
             pytest.skip(f"this release does not take the reproducer: {error}")
+        if "the remedy needs CPPFill" in str(error) and "NE" not in acl.build_info().backends:
+            pytest.skip("the remedy is made of NE's layers")
         assert f"fault {fault.id})" in str(error)
         assert isinstance(fault.remedy, Refusal) or fault.remedy.refuses
     else:

@@ -11,6 +11,7 @@ import pytest
 from helpers import RELU, close, configured, noise
 
 import acl_py as acl
+from acl_py import _rules
 from acl_py._faults.problem import Unsupported
 from acl_py._generated.index import LAYERS
 from acl_py.testing._cases import cases_for
@@ -137,6 +138,13 @@ def test_gles_class_matches_its_references(name, hard):
     assert passed or hard  # some classes refuse every NaN
 
 
+def test_the_older_overload_of_gles_scale_has_its_limits_too():
+    """20.08 alone has it, and no build of that has GLES code."""
+    names = ("input", "output", "policy", "border_mode", "value", "sampling", "use_padding", "align_corners")
+    rule = _rules.find("Scale", "GC", names)
+    assert rule.backend == "GC" and rule.positions(names)["align_corners"] == 7
+
+
 @needs_gles
 class TestGles:
     def tensor(self, *shape):
@@ -175,6 +183,15 @@ class TestGles:
         second.run()
         padded = np.pad(np.maximum(noise(2, 5, 7), 0), [(0, 0), (1, 1), (1, 1)])
         close(target, np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((3, 4)), 0)
+
+    @pytest.mark.parametrize("size", [1e-6, 1e-3, 1, 30])
+    def test_a_tanh_that_is_fused_into_a_batch_normalization(self, size):
+        x, target = noise(2, 3, 5) * np.float32(size), acl.GCTensor()
+        source, mean, variance = (acl.GCTensor.from_numpy(np.float32(one)) for one in (x, [0, 0], [4, 4]))
+        tanh = acl.ActivationLayerInfo(acl.ActivationFunction.TANH, 1.5, 0.5)
+        configured(acl.GCBatchNormalizationLayer, source, target, mean, variance, None, None, 0, tanh).run()
+        expected = 1.5 * np.tanh(x / 4)
+        assert np.abs(target.numpy() - expected).max() < 1e-4 * np.abs(expected).max()
 
     def test_a_gl_error_is_an_exception(self):
         with acl.raw():

@@ -151,3 +151,13 @@ MISTAKES = [
 def test_mistake_is_refused(message, call):
     with pytest.raises(acl.ValidationError, match=message):
         run(*call())
+
+
+@pytest.mark.parametrize("scores", [[1, 1e-9, 1e-10], [3, -1, -2], [-1e-10, -1e-9, -1]])
+def test_top_k_ranks_small_and_negative_scores(scores):
+    rows, targets = np.float32([scores] * 3), np.uint32([0, 1, 2])
+    if scores[0] < 0 and "NE" not in acl.build_info().backends:
+        with pytest.raises(acl.ValidationError, match="top-k-epsilon"):
+            run("CPPTopKV", rows, targets, OUT, 1)
+        return
+    assert [run("CPPTopKV", rows, targets, OUT, k)[0].tolist() for k in (1, 2)] == [[1, 0, 0], [1, 1, 0]]

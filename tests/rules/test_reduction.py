@@ -342,3 +342,15 @@ def test_ordinary_calls_run_alone(name, arguments):
     layer = configured(getattr(acl, name), acl.Tensor.from_numpy(noise(7, 7, 768)), *arguments)
     assert [step.layer for step in layer.explain().steps] == [name]
     assert not layer.explain().faults
+
+
+@pytest.mark.parametrize(("alpha", "kappa"), [(-0.01, 2.0), (-3.0, 1.0), (2.0, -1.1), (-1.0, -1.0)])
+@pytest.mark.parametrize("beta", [0.75, 1.0, 2.0])
+def test_a_local_response_with_a_negative_alpha_or_kappa(alpha, kappa, beta):
+    """The base may be negative, and then only a whole power is a number."""
+    x = (np.arange(3 * 19, dtype=np.float32).reshape(3, 1, 19) % 7 - 3) / 2
+    squares = np.pad(x.astype(np.float64) ** 2, [(1, 1), (0, 0), (0, 0)])
+    with np.errstate(invalid="ignore"):
+        expected = x / (kappa + alpha * (squares[:-2] + squares[1:-1] + squares[2:])) ** beta
+    info = acl.NormalizationLayerInfo(acl.NormType.CROSS_MAP, 3, alpha, beta, kappa, False)
+    close(run("NENormalizationLayer", x, OUT, info)[0], expected, 1e-3)

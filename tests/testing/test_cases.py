@@ -7,6 +7,7 @@ import os
 import random
 
 import pytest
+from helpers import skip_unless_possible
 
 import acl_py as acl
 from acl_py import _rules
@@ -22,6 +23,7 @@ SEEDS = int(os.environ.get("ACL_PY_SEEDS", 1 if os.environ.get("ACL_PY_QUICK") e
 
 @pytest.mark.parametrize("name", CPU_LAYERS)
 def test_matches_its_references(name):
+    skip_unless_possible(name)
     failures, refusals, supported = [], {}, set()
     for case in cases_for(name):
         for seed in range(max(SEEDS, TRIES)):
@@ -39,13 +41,6 @@ def test_matches_its_references(name):
     if HAS_FILE:
         unsupported = refusals.keys() - supported
         assert unsupported == listed(name), f"if it is meant, run {HOW_TO_REWRITE}. {refusals}"
-    if (
-        IS_ARMHF
-        and all("32-bit ACL" in reason for reason in refusals.values())
-        and refusals
-        and not supported
-    ):
-        pytest.skip("a 32-bit ACL has no kernel for it")
     assert supported, f"no case proves {name}: {refusals or 'it has none'}"
 
 
@@ -67,6 +62,7 @@ def test_has_a_rule_for_each_overload(name):
 @pytest.mark.parametrize("name", [name for name in CPU_LAYERS if name != "NERange"])  # it has no input
 def test_an_input_that_is_missing_or_undescribed_is_refused(name):
     """Raw ACL's validate crashes or throws on these."""
+    skip_unless_possible(name)
     layer, problem = getattr(acl, name), first_problem(name)
     inputs = [data for data in problem.tensors() if data.expected is None] or problem.tensors()
     for change in (
@@ -87,4 +83,3 @@ def first_problem(name):
     for case in cases_for(name):
         with contextlib.suppress(Unsupported):
             return case.problem(case.draw(random.Random(0), wild=False))
-    pytest.skip("this build can run none of its cases")

@@ -5,6 +5,7 @@ import os
 import random
 
 import pytest
+from helpers import skip_unless_possible
 
 from acl_py._faults.problem import Unsupported
 from acl_py.testing._cases import cases_for
@@ -18,6 +19,7 @@ PROBLEMS = int(os.environ.get("ACL_PY_HARD", "2"))
 @pytest.mark.parametrize("hard", HARD)
 @pytest.mark.parametrize("name", CPU_LAYERS)
 def test_matches_its_references(name, hard):
+    skip_unless_possible(name)
     cases = cases_for(name)
     random.Random(hard).shuffle(cases)
     passed, refusals = 0, []

@@ -10,15 +10,15 @@ import random
 
 import numpy as np
 import pytest
+from helpers import skip_unless_possible
 
 import acl_py as acl
 from acl_py._faults.problem import Problem, Unsupported
-from acl_py._values.build import IS_ARMHF
 from acl_py._values.data_types import QUANTIZED, STORAGE
 from acl_py._values.option import Option, arguments_of, map_arguments
 from acl_py.testing._cases import cases_for
 from acl_py.testing._trial import Trial
-from tools.testing.unsupported import CPU_LAYERS, is_supported, listed
+from tools.testing.unsupported import CPU_LAYERS, listed
 
 pytestmark = pytest.mark.slow
 EXAMPLES = int(os.environ.get("ACL_PY_EXAMPLES", "8"))
@@ -26,10 +26,9 @@ EXAMPLES = int(os.environ.get("ACL_PY_EXAMPLES", "8"))
 
 def draws(name, purpose):
     """Cases with a source of choices for each, with many to spare for the problems that are refused."""
+    skip_unless_possible(name)
     unsupported = listed(name)
     cases = [case for case in cases_for(name) if case.name not in unsupported]
-    if IS_ARMHF and not any(map(is_supported, cases)):
-        pytest.skip("a 32-bit ACL has no kernel for it")
     for seed in range(20 * EXAMPLES):
         source = random.Random(f"{name}/{purpose}/{seed}")
         case = source.choice(cases)

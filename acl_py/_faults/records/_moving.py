@@ -74,7 +74,10 @@ def as_words(operand: Operand) -> Operand:
 
 
 def copy(steps: Steps, input: Operand, output: Operand) -> None:
-    steps.layer("Copy", input, output.view(shape=input.shape))
+    if steps.has("Copy"):
+        steps.layer("Copy", input, output.view(shape=input.shape))
+    else:  # a build with CPP's layers and no NE
+        steps.layer("Permute", as_words(input), as_words(output), (0, 1))
 
 
 BY_COPY = Detour("Copy runs instead", copy)

@@ -14,11 +14,10 @@ from ..._rules.box_limit import candidates_in
 from ..detours import activated, as_f32, convert
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Where
-from ._composing import ALL
+from ..record import ALL_WITH_CPP, Detour, Fault, Refusal, Where
 from ._detecting import fitting, numbers, real_coordinates, scratch, selected
 
-_WHERE = Where("BoxWithNonMaximaSuppressionLimit", seen=ALL, backends="CPP")
+_WHERE = Where("BoxWithNonMaximaSuppressionLimit", seen=ALL_WITH_CPP, backends="CPP")
 _ROWS = ("scores_out", "boxes_out", "classes_out", "keeps")  # the outputs with a row for each detection
 _APART = ((0, 0, 9, 9), (20, 0, 29, 9), (40, 0, 41, 1))  # the last is small
 

@@ -69,6 +69,28 @@ Fault(
 )
 
 
+def _linear_near_zero(steps: Steps, input: Operand, output: Operand, act_info: ActivationLayerInfo) -> None:
+    """On each side of this limit, the error is under 1e-4 of the largest result."""
+    limit = 0.015 / abs(act_info.b())
+    test = steps.test_range(input, -limit, limit)
+    with steps.when(test, False):
+        steps.native()
+    with steps.when(test, True):
+        activated(steps, input, "LINEAR", act_info.a() * act_info.b(), into=output)
+
+
+Fault(
+    "activation-gc-small-tanh",
+    "GCActivationLayer adds 1e-6 to the argument of TANH, which swamps a tensor of small values",
+    _on_gles("ActivationLayer"),
+    applies=lambda act_info: act_info.activation() is ActivationFunction.TANH,
+    remedy=Detour("a tensor whose values are all near 0 gets a LINEAR activation", _linear_near_zero),
+    reproducer=lambda: Problem(
+        holding([1e-6]), wanted([1e-6], atol=1e-10), ActivationLayerInfo(ActivationFunction.TANH, 1, 1)
+    ),
+)
+
+
 def _activate_apart(steps: Steps, output: Operand, act_info: ActivationLayerInfo) -> None:
     steps.native(act_info=ActivationLayerInfo())
     if _loses_nan(act_info):

@@ -27,7 +27,9 @@ Fault(
     "Reverse takes its axes as U32 alone, so none can be negative",
     Where("Reverse", seen="20.08", fixed="24.11"),
     applies=lambda axis: axis.data_type is DataType.S32,
-    remedy=Detour("S32 axes are read as U32; a negative one is refused", _reverse_by_unsigned, refuses=True),
+    remedy=Detour(
+        "S32 axes are read as U32; a negative one is refused", _reverse_by_unsigned, probes=True, refuses=True
+    ),
     reproducer=lambda: Problem(holding([1, 2]), wanted([2, 1]), holding([0], "S32")),
     symptom=Symptom.REFUSED,
 )

@@ -10,7 +10,7 @@ from ..._rules._moving import padded
 from ..._values.dimensions import Strides
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Symptom, Where
+from ..record import ALL_WITH_CPP, Detour, Fault, Symptom, Where
 from ._moving import (
     ALL_TRIED,
     COMMON_TYPES,
@@ -22,8 +22,6 @@ from ._moving import (
     is_narrow,
     numbered,
 )
-
-_WITH_CPP = f"{ALL_TRIED} 21.02"
 
 Fault(
     "reshape-rare-types",
@@ -77,7 +75,7 @@ def _permute_words(steps: Steps, input: Operand, output: Operand, perm: Strides)
 Fault(
     "permute-wide-elements",
     "Permute throws, or moves only a part of each element, unless that has 1, 2 or 4 bytes",
-    Where("Permute", seen=_WITH_CPP, backends="NE CPP CL"),
+    Where("Permute", seen=ALL_WITH_CPP, backends="NE CPP CL"),
     applies=lambda input: not is_narrow(input),
     remedy=Detour("the same bytes are moved as plain integers", _permute_words),
     reproducer=lambda: Problem(holding(numbered(2, 3, 2) * 1j), wanted(numbered(2, 3, 2).T * 1j), (2, 1, 0)),
@@ -87,7 +85,7 @@ Fault(
 Fault(
     "permute-high-rank",
     "Permute is wrong above four dimensions, or refuses them",
-    Where("Permute", seen=_WITH_CPP, backends="NE CPP CL"),
+    Where("Permute", seen=ALL_WITH_CPP, backends="NE CPP CL"),
     applies=lambda input, perm: max(input.used_rank, len(perm)) > KERNEL_RANK,
     remedy=Detour(
         "one or more permutations of four merged dimensions",
@@ -124,7 +122,7 @@ Fault(
 Fault(
     "permute-double-step",
     "CPPPermute steps twice along the last dimension when the vector leaves out two or more",
-    Where("Permute", seen=_WITH_CPP, backends="CPP"),
+    Where("Permute", seen=ALL_WITH_CPP, backends="CPP"),
     applies=lambda input, perm: input.used_rank > len(perm) + 1,
     remedy=_LENGTHENED,
     reproducer=_swap_by_a_pair,

@@ -15,7 +15,7 @@ from ..._values.scalars import QuantizationInfo
 from ..detours import in_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Symptom, Where
+from ..record import ALL_WITH_CPP, Detour, Fault, Refusal, Symptom, Where
 from ._reducing import requantizes, scale_ratio
 
 _ALL = "20.08 24.11 52.3.0"
@@ -136,7 +136,6 @@ def _doubling(use_padding: bool) -> Problem:
     return Problem(holding([[1, 2]]), wanted([[1, 1, 2, 2]]), info)
 
 
-# On an untried release both of these apply, and the later has the last word.
 Fault(
     "scale-needs-padding",
     "Scale refuses to do without use_padding, which changes no result",
@@ -152,7 +151,9 @@ Fault(
     "Scale refuses use_padding, which is its default and changes no result",
     Where("Scale", seen="24.11 52.3.0", absent="20.08"),
     applies=lambda info, policy: info.use_padding and policy is None,
-    remedy=Detour("it is cleared", lambda steps, info: steps.native(info=_changed(info, use_padding=False))),
+    remedy=Detour(
+        "it is cleared", lambda steps, info: steps.native(info=_changed(info, use_padding=False)), probes=True
+    ),
     reproducer=lambda: _doubling(True),
     symptom=Symptom.REFUSED,
 )
@@ -160,7 +161,7 @@ Fault(
 Fault(
     "upsample-qasymm16",
     "CPPUpsample puts a stored 0 between QASYMM16 pixels, and not a real one",
-    Where("Upsample", seen=_ALL, backends="CPP"),
+    Where("Upsample", seen=ALL_WITH_CPP, backends="CPP"),
     applies=lambda input: input.data_type is DataType.QASYMM16 and input.quantization.uniform().offset,
     remedy=Refusal("use an offset of 0, or floats"),
     reproducer=lambda: Problem(

@@ -9,19 +9,41 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated.enums import DataType, DetectionOutputLayerCodeType
 from ..._generated.options import DetectionOutputLayerInfo, DetectionPostProcessLayerInfo
+from ..._values.data_types import Array
 from ..detours import as_f32, plain
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Setup, Where
-from ._composing import ALL
+from ..record import ALL_WITH_CPP, Detour, Fault, Refusal, Setup, Where
 from ._detecting import compared, selected
 
-_DETECTION_OUTPUT = Where("DetectionOutputLayer", seen=ALL, backends="CPP")
-_POST_PROCESS = Where("DetectionPostProcessLayer", seen=ALL, backends="NE CPP")
+_DETECTION_OUTPUT = Where("DetectionOutputLayer", seen=ALL_WITH_CPP, backends="CPP")
+_POST_PROCESS = Where("DetectionPostProcessLayer", seen=ALL_WITH_CPP, backends="NE CPP")
+
+
+def _rank_without_ne(steps: Steps, predictions: Operand) -> None:
+    """No layer can reorder the bits of negative values, so ACL ranks those as floats, unless it would err."""
+    is_f32 = predictions.data_type is DataType.F32
+
+    def is_too_close(values: Array) -> bool:
+        with np.errstate(all="ignore"):
+            gaps = np.diff(np.sort(values))
+        is_left_to_acl = not is_f32 or np.signbit(values).any()
+        return bool(is_left_to_acl and ((gaps > 0) & (gaps <= np.finfo(values.dtype).eps)).any())
+
+    steps.check_values(predictions, is_too_close, "use F32 with no negative value, or an ACL with neon=1")
+    if is_f32:
+        bits = predictions.view(data_type=DataType.S32)
+        test = steps.test_range(bits, 0, 2**31 - 1)
+        with steps.when(test, True):
+            steps.native(predictions=bits)
+        with steps.when(test, False):
+            steps.native()
 
 
 def _rank_as_integers(steps: Steps, predictions: Operand) -> None:
     """The bits of a float's magnitude are in the same order as its values."""
+    if not steps.has("AbsLayer"):
+        return _rank_without_ne(steps, predictions)
     values = as_f32(steps, predictions)
     magnitude, negated = plain(steps, values), plain(steps, values, DataType.S32)
     bits = magnitude.view(data_type=DataType.S32)
@@ -33,7 +55,7 @@ def _rank_as_integers(steps: Steps, predictions: Operand) -> None:
 Fault(
     "top-k-epsilon",
     "CPPTopKV takes floats within 1.2e-7 (F16: 1e-3) as equal, as most of a softmax is",
-    Where("TopKV", seen=ALL, backends="CPP"),
+    Where("TopKV", seen=ALL_WITH_CPP, backends="CPP"),
     applies=lambda predictions: predictions.data_type in (DataType.F32, DataType.F16),
     remedy=Detour("integers in the same order are ranked", _rank_as_integers),
     reproducer=lambda: Problem(holding([[1, 1e-9, 1e-10]]), holding([2], "U32"), wanted([0], "U8"), 2),
@@ -73,7 +95,7 @@ Fault(
 Fault(
     "post-process-manager",
     "CPPDetectionPostProcessLayer hands its scratch tensors to a memory manager, and never acquires them",
-    Where("DetectionPostProcessLayer", seen=ALL, backends="CPP"),
+    Where("DetectionPostProcessLayer", seen=ALL_WITH_CPP, backends="CPP"),
     applies=lambda steps: steps.is_managed,
     remedy=Detour("it keeps its own memory", lambda steps: steps.roles.unmanaged()),
     reproducer=lambda: Setup([_post_process([[0.9, 0], [0, 0]], [(0, 0)], 1, False)], managed=True),

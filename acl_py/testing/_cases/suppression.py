@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from ..._faults.problem import Data, Problem, expect, given
+from ..._generated.build_config import BACKENDS
 from ..._generated.enums import DataType, DetectionOutputLayerCodeType, NMSType
 from ..._generated.options import BoxNMSLimitInfo, DetectionOutputLayerInfo, DetectionPostProcessLayerInfo
 from ..._values.data_types import QUANTIZED, Array
@@ -40,7 +41,8 @@ def in_top_k(draw: Draw, data_type: DataType) -> Problem:
     better = (predictions.real > predictions.real[np.arange(batches), targets.stored, None]).sum(1)
     if draw.flag():
         predictions.quantization = QuantizationInfo()
-    return Problem(predictions, targets, expect(better < k, like=targets, data_type=DataType.U8), k)
+    found = expect(better < k, like=targets, data_type=DataType.U8)
+    return Problem(predictions, targets, found, k, may_refuse=reach == 1e-9 and "NE" not in BACKENDS)
 
 
 @case("NonMaximumSuppression", threshold=THRESHOLDS)
