@@ -42,7 +42,7 @@ def _round_trip() -> None:
     names = {
         "send": worker._socket.send,
         "receive": worker._socket.recv,
-        "empty": worker._REQUEST.pack(0, 0, 0),
+        "empty": worker._frame(b"", False, 0),
     }
     ours, bare = alternate(timed("layer.run()", layer=layer), timed("send(empty); receive(8)", **names))
     report_ratio("`layer.run()`, ReLU of 16", ours, "a bare round trip", bare, Target(2.5))

@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import pickle
 import sys
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import acl_py as acl
 from acl_py import ops
 from benchmarks.network import Array, Layer, Network
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 def _apply(layer: Layer, x: Any, other: Any = None) -> Any:
@@ -69,4 +71,6 @@ def save(folder: Path, target: str) -> None:
 
 
 if __name__ == "__main__":
-    save(Path(sys.argv[1]), sys.argv[2])
+    import pathlib  # not above, where it would count as acl_py's start-up
+
+    save(pathlib.Path(sys.argv[1]), sys.argv[2])

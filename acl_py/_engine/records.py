@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 
 class KernelTime(NamedTuple):
@@ -29,5 +30,5 @@ def median_kernels(runs: Sequence[Sequence[Record]]) -> tuple[KernelTime, ...]:
         for name, seconds in (kernel for record in records for kernel in record.kernels):
             total[name] = total.get(name, 0) + seconds
     return tuple(
-        KernelTime(name, statistics.median(one.get(name, 0) for one in totals)) for name in totals[-1]
+        KernelTime(name, float(np.median([one.get(name, 0) for one in totals]))) for name in totals[-1]
     )

@@ -16,7 +16,6 @@ from .detours import activated, as_f32, convert, plain
 from .planner import Steps
 
 LARGEST = float(np.finfo(np.float32).max)
-NEAR_ONE = (0.99, 1.002)  # where ACL's logarithm is coarse
 LEAST_NORMAL = 2.0**-126
 _MOST_MULTIPLES = 2**16  # times an 8-bit piece of pi, this many is still exact
 # erfc(z) = exp(-z*z) * (a1*t + ... + a5*t**5), t = 1 / (1 + p*z): Abramowitz and Stegun 7.1.26.
@@ -128,7 +127,7 @@ def log(x: Term) -> Term:
 def log_of_normal(x: Term) -> Term:
     """Far cheaper, for positive normal numbers. Near 1 it takes two terms of the series."""
     step = x.linear(1, -1)
-    return x.layer("Equal", x.clamped(*NEAR_ONE)).layer("Select", step * step.linear(-0.5, 1), own(x))
+    return x.layer("Equal", x.clamped(0.975, 1.025)).layer("Select", step * step.linear(-0.5, 1), own(x))
 
 
 def _parity(x: Term) -> Term:

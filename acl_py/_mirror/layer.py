@@ -7,7 +7,7 @@ import functools
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from .._engine.devices import HOST, device_of
 from .._engine.program import try_out
@@ -23,10 +23,12 @@ from .._values.public import Uncopyable
 from .._values.scalars import Status
 from .._values.signature import NativeClass, Overload
 from ..errors import ValidationError
-from .explanation import Explanation
 from .memory_manager import MemoryManagerOnDemand, scratch_of
 from .requantize import with_present_quantization
 from .request import Request, is_raw
+
+if TYPE_CHECKING:
+    from .explanation import Explanation
 
 
 def _info(one: Any, name: str) -> TensorInfo:
@@ -105,6 +107,8 @@ class Configurable(Uncopyable):
 
         Print it.
         """
+        from .explanation import Explanation  # most scripts never need it
+
         plan = self._runner.program().plan
         if self._request is not None and any(step.is_hope for step in plan.steps):
             with contextlib.suppress(ValidationError):  # such values would be refused, so this is all

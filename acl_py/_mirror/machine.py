@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Any
 
 from .._engine.devices import GPUS
@@ -36,7 +35,10 @@ def why_unavailable(backend: str) -> str | None:
 def _system_text(path: str) -> str:
     """Empty under emulation, where the file describes the host."""
     try:
-        return "" if launch.is_emulated() else Path(path).read_text(errors="replace")
+        if launch.is_emulated():
+            return ""
+        with open(path, errors="replace") as file:
+            return file.read()
     except OSError:
         return ""
 

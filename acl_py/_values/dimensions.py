@@ -42,7 +42,9 @@ class Dimensions:
     def __init__(self, *values: SupportsIndex | Iterable[SupportsIndex]) -> None:
         """Takes the values one by one, as in C++, or as one sequence."""
         first: Any = values[0] if len(values) == 1 else None
-        self._assign(first if isinstance(first, Iterable) and getattr(first, "ndim", None) != 0 else values)
+        self._assign(
+            first if isinstance(first, (tuple, Iterable)) and getattr(first, "ndim", None) != 0 else values
+        )
 
     def _assign(self, values: Iterable[Any]) -> None:
         name = type(self).__name__

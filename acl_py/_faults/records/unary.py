@@ -52,10 +52,10 @@ Fault(
 
 
 def _mend_log(steps: Steps, input: Operand, output: Operand) -> None:
-    low, high = formulas.NEAR_ONE
+    away_from_one = (input, 1.002, 0.99)
     is_normal = steps.test_range(input, LEAST_NORMAL, LARGEST)
     with steps.when(is_normal, True):
-        unless_within(steps, _by(formulas.log_of_normal, steps, input, output), (input, high, low))
+        unless_within(steps, _by(formulas.log_of_normal, steps, input, output), away_from_one)
     with steps.when(is_normal, False):
         formulas.write(steps, output, formulas.log, input)
 
