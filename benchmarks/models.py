@@ -121,7 +121,7 @@ def small_networks() -> dict[str, Network]:
 
 def networks(side: int) -> dict[str, Network]:
     """The side must be odd at every stage, where TFLite's SAME padding is even on both sides."""
-    found = {}
+    found: dict[str, Network] = {}
     for name, net in (("ResNet", _resnet(side)), ("MobileNet", _mobilenet(side))):
         found |= {f"{name} F32": net.as_floats(), f"{name} int8": net.as_int8()}
     return found

@@ -15,6 +15,7 @@ import numpy as np
 from .._graph.arrays import pack
 from .._graph.types import Shape, Type, require
 from .._pipeline import progress, storing
+from .._pipeline.source import Example
 from .._pipeline.variants import Variants, settings_of
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
@@ -93,7 +94,7 @@ def inputs_for(
             for name, (_, kind) in zip(source.inputs, one, strict=True)
         )
     ]
-    seen = [[], *(fitting or variants.seen.values())][-1]
+    seen: list[Example] = [[], *(fitting or variants.seen.values())][-1]
     declared = dict(
         zip(source.inputs, [kind.shape for _, kind in seen] if seen else source.shapes, strict=True)
     )

@@ -51,7 +51,10 @@ def _array(name: str, shape: Shape, dtype: str, seed: int) -> Any:
     is_quantized = dtype in ("int8", "uint8")
     if is_quantized and "bias" in name:
         return models.seeded(Type(shape, "int32"), seed)
-    return models.seeded(Type(shape, dtype, (_STEP,) * is_quantized, 128 * (dtype == "uint8")), (seed, name))
+    array = models.seeded(Type(shape, dtype, (_STEP,) * is_quantized, 128 * (dtype == "uint8")), (seed, name))
+    if dtype == "int8":  # as quantizers leave weights; -128 can take a slow remedy
+        array.values[array.values == -128] = -127
+    return array
 
 
 def _layer_call(

@@ -102,7 +102,7 @@ def write_report(
         body += [""]
         for storage, values in run.values.items():
             body += [
-                f"fill<{types[storage]}{', float' * (types[storage] == 'half')}>({names[storage]}, "
+                f"fill<{types[storage]}{', float' * types[storage].endswith('half')}>({names[storage]}, "
                 f"{_literal(values)});"
             ]
         body += [run_line]

@@ -18,7 +18,13 @@ from .._values.info import Spec
 from .._values.scalars import QuantizationInfo
 
 WIDTH = 120
-_TYPES = {"bool": "bool", "float16": "half", "float32": "float", "float64": "double", "complex64": "float"}
+_TYPES = {
+    "bool": "bool",
+    "float16": "arm_compute::half",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "float",
+}
 
 
 def comment(text: str) -> str:

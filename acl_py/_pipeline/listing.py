@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -131,18 +130,16 @@ def rows_of(executable: Executable, is_tuned: Callable[[Value], bool]) -> list[R
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """A cell may run on into the empty ones that follow it."""
+    """A cell that is followed by three empty ones may run on into them."""
     lines = [header, *([" ".join(cell.splitlines()) for cell in row] for row in rows)]
-    starts = [0] * len(header)
-    for column in range(1, len(header)):
-        for line in (line for line in lines if line[column]):
-            last = max((at for at in range(column) if line[at]), default=0)
-            starts[column] = max(starts[column], starts[last] + len(line[last]) + 2)
-        starts[column] = max(starts[column], starts[column - 1])
-
-    def text(line: Sequence[str]) -> str:
-        return functools.reduce(
-            lambda start, at: start.ljust(starts[at]) + line[at] if line[at] else start, range(len(line)), ""
-        )
-
-    return "\n".join(text(line).rstrip() for line in lines)
+    starts = [0]
+    for at in range(len(header) - 1):
+        widths = [len(line[at]) for line in lines if list(line[at + 1 : at + 4]) != [""] * 3]
+        starts.append(starts[-1] + max(widths) + 2)
+    texts = [""] * len(lines)
+    for at, start in enumerate(starts):
+        texts = [
+            (f"{text} ".ljust(start) if at else "") + line[at] if line[at] else text
+            for text, line in zip(texts, lines, strict=True)
+        ]
+    return "\n".join(texts)
