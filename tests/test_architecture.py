@@ -2,7 +2,9 @@
 
 import ast
 import graphlib
+import io
 import re
+import tokenize
 from pathlib import Path
 
 import pytest
@@ -45,6 +47,36 @@ def test_no_module_uses_another_s_private_names():
     assert foreign_private_names("from .a import _b\nlayer._plan") == {"_b", "_plan"}
     found = {str(path.relative_to(ROOT)): foreign_private_names(path.read_text()) for path in SOURCES}
     assert not {path: names for path, names in found.items() if names}
+
+
+def names_in(source):
+    """Every word of the code, less its comments and strings."""
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    return {token.string for token in tokens if token.type == tokenize.NAME}
+
+
+def rules_that_use(pattern):
+    found = {path.name: names_in(path.read_text()) for path in (ROOT / "acl_py/_rules").glob("*.py")}
+    assert len(found) > 20
+    return {(file, name) for file, names in found.items() for name in names if re.fullmatch(pattern, name)}
+
+
+@pytest.mark.host
+def test_no_rule_asks_which_release_or_cpu_this_is():
+    assert names_in("if call.version < (24,): f('a')  # b") == {"if", "call", "version", "f"}
+    assert not rules_that_use(r"(?i)(\w+_)?(release|version)(_\w+)?|build_config|build_info|IS_ARMHF")
+    # floats(call) is the one way to ask.
+    assert {file for file, _ in rules_that_use(r"build|CPUInfo|cpu_has|HAS_\w+_KERNELS")} == {"checks.py"}
+
+
+@pytest.mark.host
+def test_no_rule_adds_a_step():
+    assert not rules_that_use("Step|Steps|Planner|temporary|RootStorage|keep_rank")
+    # Call alone holds the plan, to fill in outputs and to place a check of values.
+    assert {file for file, _ in rules_that_use("_plan|Plan")} == {"call.py"}
+    assert not re.search(
+        r"(?<!len\()self\._plan\.(steps|extend)", (ROOT / "acl_py/_rules/call.py").read_text()
+    )
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from .scratch import Scratch
 
 _T = TypeVar("_T")
 # Makes a plan for the tensors as they are now. It is told whether weights have been seen to change.
-Planner = Callable[[bool], Plan]
+PlanMaker = Callable[[bool], Plan]
 
 
 def _not_ready() -> int:
@@ -32,7 +32,7 @@ class Runner:
         self.lock = threading.RLock()
         self.scratch: Scratch | None = None
         self.is_hopeful = True  # for a planner whose plans can be run again from their start
-        self._planner: Planner | None = None
+        self._planner: PlanMaker | None = None
         self._plan: Plan | None = None
         self._program: Program | None = None
         self._changes = 0
@@ -53,7 +53,7 @@ class Runner:
         self.scratch = scratch
         scratch.users.add(self)
 
-    def configure(self, planner: Planner) -> None:
+    def configure(self, planner: PlanMaker) -> None:
         """Configures ACL. If that fails, nothing has changed."""
         plan = planner(False)
         with self.lock:

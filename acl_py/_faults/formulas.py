@@ -10,12 +10,11 @@ import numpy as np
 
 from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, RoundingPolicy
-from .._values.data_types import STORAGE
+from .._values.data_types import LARGEST_F32, STORAGE
 from .._values.scalars import PixelValue
 from .detours import activated, as_f32, convert, plain
 from .planner import Steps
 
-LARGEST = float(np.finfo(np.float32).max)
 LEAST_NORMAL = 2.0**-126
 _MOST_MULTIPLES = 2**16  # times an 8-bit piece of pi, this many is still exact
 # erfc(z) = exp(-z*z) * (a1*t + ... + a5*t**5), t = 1 / (1 + p*z): Abramowitz and Stegun 7.1.26.
@@ -118,9 +117,9 @@ def rsqrt(x: Term) -> Term:
 def log(x: Term) -> Term:
     """A root is never denormal. (x - 1) / root is the logarithm near 1, and at 0, inf and below 0."""
     root = x.activation("SQRT")
-    edge = (x - 1) / abs(root).clamped(0, LARGEST)
+    edge = (x - 1) / abs(root).clamped(0, LARGEST_F32)
     size = abs(edge)
-    is_plain = size.layer("Equal", size.clamped(0.05, LARGEST))
+    is_plain = size.layer("Equal", size.clamped(0.05, LARGEST_F32))
     return is_plain.layer("Select", own(root).linear(2), edge)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._engine.operand import Operand
-from .._generated.enums import ConvertPolicy, DataLayout, DataType, GEMMLowpOutputStageType
+from .._generated.enums import ConvertPolicy, DataLayout, DataType
 from .._generated.options import ActivationLayerInfo, GEMMInfo
 from .._rules._products import flag, is_clamp
 from .._rules.fully_connected import transposes_weights
@@ -129,10 +129,6 @@ class Product:
     @property
     def sum_scale(self) -> float:
         return self.a.quantization.uniform().scale * self.b.quantization.uniform().scale
-
-    @property
-    def has_stage(self) -> bool:
-        return self.info.gemmlowp_output_stage().type is not GEMMLowpOutputStageType.NONE
 
     def native(self, activation: ActivationLayerInfo | None = None, **changes: Any) -> None:
         """`changes` are arguments, or options of a GEMMInfo."""

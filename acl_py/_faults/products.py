@@ -15,7 +15,7 @@ from .._generated.enums import ConvertPolicy, DataType, GEMMLowpOutputStageType,
 from .._generated.options import ActivationLayerInfo, GEMMLowpOutputStageInfo
 from .._rules.gemm_lowp import stage_info
 from .._values.build import IS_ARMHF
-from .._values.data_types import STORAGE, Array
+from .._values.data_types import LARGEST_F32, STORAGE, Array
 from .._values.scalars import QuantizationInfo
 from .detours import activated, plain
 from .planner import Steps
@@ -27,7 +27,6 @@ NO_DOTPROD = Need("a 64-bit CPU without dotprod", lambda: not (IS_ARMHF or cpu_h
 LARGEST_SUM = 2**31 - 2**17  # this leaves room for an output's offset
 LONGEST_FLOAT_SUM = 4096  # so many equal terms, added one by one in F32, stay within 1e-4
 LEAST_OLD_GAIN = 1.0001e-5  # 20.08 takes less for 0
-_FLOAT_MAX = float(np.finfo(np.float32).max)
 _FRACTION_BITS = 8
 
 
@@ -36,7 +35,7 @@ def test_finite(steps: Steps, *operands: Operand | None) -> int:
     test = None
     for operand in filter(None, operands):
         with contextlib.nullcontext() if test is None else steps.when(test, True):
-            test = test_within(steps, operand, _FLOAT_MAX)
+            test = test_within(steps, operand, LARGEST_F32)
     assert test is not None
     return test
 

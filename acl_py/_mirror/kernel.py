@@ -15,7 +15,7 @@ from .._engine.program import Program
 from .._generated.options import BorderSize, CPUInfo, Dimension, Hints, Window
 from .._transport import wire
 from .._values.dimensions import MAX_RANK, as_integer
-from .._values.info import expect
+from .._values.info import checked_type
 from .._values.signature import Signature, resolve
 from ..errors import StateError, ValidationError
 from .operator import ITensorPack, Packed
@@ -79,7 +79,10 @@ class Kernel(Packed):
 
     def _thread(self, info: ThreadInfo) -> tuple[int, int]:
         count = as_integer(
-            expect(info, ThreadInfo, f"{self._runner.name}: info").num_threads, 1, 2**31 - 1, "num_threads"
+            checked_type(info, ThreadInfo, f"{self._runner.name}: info").num_threads,
+            1,
+            2**31 - 1,
+            "num_threads",
         )
         return as_integer(info.thread_id, 0, count - 1, "thread_id"), count
 
@@ -101,7 +104,7 @@ class Kernel(Packed):
             return done or None
 
         with self._runner.lock:
-            has_work = self._check_window(expect(window, Window, f"{self._runner.name}: window"))
+            has_work = self._check_window(checked_type(window, Window, f"{self._runner.name}: window"))
             if pack is not None:
                 self._borrow(pack)
             if has_work:
@@ -139,7 +142,7 @@ class Kernel(Packed):
 
 def schedule(kernel: Kernel, hints: Hints | int, window: Window | None, pack: ITensorPack | None) -> None:
     """Splits a window, by default the whole, among the scheduler's threads."""
-    expect(kernel, Kernel, "kernel")
+    checked_type(kernel, Kernel, "kernel")
     hints = hints if isinstance(hints, Hints) else Hints(hints)
     as_integer(hints.split_dimension(), 0, MAX_RANK - 1, "the split dimension of hints")
     window = kernel.window() if window is None else window

@@ -16,7 +16,7 @@ from .._engine.scratch import Scratch
 from .._generated.enums import ErrorCode
 from .._providers import provider
 from .._transport import wire
-from .._values.info import TensorInfo, encode_info, expect, spec_of
+from .._values.info import TensorInfo, checked_type, encode_info, spec_of
 from .._values.kinds import WRITTEN, TensorOf
 from .._values.option import map_bound, map_tensors
 from .._values.public import Uncopyable
@@ -97,7 +97,7 @@ class Configurable(Uncopyable):
     def _use_manager(self, manager: MemoryManagerOnDemand | None) -> None:
         if manager is not None:
             scratch = scratch_of(
-                expect(manager, MemoryManagerOnDemand, f"{self._runner.name}: memory_manager")
+                checked_type(manager, MemoryManagerOnDemand, f"{self._runner.name}: memory_manager")
             )
             scratch.serve(device_of(self.__native__.backend))
             self._runner.use(scratch)

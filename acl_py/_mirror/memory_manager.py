@@ -12,7 +12,7 @@ from .._engine.scratch import Scratch
 from .._engine.storage import RootStorage
 from .._transport import fork
 from .._values.dimensions import as_integer
-from .._values.info import expect
+from .._values.info import checked_type
 from .._values.public import Uncopyable
 from ..errors import StateError
 from .tensor import OwningTensor, storage_of
@@ -64,8 +64,8 @@ class MemoryManagerOnDemand(Uncopyable):
     """
 
     def __init__(self, lifetime_manager: ILifetimeManager, pool_manager: PoolManager) -> None:
-        self._lifetimes = expect(lifetime_manager, ILifetimeManager, "lifetime_manager")
-        self._pools = expect(pool_manager, PoolManager, "pool_manager")
+        self._lifetimes = checked_type(lifetime_manager, ILifetimeManager, "lifetime_manager")
+        self._pools = checked_type(pool_manager, PoolManager, "pool_manager")
         self._scratch = pool_manager._scratch = Scratch(isinstance(lifetime_manager, OffsetLifetimeManager))
         self._lock = fork.Lock()
         self._idle_blocks: list[list[Block]] = []  # those that memory groups have given back
@@ -81,7 +81,7 @@ class MemoryManagerOnDemand(Uncopyable):
         return self._pools
 
     def populate(self, allocator: Allocator, num_pools: int) -> None:
-        expect(allocator, Allocator, "allocator")
+        checked_type(allocator, Allocator, "allocator")
         self._scratch.set_pools(_transport.current(), as_integer(num_pools, 1, 256, "num_pools"))
 
     def clear(self) -> None:
@@ -126,13 +126,15 @@ class MemoryGroup(Uncopyable):
     """
 
     def __init__(self, memory_manager: MemoryManagerOnDemand | None = None) -> None:
-        self._manager = memory_manager and expect(memory_manager, MemoryManagerOnDemand, "memory_manager")
+        self._manager = memory_manager and checked_type(
+            memory_manager, MemoryManagerOnDemand, "memory_manager"
+        )
         self._members = _Members(self._manager._lifetimes._open if self._manager else set())
         self._blocks: list[Block] | None = None
 
     def manage(self, obj: OwningTensor) -> None:
         """Without a memory manager this does nothing, as in C++."""
-        storage = storage_of(expect(obj, OwningTensor, "the argument of manage")).root
+        storage = storage_of(checked_type(obj, OwningTensor, "the argument of manage")).root
         if self._manager is None:
             return
         if storage.memory is not None or storage.lender is not None or self._blocks is not None:
@@ -175,7 +177,7 @@ class MemoryGroupResourceScope(Uncopyable):
     """`with MemoryGroupResourceScope(group):` gives the group's tensors their memory for the block."""
 
     def __init__(self, memory_group: MemoryGroup) -> None:
-        self._group = expect(memory_group, MemoryGroup, "memory_group")
+        self._group = checked_type(memory_group, MemoryGroup, "memory_group")
 
     def __enter__(self) -> MemoryGroup:
         self._group.acquire()

@@ -10,7 +10,7 @@ from .._engine.plan import READ, pack_id
 from .._engine.storage import RootStorage
 from .._generated.enums import TensorType
 from .._values.dimensions import as_integer, without_trailing_ones
-from .._values.info import Spec, TensorInfo, expect, set_spec, spec_of
+from .._values.info import Spec, TensorInfo, checked_type, set_spec, spec_of
 from .._values.public import public
 from .._values.signature import Overload
 from ..errors import ValidationError
@@ -36,7 +36,7 @@ class ITensorPack:
         if tensor is None:
             self.remove_tensor(id)
         else:
-            self._tensors[id] = expect(tensor, ITensor, "a pack's tensor")
+            self._tensors[id] = checked_type(tensor, ITensor, "a pack's tensor")
 
     def get_tensor(self, id: int) -> ITensor | None:
         return self._tensors.get(id)
@@ -90,7 +90,7 @@ class Packed(Configurable):
 
     def _borrow(self, pack: ITensorPack) -> None:
         plan, name = self._runner.plan, self._runner.name
-        given = expect(pack, ITensorPack, f"{name}: the argument of run")._tensors
+        given = checked_type(pack, ITensorPack, f"{name}: the argument of run")._tensors
         if _DESTINATION not in self._slots and given.get(_DESTINATION) not in (None, given.get(_SOURCE)):
             raise ValidationError(
                 f"{name} was configured in place, so the pack's ACL_DST must be its ACL_SRC"
@@ -126,6 +126,6 @@ class Operator(Packed):
         """Does the one-off work ahead of the first run. With weights alone in the pack, that run does it."""
         with self._runner.lock:
             self._runner.program()
-            if self._slots.keys() <= expect(constants, ITensorPack, "constants")._tensors.keys():
+            if self._slots.keys() <= checked_type(constants, ITensorPack, "constants")._tensors.keys():
                 self._borrow(constants)
                 self._runner.prepare()

@@ -10,7 +10,7 @@ from .._generated import enums, options
 from .._generated.options import CPUInfo, Hints, Window
 from .._transport import wire
 from .._values.dimensions import as_integer
-from .._values.info import expect
+from .._values.info import checked_type
 from ..errors import UnavailableError
 from .kernel import Kernel, schedule
 from .operator import ITensorPack
@@ -56,7 +56,7 @@ class IScheduler:
 
     def schedule_op(self, kernel: Kernel, hints: Hints | int, window: Window, tensors: ITensorPack) -> None:
         """Runs a kernel that was configured on infos, split among the threads."""
-        schedule(kernel, hints, expect(window, Window, "window"), tensors)
+        schedule(kernel, hints, checked_type(window, Window, "window"), tensors)
 
     def __repr__(self) -> str:
         return f"<{Scheduler.get_type().name} scheduler with {self.num_threads()} thread(s)>"
@@ -81,7 +81,9 @@ class Scheduler:
     @staticmethod
     def is_available(t: Scheduler.Type) -> bool:
         return bool(
-            _transport.current().call(wire.invoke("scheduler.is_available", expect(t, Scheduler.Type, "t")))
+            _transport.current().call(
+                wire.invoke("scheduler.is_available", checked_type(t, Scheduler.Type, "t"))
+            )
         )
 
     @staticmethod

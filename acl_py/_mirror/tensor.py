@@ -16,7 +16,7 @@ from .._transport import wire
 from .._values import bfloat16
 from .._values.data_types import STORAGE, Array
 from .._values.dimensions import Coordinates, Strides, TensorShape, as_integer
-from .._values.info import Spec, TensorInfo, array_spec, expect, info_of, spec_of
+from .._values.info import Spec, TensorInfo, array_spec, checked_type, info_of, spec_of
 from .._values.kinds import TensorLike
 from .._values.public import public
 from .._values.scalars import QuantizationInfo, Status
@@ -55,7 +55,7 @@ class BaseTensor(TensorLike):
 
     def print(self, s: TextIO | None = None, io_fmt: IOFormatInfo | None = None) -> None:
         """Writes the stored values as C++ does, by default to sys.stdout."""
-        form = IOFormatInfo() if io_fmt is None else expect(io_fmt, IOFormatInfo, "io_fmt")
+        form = IOFormatInfo() if io_fmt is None else checked_type(io_fmt, IOFormatInfo, "io_fmt")
         print(tensor_text(self._storage.spec, self._storage.read(), form), end="", file=s)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -109,7 +109,7 @@ class ITensor(BaseTensor):
         return np.lib.stride_tricks.as_strided(first, (size,), (1,))
 
     def copy_from(self, src: ITensor) -> None:
-        source, own = expect(src, ITensor, "src")._storage, self._storage
+        source, own = checked_type(src, ITensor, "src")._storage, self._storage
         if src.info().tensor_shape() != self.info().tensor_shape() or source.spec[1:3] != own.spec[1:3]:
             raise ValidationError(f"copy_from needs the same shape and type, but {src!r} and {self!r} differ")
         own.write(source.required_memory().visible)
@@ -207,7 +207,7 @@ class SubTensor(ITensor):
         coords: Coordinates | Sequence[int],
         extend_parent: bool = False,
     ) -> None:
-        self._parent = expect(parent, ITensor, "parent")
+        self._parent = checked_type(parent, ITensor, "parent")
         sizes, starts = TensorShape(tensor_shape), Coordinates(coords)
         if extend_parent:
             old = parent.info().tensor_shape()
@@ -246,13 +246,13 @@ class TensorAllocator:
 
     def _init(self, input: TensorInfo, alignment: int = 0) -> None:
         alignment = as_integer(alignment, 0, 4096, "alignment")
-        self._storage.set_spec(spec_of(expect(input, TensorInfo, "the argument of init")))
+        self._storage.set_spec(spec_of(checked_type(input, TensorInfo, "the argument of init")))
         self._storage.alignment = alignment
 
     def _init_inside(self, allocator: TensorAllocator, coords: Sequence[int], sub_info: TensorInfo) -> None:
-        other = expect(allocator, TensorAllocator, "allocator")._tensor
-        spec = spec_of(expect(sub_info, TensorInfo, "sub_info"))
-        parent = expect(other, type(self._tensor), "the other allocator's tensor")._storage
+        other = checked_type(allocator, TensorAllocator, "allocator")._tensor
+        spec = spec_of(checked_type(sub_info, TensorInfo, "sub_info"))
+        parent = checked_type(other, type(self._tensor), "the other allocator's tensor")._storage
         memory, whole = parent.required_memory(), parent.spec
         if not spec.size or (STORAGE[spec.data_type], spec.channels) != (
             STORAGE[whole.data_type],

@@ -17,35 +17,35 @@ _Function = TypeVar("_Function", bound=Callable[..., None])
 
 # The one module, here and among the faults, that the CPU's layers of a family need.
 # Any other family, or a GPU, loads every module.
-USUAL_MODULES = {
-    "ActivationLayer": "activation",
-    "ArithmeticAddition": "arithmetic",
-    "BatchNormalizationLayer": "normalization",
-    "Cast": "conversion",
-    "ConcatenateLayer": "joining",
-    "ConvolutionLayer": "convolution",
-    "Copy": "reshaping",
-    "DepthwiseConvolutionLayer": "convolution_variants",
-    "DequantizationLayer": "conversion",
-    "DirectConvolutionLayer": "convolution",
-    "FullyConnectedLayer": "fully_connected",
-    "FuseBatchNormalization": "normalization",
-    "GEMM": "gemm",
-    "GEMMConv2d": "convolution",
-    "GEMMConvolutionLayer": "convolution",
-    "IndexCopy": "own_steps",
-    "OverflowCount": "own_steps",
-    "PadLayer": "slicing",
-    "Permute": "reshaping",
-    "PixelWiseMultiplication": "arithmetic",
-    "PoolingLayer": "pooling",
-    "QuantizationLayer": "conversion",
-    "ReductionOperation": "reduction",
-    "Slice": "slicing",
-    "SoftmaxLayer": "softmax",
-    "Transpose": "reshaping",
-    "WinogradConvolutionLayer": "convolution",
+_USUAL = {
+    "activation": "ActivationLayer",
+    "arithmetic": "ArithmeticAddition ArithmeticSubtraction PixelWiseMultiplication",
+    "binary": "ElementwiseDivision ElementwiseMax ElementwiseMin ElementwisePower ElementwiseSquaredDiff "
+    "PReluLayer",
+    "blocks": "ReorgLayer",
+    "conversion": "Cast DequantizationLayer QuantizationLayer",
+    "convolution": "ConvolutionLayer DirectConvolutionLayer GEMMConv2d GEMMConvolutionLayer "
+    "WinogradConvolutionLayer",
+    "convolution_variants": "DeconvolutionLayer DepthwiseConvolutionLayer",
+    "filling": "Fill",
+    "fully_connected": "FullyConnectedLayer",
+    "gemm": "GEMM",
+    "indexing": "Gather Reverse",
+    "joining": "ConcatenateLayer",
+    "logic": "ElementwiseComparison Equal Greater GreaterEqual Less LessEqual LogicalAnd LogicalNot "
+    "LogicalOr NotEqual Select",
+    "normalization": "BatchNormalizationLayer FuseBatchNormalization InstanceNormalizationLayer "
+    "MeanStdDevNormalizationLayer NormalizationLayer",
+    "own_steps": "IndexCopy OverflowCount",
+    "pooling": "PoolingLayer",
+    "reduction": "ArgMinMaxLayer ReductionOperation",
+    "reshaping": "Copy Permute Transpose",
+    "resize": "Scale",
+    "slicing": "PadLayer Slice StridedSlice Tile",
+    "softmax": "LogSoftmaxLayer SoftmaxLayer",
+    "unary": "AbsLayer ExpLayer Floor LogLayer NegLayer RoundLayer RsqrtLayer SinLayer",
 }
+USUAL_MODULES = {family: module for module, families in _USUAL.items() for family in families.split()}
 
 
 class Rule(NamedTuple):

@@ -1,9 +1,11 @@
-"""Broadcasting between the two inputs of an element-wise layer."""
+"""What the element-wise layers on two tensors share."""
 
 from __future__ import annotations
 
 from .._engine.operand import Operand
 from .._generated.enums import DataType
+from .._generated.options import ActivationLayerInfo
+from ._common import check_activation
 from .call import Call
 
 
@@ -16,3 +18,11 @@ def broadcast_output(
     call.require(fits, second, f"does not broadcast with {first}; each size must be the same, or 1")
     like = first.view(layout=second.layout) if second.count > first.count else first
     call.output(output, map(max, pairs), like=like, types=types, channels=channels)
+
+
+def check_fused(call: Call, info: ActivationLayerInfo | None) -> None:
+    if call.backend == "NE" and info is not None:
+        call.require(
+            not info.enabled(), "act_info", "cannot be fused on the CPU; run NEActivationLayer after"
+        )
+    check_activation(call, "act_info", info)

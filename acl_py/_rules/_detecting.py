@@ -6,12 +6,12 @@ import math
 
 from .._engine.operand import Operand
 from .._generated.enums import DataType
+from .._values.data_types import LARGEST_F32
 from .._values.scalars import QuantizationInfo
 from .call import Call
 
 # The one quantization that ACL has for the coordinates of boxes.
 EIGHTHS = QuantizationInfo(0.125, 0)
-LARGEST_F32 = (2 - 2**-23) * 2.0**127
 
 
 def check_positive(call: Call, name: str, **values: float) -> None:

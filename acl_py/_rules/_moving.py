@@ -26,10 +26,10 @@ def check_indices(call: Call, operand: Operand, *types: DataType) -> None:
     call.require(operand.spec.channels == 1, operand, "must have one channel")
 
 
-def padded(shape: Sequence[int], rank: int) -> tuple[int, ...]:
+def with_trailing_ones(shape: Sequence[int], rank: int) -> tuple[int, ...]:
     return (*shape, *[1] * (rank - len(shape)))
 
 
 def replaced(shape: Sequence[int], axis: int, *sizes: int) -> tuple[int, ...]:
     """`shape` with the size along `axis` replaced by any number of sizes."""
-    return (*padded(shape, axis)[:axis], *sizes, *shape[axis + 1 :])
+    return (*with_trailing_ones(shape, axis)[:axis], *sizes, *shape[axis + 1 :])

@@ -1,4 +1,4 @@
-"""Element-wise arithmetic on two tensors."""
+"""Addition, subtraction and multiplication."""
 
 from __future__ import annotations
 
@@ -8,19 +8,11 @@ from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from .._generated.options import ActivationLayerInfo
 from . import rule
-from ._broadcast import broadcast_output
-from ._common import QUANTIZED_8, check_activation, floats
+from ._broadcast import broadcast_output, check_fused
+from ._common import QUANTIZED_8, floats
 from .call import Call
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
-
-
-def _check_fused(call: Call, info: ActivationLayerInfo | None) -> None:
-    if call.backend == "NE" and info is not None:
-        call.require(
-            not info.enabled(), "act_info", "cannot be fused on the CPU; run NEActivationLayer after"
-        )
-    check_activation(call, "act_info", info)
 
 
 def _result_types(
@@ -46,7 +38,7 @@ def add_or_subtract(
     policy: ConvertPolicy,
     act_info: ActivationLayerInfo | None = None,
 ) -> None:
-    _check_fused(call, act_info)
+    check_fused(call, act_info)
     broadcast_output(call, input1, input2, output, *_result_types(call, input1, input2, policy))
     call.roles.allow_in_place()
 
@@ -66,7 +58,7 @@ def multiply(
     rounding: RoundingPolicy,
     act_info: ActivationLayerInfo | None = None,
 ) -> None:
-    _check_fused(call, act_info)
+    check_fused(call, act_info)
     types = _result_types(call, input1, input2, policy) + (S32,) * (input1.data_type is QSYMM16)
     broadcast_output(call, input1, input2, output, *types)
     if input1.data_type is QSYMM16 and output.data_type is S32:
@@ -92,52 +84,9 @@ def _check_scale(call: Call, scale: float, rounding: RoundingPolicy) -> None:
 def multiply_complex(
     call: Call, input1: Operand, input2: Operand, output: Operand, act_info: ActivationLayerInfo | None = None
 ) -> None:
-    _check_fused(call, act_info)
+    check_fused(call, act_info)
     for operand in (input1, input2):
         is_complex = operand.data_type is DataType.F32 and operand.spec.channels == 2
         call.require(is_complex, operand, "must be F32 with two channels, as complex64 is")
     broadcast_output(call, input1, input2, output, channels=2)
     call.roles.allow_in_place()
-
-
-_BESIDE_FLOATS = {
-    "ElementwiseDivision": (S32,),
-    "ElementwiseMax": (U8, S16, S32, *QUANTIZED_8),
-    "ElementwiseMin": (U8, S16, S32, *QUANTIZED_8),
-    "ElementwisePower": (),
-    "ElementwiseSquaredDiff": (S16, S32, *QUANTIZED_8),
-    "PReluLayer": (S16, S32, *QUANTIZED_8),
-}
-
-
-@rule(*_BESIDE_FLOATS)
-def binary(
-    call: Call, input1: Operand, input2: Operand, output: Operand, act_info: ActivationLayerInfo | None = None
-) -> None:
-    call.types(input1, *floats(call), *_BESIDE_FLOATS.get(call.family, (S32,)))
-    call.same_type(input1, input2)
-    _check_fused(call, act_info)
-    broadcast_output(call, input1, input2, output)
-    call.roles.allow_in_place()
-
-
-@rule("AddMulAdd")
-def add_mul_add(
-    call: Call,
-    input1: Operand,
-    input2: Operand,
-    bn_mul: Operand,
-    bn_add: Operand,
-    add_output: Operand | None,
-    final_output: Operand,
-    policy: ConvertPolicy,
-    act_info: ActivationLayerInfo,
-) -> None:
-    call.types(input1, *floats(call), *QUANTIZED_8)
-    call.same_type(input1, input2, bn_mul, bn_add)
-    call.shape(input2, input1.shape)
-    call.shape(bn_mul, input1.shape[:1])
-    call.shape(bn_add, input1.shape[:1])
-    check_activation(call, "act_info", act_info)
-    call.output(add_output, input1.shape, like=input1)
-    call.output(final_output, input1.shape, like=input1)

@@ -10,7 +10,7 @@ from .._generated.options import Size2D
 from .._values.data_types import Array
 from . import rule
 from ._common import MOVABLE, check_image
-from ._moving import padded
+from ._moving import with_trailing_ones
 from .call import Call
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def batch_to_space_by_tensor(call: Call, input: Operand, block: Operand, output:
     call.require(fits, output, f"must have the elements of {input}, in a multiple of its width and height")
     mend = f"it must hold [{across}, {down}], which is what gives the shape of {output}"
     for place, size in enumerate((across, down)):
-        call.check_range(block.part(padded([1], block.rank), [place]), size, size, mend)
+        call.check_range(block.part(with_trailing_ones([1], block.rank), [place]), size, size, mend)
 
 
 @rule("SpaceToBatchLayer")

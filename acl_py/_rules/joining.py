@@ -6,7 +6,7 @@ from .._engine.operand import Operand
 from .._values.dimensions import MAX_RANK
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8
-from ._moving import moved, padded, replaced
+from ._moving import moved, replaced, with_trailing_ones
 from .call import Call
 
 
@@ -29,7 +29,7 @@ def concatenate(call: Call, inputs: tuple[Operand, ...], output: Operand, axis: 
     first = inputs[0]
     for other in inputs:
         call.shape(other, replaced(first.shape, axis, other.dim(axis)))
-    whole = padded(first.shape, max(one.rank for one in inputs))
+    whole = with_trailing_ones(first.shape, max(one.rank for one in inputs))
     shape = replaced(whole, axis, sum(one.dim(axis) for one in inputs))
     if may_requantize:
         call.output(output, shape, like=first, channels=first.spec.channels)

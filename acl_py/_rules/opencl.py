@@ -8,7 +8,7 @@ from .._generated.options import ActivationLayerInfo, Coordinates2D, PadStrideIn
 from . import rule
 from ._common import floats
 from ._convolution import kernel_of
-from .arithmetic import binary
+from .binary import binary
 from .call import Call
 from .convolution import direct_convolution
 from .convolution_variants import deconvolution

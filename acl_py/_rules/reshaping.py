@@ -7,7 +7,7 @@ import math
 from .._engine.operand import Operand
 from .._values.dimensions import Strides
 from . import rule
-from ._moving import carried, padded
+from ._moving import carried, with_trailing_ones
 from .call import Call
 
 
@@ -41,5 +41,5 @@ def permute(call: Call, input: Operand, output: Operand, perm: Strides) -> None:
         f"must hold each axis from 0 to its last once, and is {tuple(order)}",
     )
     order += range(len(order), input.rank)
-    shape = padded(input.shape, len(order))
+    shape = with_trailing_ones(input.shape, len(order))
     carried(call, output, [shape[axis] for axis in order], input)

@@ -7,7 +7,7 @@ from .._generated.enums import PaddingMode
 from .._values.dimensions import MAX_RANK, Coordinates
 from .._values.scalars import PixelValue
 from . import rule
-from ._moving import moved, padded
+from ._moving import moved, with_trailing_ones
 from .call import Call
 
 
@@ -69,8 +69,8 @@ def slice_out(
 @rule("Tile", channels=True)
 def tile(call: Call, input: Operand, output: Operand, multiples: tuple[int, ...]) -> None:
     call.require(multiples and all(multiples), "multiples", "must hold at least one number, and no 0")
-    shape = padded(input.shape, len(multiples))
-    counts = padded(multiples, len(shape))
+    shape = with_trailing_ones(input.shape, len(multiples))
+    counts = with_trailing_ones(multiples, len(shape))
     moved(call, output, [size * count for size, count in zip(shape, counts, strict=True)], input)
 
 
@@ -84,7 +84,7 @@ def pad(
     mode: PaddingMode,
 ) -> None:
     call.require(len(padding) <= MAX_RANK, "padding", f"must have at most {MAX_RANK} pairs")
-    shape = list(padded(input.shape, len(padding)))
+    shape = list(with_trailing_ones(input.shape, len(padding)))
     for axis, pair in enumerate(padding):
         most = shape[axis] - (mode is PaddingMode.REFLECT)
         call.require(

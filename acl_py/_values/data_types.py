@@ -29,3 +29,6 @@ QUANTIZED_FOR = {
 }
 # Formats of several U8 channels in one plane. Any other is planar, or has the name of a data type.
 FORMAT_CHANNELS = {"UV88": 2, "YUYV422": 2, "UYVY422": 2, "RGB888": 3, "RGBA8888": 4}
+FLOATS = (DataType.F32, DataType.F16)
+LARGEST_F32 = (2 - 2**-23) * 2.0**127
+LARGEST_F16 = 65504

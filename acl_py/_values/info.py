@@ -26,7 +26,7 @@ _ITEM_SIZES = {kind: STORAGE[kind].itemsize if kind in STORAGE else 0 for kind i
 _AXIS_LETTERS = {"BATCHES": "N", "CHANNEL": "C", "DEPTH": "D", "HEIGHT": "H", "WIDTH": "W"}
 
 
-def expect(value: object, kind: type[_T], what: str) -> _T:
+def checked_type(value: object, kind: type[_T], what: str) -> _T:
     if not isinstance(value, kind):
         raise TypeError(f"{what} must be a {kind.__name__}, not {type(value).__name__}")
     return value
@@ -89,7 +89,7 @@ def encode_info(spec: Spec, rank: int = 0, constant: bool = True) -> bytes:
 
 
 def _format_fields(image_format: Format) -> dict[str, Any]:
-    name = expect(image_format, Format, "the format").name
+    name = checked_type(image_format, Format, "the format").name
     if name not in FORMAT_CHANNELS and name not in DataType.__members__:
         raise ValidationError(f"the format {name} has several planes; use one tensor for each")
     kind = DataType.U8 if name in FORMAT_CHANNELS else DataType[name]
@@ -201,7 +201,7 @@ class TensorInfo:
         return self._set(shape=tuple(TensorShape(shape)))
 
     def set_data_type(self, data_type: DataType) -> TensorInfo:
-        return self._set(data_type=expect(data_type, DataType, "data_type"), format=Format.UNKNOWN)
+        return self._set(data_type=checked_type(data_type, DataType, "data_type"), format=Format.UNKNOWN)
 
     def set_num_channels(self, num_channels: int) -> TensorInfo:
         return self._set(channels=as_integer(num_channels, 1, 4, "num_channels"), format=Format.UNKNOWN)
@@ -210,10 +210,10 @@ class TensorInfo:
         return self._set(**_format_fields(format))
 
     def set_data_layout(self, data_layout: DataLayout) -> TensorInfo:
-        return self._set(layout=expect(data_layout, DataLayout, "data_layout"))
+        return self._set(layout=checked_type(data_layout, DataLayout, "data_layout"))
 
     def set_quantization_info(self, quantization_info: QuantizationInfo) -> TensorInfo:
-        return self._set(quantization=expect(quantization_info, QuantizationInfo, "quantization_info"))
+        return self._set(quantization=checked_type(quantization_info, QuantizationInfo, "quantization_info"))
 
     def set_are_values_constant(self, are_values_constant: bool) -> TensorInfo:
         """A hint that weights will change, so a layer need not be rebuilt for them. Results do not depend on
@@ -334,16 +334,16 @@ def array_spec(
             f"a tensor has at most {MAX_RANK} dimensions and none is empty, not {values.shape}"
         )
     kind = PLAIN[stored]
-    if quantization is not None and not expect(quantization, QuantizationInfo, "quantization").empty():
+    if quantization is not None and not checked_type(quantization, QuantizationInfo, "quantization").empty():
         if stored not in QUANTIZED_FOR:
             raise ValidationError(f"a quantized tensor holds 8-bit or 16-bit integers, not {values.dtype}")
         per_channel = len(quantization.scale()) > 1 and stored == np.int8
         kind = DataType.QSYMM8_PER_CHANNEL if per_channel else QUANTIZED_FOR[stored]
     if data_type is not None:
-        kind = expect(data_type, DataType, "data_type")
+        kind = checked_type(data_type, DataType, "data_type")
         if kind not in STORAGE or STORAGE[kind] != stored:
             raise ValidationError(f"{kind.name} is not stored as {values.dtype}; convert the array first")
-    layout = DataLayout.NCHW if layout is None else expect(layout, DataLayout, "layout")
+    layout = DataLayout.NCHW if layout is None else checked_type(layout, DataLayout, "layout")
     return Spec(
         values.shape[::-1], kind, channels, layout, quantization or QuantizationInfo()
     ).within_limits()

@@ -13,7 +13,7 @@ from .._generated.enums import ErrorCode
 from .._transport import wire
 from ..errors import ValidationError
 from .dimensions import Coordinates, Dimensions, Strides, TensorShape, as_integer
-from .info import TensorInfo, expect
+from .info import TensorInfo, checked_type
 from .public import STRUCTS
 from .scalars import PixelValue, QuantizationInfo, Status, UniformQuantizationInfo, as_real
 
@@ -44,12 +44,12 @@ class Kind:
 
 
 def _boolean(value: Any, what: str) -> bool:
-    return bool(value) if isinstance(value, (bool, np.bool_)) else expect(value, bool, what)
+    return bool(value) if isinstance(value, (bool, np.bool_)) else checked_type(value, bool, what)
 
 
 def _info(value: Any, what: str) -> TensorInfo | TensorLike:
     if not isinstance(value, TensorLike):
-        return expect(value, TensorInfo, what)
+        return checked_type(value, TensorInfo, what)
     if value.__interface__:
         raise TypeError(f"{what} must be a TensorInfo, not a tensor; pass its .info()")
     return value
@@ -64,7 +64,7 @@ def _items(value: Any, what: str) -> list[Any]:
 VOID = Kind(lambda value, what: None)
 BOOL = Kind(_boolean, bool)
 FLOAT = Kind(as_real)
-STR = Kind(lambda value, what: expect(value, str, what))
+STR = Kind(lambda value, what: checked_type(value, str, what))
 INFO = Kind(_info)
 INFO.holds_tensors = True
 
@@ -76,12 +76,12 @@ class Integer(Kind):
 
 class Member(Kind):
     def __init__(self, members: type[Enum]) -> None:
-        super().__init__(lambda value, what: expect(value, members, what), members)
+        super().__init__(lambda value, what: checked_type(value, members, what), members)
 
 
 class Struct(Kind):
     def __init__(self, name: str) -> None:
-        super().__init__(lambda value, what: expect(value, STRUCTS[name], what).__copy__())
+        super().__init__(lambda value, what: checked_type(value, STRUCTS[name], what).__copy__())
         self.name, self.holds_tensors = name, name == "LSTMParams"
 
     def evaluate(self, code: bytes) -> Any:
@@ -154,7 +154,7 @@ def _pixel(value: Any, what: str) -> PixelValue:
 
 def _uniform(value: Any, what: str) -> QuantizationInfo:
     if not isinstance(value, QuantizationInfo):
-        value = QuantizationInfo(*expect(value, UniformQuantizationInfo, what))
+        value = QuantizationInfo(*checked_type(value, UniformQuantizationInfo, what))
     return _Uniform(*value.uniform())
 
 
@@ -169,10 +169,10 @@ WRITTEN = {
     **{kind.__name__: _dimensions(kind) for kind in (Coordinates, Strides, TensorShape)},
     "PixelValue": Kind(_pixel),
     "QuantizationInfo": Kind(
-        lambda value, what: expect(value, QuantizationInfo, what), lambda raw: QuantizationInfo(*raw)
+        lambda value, what: checked_type(value, QuantizationInfo, what), lambda raw: QuantizationInfo(*raw)
     ),
     "UniformQuantizationInfo": Kind(_uniform),
     "Status": Kind(
-        lambda value, what: expect(value, Status, what), lambda raw: Status(ErrorCode(raw[0]), raw[1])
+        lambda value, what: checked_type(value, Status, what), lambda raw: Status(ErrorCode(raw[0]), raw[1])
     ),
 }

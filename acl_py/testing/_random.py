@@ -8,7 +8,7 @@ from typing import Any
 
 from .._generated.enums import DataLayout, DataType
 from .._values.data_types import QUANTIZED, STORAGE
-from .._values.info import expect
+from .._values.info import checked_type
 from .._values.scalars import QuantizationInfo
 from ..errors import ValidationError
 from ._backend import Backend
@@ -38,7 +38,7 @@ class RandomTensors:
         The bounds are on stored values: by default -4 to 4, or all that an integer type has. A quantized type
         with no `quantization` gets one that covers about -4 to 4.
         """
-        if expect(data_type, DataType, "data_type") not in STORAGE:
+        if checked_type(data_type, DataType, "data_type") not in STORAGE:
             raise ValidationError(f"a tensor cannot be {data_type.name}")
         if quantization is not None and data_type not in QUANTIZED:
             raise ValidationError(f"{data_type.name} takes no quantization; pass a type such as QASYMM8")

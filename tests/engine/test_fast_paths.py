@@ -16,6 +16,28 @@ def test_a_usual_module_has_all_of_its_family_s_rules_for_the_cpu():
         assert homes == {f"acl_py._rules.{module}"}, family
 
 
+@pytest.mark.slow
+def test_a_usual_module_has_all_of_its_family_s_faults_for_the_cpu_in_their_order(python):
+    result = python(
+        code="""
+        import sys, acl_py
+        from acl_py._faults import record, records, registry
+        from acl_py._mirror.catalogue import find
+        from acl_py._rules import USUAL_MODULES
+        everything = registry.all_faults()
+        for module in set(USUAL_MODULES.values()):
+            for name in [name for name in sys.modules if name.startswith(f"{records.__name__}.")]:
+                delattr(records, sys.modules.pop(name).__name__.rpartition(".")[2])
+            record.REGISTRY.clear()
+            for family in [family for family, home in USUAL_MODULES.items() if home == module]:
+                if native := find("NE", family):
+                    expected = [fault.id for fault in everything if fault.where.covers(native)]
+                    assert [fault.id for fault in registry.faults_of(native)] == expected, family
+        """
+    )
+    assert result.returncode == 0, result.stderr
+
+
 @pytest.mark.parametrize("size", [2**21 - 128, 2**21 - 127, 2**22 + 1, 3 * 2**21 + 4099])
 def test_tensors_around_the_size_of_huge_pages_keep_their_own_values(size):
     arrays = [np.random.default_rng(seed).integers(0, 256, size, np.uint8) for seed in range(3)]

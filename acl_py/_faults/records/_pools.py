@@ -10,8 +10,8 @@ from ..._engine.operand import Operand
 from ..._generated.enums import DataLayout, PoolingType
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
 from ..._rules.pooling import has_empty_window, slides_of
+from ..._values.data_types import LARGEST_F32
 from ..planner import Steps
-from ._reducing import LARGEST_F32
 
 BOTH = ("PoolingLayer", "Pooling3dLayer")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._engine.operand import Operand
 from ..._generated.enums import ComparisonOperation, DataType, ReductionOperation
+from ..._values.data_types import LARGEST_F16
 from ..._values.scalars import QuantizationInfo
 from ..detours import activated, as_f32, in_f32, plain
 from ..planner import Steps
@@ -16,9 +17,6 @@ from ..record import F16, Fault, Where
 # Each addition may lose 2**-24 of the running sum, so this many stay within 1e-4.
 LONGEST_CHAIN = 1536
 LONGEST_F16_SUM = 128  # in F16, 2048 + 1 is 2048
-LARGEST_F32 = (2 - 2**-23) * 2.0**127
-LARGEST_F16 = 65504
-FLOATS = (DataType.F32, DataType.F16)
 _ROUNDER = 1.5 * 2**23  # in F32, adding this leaves no bits for a fraction
 
 
@@ -31,11 +29,6 @@ def f16_faults(id: str, summary: str, families: Sequence[str], **fields: Any) ->
 def chain_of(input: Operand, axis: int) -> int:
     """The additions that follow one another in a sum of F32. Axis 0 is shared among a vector's lanes."""
     return input.dim(axis) if axis else input.dim(0) // 4
-
-
-def has_tail(input: Operand) -> bool:
-    """Whether each row ends in elements that fill no vector."""
-    return bool(input.dim(0) * input.spec.element_size % 16)
 
 
 def requantizes(input: Operand, output: Operand) -> bool:
@@ -106,7 +99,7 @@ def divide(steps: Steps, dividend: Operand, divisor: Operand, output: Operand) -
     )
 
 
-def in_steps(steps: Steps, input: Operand) -> Operand:
+def counted_in_steps(steps: Steps, input: Operand) -> Operand:
     """A quantized tensor in F32, counted in its steps. Sums of those are exact, in whatever order."""
     return as_f32(steps, input.view(quantization=QuantizationInfo(1.0, input.quantization.uniform().offset)))
 

@@ -12,9 +12,10 @@ from ..._generated.enums import ActivationFunction, DataType
 from ..._generated.options import ActivationLayerInfo
 from ..._rules._common import QUANTIZED_8
 from ..._values.build import IS_ARMHF
+from ..._values.data_types import LARGEST_F32
 from .. import formulas
 from ..detours import in_f32
-from ..formulas import LARGEST, LEAST_NORMAL, in_steps, reach
+from ..formulas import LEAST_NORMAL, in_steps, reach
 from ..lanes import NEON, alike, has_tail, in_scalars, in_whole_vectors, lanes_of, unless_within
 from ..planner import Steps
 from ..problem import Data, Problem, Unsupported, holding, wanted
@@ -195,7 +196,7 @@ Fault(
 def _mend_sqrt(steps: Steps, input: Operand, output: Operand) -> None:
     # The root of 0 is 1e-12 at worst, which a kernel need not refuse.
     low = 0 if steps.is_kernel else 1e-18
-    unless_within(steps, lambda: in_scalars(steps, input, output), (input, low, LARGEST), allows_nan=True)
+    unless_within(steps, lambda: in_scalars(steps, input, output), (input, low, LARGEST_F32), allows_nan=True)
 
 
 def _is_sqrt(input: Operand, info: ActivationLayerInfo) -> bool:

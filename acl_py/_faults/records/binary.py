@@ -11,11 +11,12 @@ from ..._engine.operand import Operand
 from ..._generated.enums import ConvertPolicy, DataType
 from ..._generated.options import ActivationLayerInfo
 from ..._rules._common import QUANTIZED_8
+from ..._values.data_types import FLOATS, LARGEST_F32
 from ..._values.dimensions import MAX_RANK
 from ..._values.scalars import QuantizationInfo
 from .. import formulas
 from ..detours import as_f32, convert, plain
-from ..formulas import LARGEST, Term, in_steps, reach
+from ..formulas import Term, in_steps, reach
 from ..lanes import NEON, alike, has_tail, in_whole_vectors, lanes_of, unless_within
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
@@ -23,7 +24,6 @@ from ..record import AARCH64, ARMHF, SVE, Detour, Fault, Setup, Symptom, Where
 from .activation import is_one_of
 from .arithmetic import PAIR_IN_F32, PAIR_IN_WHOLE_VECTORS
 
-FLOATS = (DataType.F32, DataType.F16)
 EXTREMES = ("ElementwiseMax", "ElementwiseMin")
 _QUANTIZABLE = (*EXTREMES, "ElementwiseSquaredDiff", "PReluLayer")
 _ALL = "20.08 24.11 52.3.0"
@@ -268,7 +268,7 @@ Fault(
 
 def _refuse_cut_off(steps: Steps, final_output: Operand) -> None:
     steps.native()
-    most = 65500 if final_output.data_type is DataType.F16 else LARGEST * (1 - 1e-8)
+    most = 65500 if final_output.data_type is DataType.F16 else LARGEST_F32 * (1 - 1e-8)
     steps.check_range(final_output, -most, most, "add and multiply with separate layers", allows_nan=True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated.enums import DataType
 from ..._generated.options import BoundingBoxTransformInfo, PriorBoxLayerInfo
-from ..._rules._detecting import LARGEST_F32
+from ..._values.data_types import LARGEST_F32
 from ..detours import activated, as_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted

@@ -10,8 +10,9 @@ from ..._engine.operand import Operand
 from ..._generated.enums import ConvertPolicy, DataType
 from ..._rules._common import QUANTIZED_8
 from ..._values.build import IS_ARMHF
+from ..._values.data_types import LARGEST_F32
 from ..detours import activated, as_f32, plain
-from ..formulas import LARGEST, in_steps, reach
+from ..formulas import in_steps, reach
 from ..lanes import alike, has_tail, in_whole_vectors, unless_within
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
@@ -106,7 +107,7 @@ Fault(
 
 
 def _saturate(steps: Steps, input: Operand, output: Operand) -> None:
-    limit = min(2**30 * output.quantization.uniform().scale, LARGEST)
+    limit = min(2**30 * output.quantization.uniform().scale, LARGEST_F32)
 
     def detour() -> None:
         _refuse_nan(steps, input)
@@ -122,7 +123,7 @@ Fault(
     applies=lambda input: input.data_type in _FLOATS,
     remedy=Detour("a run with such values clamps them first; NaN is refused", _saturate, refuses=True),
     reproducer=lambda: Problem(
-        holding([-LARGEST, -np.inf, np.inf] * 6), wanted([-128, -128, 127] * 6, _INT8, 0.05, 3)
+        holding([-LARGEST_F32, -np.inf, np.inf] * 6), wanted([-128, -128, 127] * 6, _INT8, 0.05, 3)
     ),
 )
 

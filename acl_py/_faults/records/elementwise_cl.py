@@ -15,6 +15,7 @@ from ..._engine.operand import Operand
 from ..._generated.enums import ActivationFunction, ConvertPolicy, DataType, RoundingPolicy
 from ..._generated.options import ActivationLayerInfo
 from ..._rules._common import QUANTIZED_8
+from ..._values.data_types import FLOATS
 from .. import formulas
 from ..detours import activated, plain, through_f32
 from ..formulas import Term
@@ -31,10 +32,10 @@ from .activation import (
     misrounds_bounds,
 )
 from .arithmetic import PAIR_IN_F32, large_f16_product, scales_f16
-from .binary import EXTREMES, FLOATS, nan_on_either_side
+from .binary import EXTREMES, nan_on_either_side
 from .conversion import FROM_F32
 
-F16, S16, S32 = DataType.F16, DataType.S16, DataType.S32
+S16, S32 = DataType.S16, DataType.S32
 SATURATE = ConvertPolicy.SATURATE
 _RELUS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU", "LEAKY_RELU")
 _FUSING = (
@@ -221,7 +222,7 @@ Fault(
     "log-cl-f16",
     "CLLogLayer's F16 kernel makes Mesa's compiler abort",
     _on_cl("LogLayer"),
-    applies=lambda input: input.data_type is F16,
+    applies=lambda input: input.data_type is DataType.F16,
     remedy=IN_F32,
     reproducer=lambda: Problem(holding([1, 2], "F16"), wanted([0, 0.6931], "F16")),
 )
@@ -246,7 +247,7 @@ Fault(
     "quantize-cl-f16",
     "CLQuantizationLayer rounds the scale and the quotient to F16",
     _on_cl("QuantizationLayer"),
-    applies=lambda input: input.data_type is F16,
+    applies=lambda input: input.data_type is DataType.F16,
     remedy=FROM_F32,
     reproducer=lambda: Problem(holding([3] * 8, "F16"), wanted([42857] * 8, "QASYMM16", 7e-5)),
 )
@@ -254,7 +255,7 @@ Fault(
 
 def _is_inexact(output: Operand, start: float, step: float | None) -> bool:
     is_cut = any(np.float32(f"{value:f}") != np.float32(value) for value in (start, step or 1))
-    return output.data_type is F16 or (output.data_type is DataType.F32 and is_cut)
+    return output.data_type is DataType.F16 or (output.data_type is DataType.F32 and is_cut)
 
 
 def _scale_a_count(steps: Steps, output: Operand, start: float, step: float | None) -> None:

@@ -15,6 +15,7 @@ from ..._generated.options import (
     PadStrideInfo,
     PoolingLayerInfo,
 )
+from ..._values.data_types import LARGEST_F32
 from ..detours import activated
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
@@ -23,8 +24,6 @@ from ._moving import numbered
 from ._pools import cells_of, is_padded, overhangs, pool
 from .fully_connected import retaining
 
-F16 = DataType.F16
-_LARGEST = float(np.finfo(np.float32).max)
 _RELU = ActivationFunction.RELU
 _LOSE_NAN = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU", "TANH")
 _SHOWN = "ACL is shown the second dimension"
@@ -35,7 +34,7 @@ def _on_gles(*families: str) -> Where:
 
 
 def _check_soft_relu(steps: Steps, input: Operand) -> None:
-    limit = 11 if input.data_type is F16 else 88
+    limit = 11 if input.data_type is DataType.F16 else 88
     steps.check_range(input, -math.inf, limit, f"above {limit} it equals RELU", allows_nan=True)
 
 
@@ -118,7 +117,7 @@ Fault(
 
 
 def _check_finite(steps: Steps, input: Operand) -> None:
-    steps.check_range(input, -_LARGEST, _LARGEST, "replace it first")
+    steps.check_range(input, -LARGEST_F32, LARGEST_F32, "replace it first")
 
 
 Fault(
@@ -136,7 +135,7 @@ Fault(
     "pool-gc-f16-ceil",
     "In F16, GCPoolingLayer reads other rows where CEIL takes a window beyond the padding",
     _on_gles("PoolingLayer"),
-    applies=lambda input, info: input.data_type is F16 and overhangs(input, info),
+    applies=lambda input, info: input.data_type is DataType.F16 and overhangs(input, info),
     remedy=Refusal("use F32, or FLOOR"),
     reproducer=lambda: Problem(
         holding(-numbered(4, 3), "F16"),
@@ -147,8 +146,8 @@ Fault(
 
 
 def _check_pooled(steps: Steps, input: Operand, info: PoolingLayerInfo) -> None:
-    limit = math.inf if info.pool_type is PoolingType.MAX else _LARGEST
-    if input.data_type is F16 and info.pool_type is PoolingType.L2:
+    limit = math.inf if info.pool_type is PoolingType.MAX else LARGEST_F32
+    if input.data_type is DataType.F16 and info.pool_type is PoolingType.L2:
         limit = math.sqrt(float(np.finfo(np.float16).max) / cells_of(input, info))
     steps.check_range(input, -limit, limit, f"its values must be numbers within {limit:g} of 0")
 
@@ -183,7 +182,7 @@ Fault(
     "convolution-gc-f16",
     "GCConvolutionLayer is wrong in F16 for most sizes",
     _on_gles("ConvolutionLayer"),
-    applies=lambda input: input.data_type is F16,
+    applies=lambda input: input.data_type is DataType.F16,
     remedy=Refusal("use F32, or GCDirectConvolutionLayer"),
     reproducer=lambda: Problem(
         holding(numbered(2, 2), "F16"),
@@ -214,7 +213,7 @@ Fault(
     "reshape-weights-gc-odd-filters",
     "GCConvolutionLayerReshapeWeights is wrong in F16 for an odd number of filters",
     _on_gles("ConvolutionLayerReshapeWeights"),
-    applies=lambda weights: weights.data_type is F16 and weights.dim(3) % 2,
+    applies=lambda weights: weights.data_type is DataType.F16 and weights.dim(3) % 2,
     remedy=Refusal("use F32, or add a filter"),
     reproducer=lambda: Problem(holding(numbered(3, 2, 1, 1), "F16"), None, wanted(numbered(3, 2).T, "F16")),
 )
@@ -250,7 +249,7 @@ Fault(
 def _is_uneven_square(matrix: Operand) -> bool:
     """The shader for these needs equal strides, and ACL pads one side to 8 and the other to 64."""
     size = matrix.dim(0)
-    return matrix.data_type is F16 and size == matrix.dim(1) > 8 and -size % 64 >= 8
+    return matrix.data_type is DataType.F16 and size == matrix.dim(1) > 8 and -size % 64 >= 8
 
 
 def _transposes(fc_info: FullyConnectedLayerInfo) -> bool:
@@ -319,7 +318,7 @@ Fault(
     "gemm-gc-f16-rows",
     "In F16, GCGEMM is wrong for many sizes with more than 16 rows",
     _on_gles("GEMM"),
-    applies=lambda a: a.data_type is F16 and a.dim(1) > 16,
+    applies=lambda a: a.data_type is DataType.F16 and a.dim(1) > 16,
     remedy=Refusal("use F32, or at most 16 rows"),
     reproducer=lambda: Problem(
         holding(numbered(37, 1), "F16"),
@@ -335,7 +334,7 @@ Fault(
     "gemm-gc-alpha",
     "In F16, GCGEMM applies alpha to only one row in four",
     _on_gles("GEMM"),
-    applies=lambda a, alpha: a.data_type is F16 and alpha != 1 and a.dim(1) > 1,
+    applies=lambda a, alpha: a.data_type is DataType.F16 and alpha != 1 and a.dim(1) > 1,
     remedy=Refusal("use F32, or an alpha of 1"),
     reproducer=lambda: Problem(
         holding(np.eye(2), "F16"),
@@ -351,7 +350,7 @@ Fault(
     "dropout-gc-odd-width",
     "GCDropoutLayer is wrong for F16 rows of an odd width",
     _on_gles("DropoutLayer"),
-    applies=lambda input: input.data_type is F16 and input.dim(0) % 2,
+    applies=lambda input: input.data_type is DataType.F16 and input.dim(0) % 2,
     remedy=Refusal("use F32, or an even width"),
     reproducer=lambda: Problem(
         holding(numbered(3, 5), "F16"),

@@ -24,14 +24,14 @@ from ..._generated.options import (
     Size2D,
 )
 from ..._rules.normalization import L2_AXES
+from ..._values.data_types import LARGEST_F16, LARGEST_F32
 from ..._values.info import layout_axis
 from ..detours import activated, as_f32, in_f32, through_f32
+from ..lanes import has_tail, lanes_of
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import F16, SVE, Apart, Detour, Fault, Symptom, Where
 from ._reducing import (
-    LARGEST_F16,
-    LARGEST_F32,
     LONGEST_CHAIN,
     LONGEST_F16_SUM,
     along_rows,
@@ -39,7 +39,6 @@ from ._reducing import (
     detour_outside,
     divide,
     f16_faults,
-    has_tail,
     merged,
     reduced,
     split_at,
@@ -343,7 +342,7 @@ Fault(
     "BatchNormalizationLayer's fused RELUs turn a NaN at the end of a row into a number",
     Where("BatchNormalizationLayer", seen=_ALL, backends="NE CL"),
     applies=lambda steps, input, activation: (
-        activation.enabled() and (has_tail(input) or steps.backend == "CL")
+        activation.enabled() and (has_tail(input, lanes_of(input)) or steps.backend == "CL")
     ),
     remedy=Detour("an ActivationLayer follows", _activate_apart),
     reproducer=lambda: _batch_norm_of([np.nan], [np.nan], ActivationFunction.RELU),

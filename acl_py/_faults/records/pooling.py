@@ -24,7 +24,15 @@ from ._pools import (
     pool_padded_copy,
     pools_padding_alone,
 )
-from ._reducing import LONGEST_F16_SUM, f16_faults, in_steps, requantizes, round_into, scale_ratio, sum_f16
+from ._reducing import (
+    LONGEST_F16_SUM,
+    counted_in_steps,
+    f16_faults,
+    requantizes,
+    round_into,
+    scale_ratio,
+    sum_f16,
+)
 
 _ALL = "20.08 24.11 52.3.0"
 _NHWC, _CEIL = DataLayout.NHWC, DimensionRoundingType.CEIL
@@ -73,7 +81,7 @@ Fault(
 
 
 def _exactly(steps: Steps, input: Operand, output: Operand) -> None:
-    steps.native(input=in_steps(steps, input), output=(result := plain(steps, output)))
+    steps.native(input=counted_in_steps(steps, input), output=(result := plain(steps, output)))
     round_into(steps, result, scale_ratio(input, output), output)
 
 

@@ -21,22 +21,21 @@ from ..._generated.enums import (
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
 from ..._rules.pooling import slides_of
 from ..._values.build import IS_ARMHF
+from ..._values.data_types import FLOATS, LARGEST_F32
 from ..._values.info import layout_axis
 from ..._values.sliding import Slide
 from ..detours import activated, plain
+from ..lanes import has_tail, lanes_of
 from ..planner import Steps
 from ..problem import Problem, Unsupported, holding, wanted
 from ..record import AARCH64, Detour, Fault, Where
 from ._axes import reduce_in_turn
 from ._pools import BOTH, cells_of, padded_copy, pool, pools_padding_alone
 from ._reducing import (
-    FLOATS,
-    LARGEST_F32,
     LONGEST_CHAIN,
+    counted_in_steps,
     differing,
     filled,
-    has_tail,
-    in_steps,
     restore_nan,
     round_into,
     select,
@@ -109,7 +108,7 @@ def _pool_separably(steps: Steps, input: Operand, output: Operand, info: Pooling
     if info.pool_type is _MAX:
         _pool_each_axis(steps, input, info, output)
     elif input.is_quantized:
-        _pool_each_axis(steps, in_steps(steps, input), info, result := plain(steps, output))
+        _pool_each_axis(steps, counted_in_steps(steps, input), info, result := plain(steps, output))
         round_into(steps, result, 1, output)
     elif info.pool_type is _AVG:
         _pool_each_axis(steps, input, info, output)
@@ -186,7 +185,7 @@ def _skips_nan(steps: Steps, input: Operand, info: PoolingLayerInfo, indices: Op
     if steps.backend == "CL" or indices is not None:
         return True
     if steps.family == "Pooling3dLayer":
-        return has_tail(input)
+        return has_tail(input, lanes_of(input))
     if input.layout is _NHWC:
         return not _uses_assembly(steps, info, indices)
     across, down = slides_of(input, info).values()

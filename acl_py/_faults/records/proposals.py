@@ -16,7 +16,7 @@ from ..._generated.enums import (
     ReductionOperation,
 )
 from ..._generated.options import BoundingBoxTransformInfo, DetectionOutputLayerInfo, GenerateProposalsInfo
-from ..._rules._detecting import LARGEST_F32
+from ..._values.data_types import LARGEST_F32
 from ..detours import activated, as_f32, convert
 from ..planner import Steps
 from ..problem import Problem, holding, wanted

@@ -12,6 +12,7 @@ from ..._engine.operand import Operand, operands_in
 from ..._generated.enums import ActivationFunction, DataLayout, DataType
 from ..._generated.options import ActivationLayerInfo, LSTMParams
 from ..._values.build import IS_ARMHF
+from ..._values.data_types import LARGEST_F32
 from ..._values.option import arguments_of
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
@@ -19,7 +20,6 @@ from ..products import LONGEST_FLOAT_SUM, test_within, whole_tiles
 from ..record import AARCH64, F16, Detour, Fault, Setup, Symptom, Where
 from ._cells import GATE_TENSORS, clipped, gates_in, linear, lstm_step
 from ._composing import ALL, added
-from ._reducing import LARGEST_F32
 
 _KEEPING_NAN = ("TANH", "LOGISTIC", "IDENTITY")
 

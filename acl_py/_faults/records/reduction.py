@@ -13,7 +13,7 @@ from ..problem import Problem, holding, wanted
 from ..record import AARCH64, ARMHF, Detour, Fault, Setup, Symptom, Where
 from . import reduction_floats  # noqa: F401
 from ._axes import Axes, axes_of, merge_neighbours, native_along, reduce_in_turn, terms_of
-from ._reducing import in_steps, reduced, requantizes, round_into, scale_ratio, split_at, swapped
+from ._reducing import counted_in_steps, reduced, requantizes, round_into, scale_ratio, split_at, swapped
 
 _ALL = "20.08 24.11 52.3.0"
 _MEANS = ("ReductionOperation", "ReduceMean")
@@ -68,7 +68,7 @@ def _exactly(steps: Steps, input: Operand, output: Operand, axis: Axes, op: Redu
     if op is _PROD:
         reduce_in_turn(steps, as_f32(steps, input), result, axis, op)
         return round_into(steps, result, 1 / output.quantization.uniform().scale, output)
-    reduce_in_turn(steps, in_steps(steps, input), result, axis, _SUM if op is _MEAN else op)
+    reduce_in_turn(steps, counted_in_steps(steps, input), result, axis, _SUM if op is _MEAN else op)
     factor = {_MEAN: 1 / terms_of(input, axis), _SQUARES: input.quantization.uniform().scale}.get(op, 1)
     round_into(steps, result, ratio * factor, output)
 

@@ -9,21 +9,20 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated.enums import DataType, ReductionOperation
 from ..._rules.reduction import SEARCHES
+from ..._values.data_types import FLOATS, LARGEST_F32
 from ..detours import activated
+from ..lanes import has_tail, lanes_of
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Where
 from ._axes import Axes, axes_of, merge_neighbours, native_along, reduce_in_turn, terms_of
 from ._reducing import (
-    FLOATS,
-    LARGEST_F32,
     LONGEST_CHAIN,
     LONGEST_F16_SUM,
     chain_of,
     detour_outside,
     f16_faults,
     filled,
-    has_tail,
     reduced,
     restore_nan,
     split_at,
@@ -106,7 +105,9 @@ Fault(
     Where("ReductionOperation", seen="24.11 52.3.0", absent="20.08", backends="NE CL"),
     # Beyond axis 0, the threads may split a row anywhere.
     applies=lambda steps, input, axis, op: (
-        input.data_type in FLOATS and op in _EXTREMES and (axis or has_tail(input) or steps.backend == "CL")
+        input.data_type in FLOATS
+        and op in _EXTREMES
+        and (axis or has_tail(input, lanes_of(input)) or steps.backend == "CL")
     ),
     remedy=Detour("if the input holds a NaN, each result that it feeds is set to NaN", _pass_nan_on),
     reproducer=lambda: Problem(holding([1, np.nan, 2]), wanted([np.nan]), 0, ReductionOperation.MAX),
@@ -146,7 +147,7 @@ Fault(
     "ReductionOperation's MAX of a row of -inf, and MIN of a row of inf, are finite",
     Where("ReductionOperation", seen="20.08", fixed="24.11"),
     applies=lambda input, axis, op: (
-        input.data_type is DataType.F32 and op in _EXTREMES and not axis and has_tail(input)
+        input.data_type is DataType.F32 and op in _EXTREMES and not axis and has_tail(input, lanes_of(input))
     ),
     remedy=Detour("an input with such an infinity is reduced as columns", _infinities_along_axis_1),
     reproducer=lambda: Problem(holding([-np.inf] * 3), wanted([-np.inf]), 0, ReductionOperation.MAX),

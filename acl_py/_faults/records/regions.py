@@ -10,7 +10,7 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated.enums import ConvertPolicy, DataLayout, DataType, InterpolationPolicy
 from ..._generated.options import Coordinates2D, ROIPoolingLayerInfo
-from ..._rules._detecting import LARGEST_F32
+from ..._values.data_types import LARGEST_F32
 from ..._values.info import layout_axis
 from ..._values.scalars import QuantizationInfo
 from ..detours import activated, as_f32, in_f32, through_f32

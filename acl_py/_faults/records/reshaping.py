@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ..._engine.operand import Operand
-from ..._rules._moving import padded
+from ..._rules._moving import with_trailing_ones
 from ..._values.dimensions import Strides
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
@@ -50,7 +50,7 @@ Fault(
 
 def _moves(shape: Sequence[int], perm: Sequence[int]) -> list[Stage]:
     """Any permutation, as four-dimensional ones that each bring a run of axes to its place."""
-    shape = padded(shape, len(perm))
+    shape = with_trailing_ones(shape, len(perm))
     goal = [axis for axis in (*perm, *range(len(perm), len(shape))) if shape[axis] > 1]
     order, stages = sorted(goal), []
     for place, axis in enumerate(goal):

@@ -20,13 +20,14 @@ _DETECTION_OUTPUT = Where("DetectionOutputLayer", seen=ALL_WITH_CPP, backends="C
 _POST_PROCESS = Where("DetectionPostProcessLayer", seen=ALL_WITH_CPP, backends="NE CPP")
 
 
-def _rank_without_ne(steps: Steps, predictions: Operand) -> None:
+def _rank_without_ne(steps: Steps, predictions: Operand, k: int) -> None:
     """No layer can reorder the bits of negative values, so ACL ranks those as floats, unless it would err."""
     is_f32 = predictions.data_type is DataType.F32
 
     def is_too_close(values: Array) -> bool:
+        """Only a score just below a row's k-th can be misjudged."""
         with np.errstate(all="ignore"):
-            gaps = np.diff(np.sort(values))
+            gaps = np.sort(values)[..., -k, None] - values if 0 < k <= values.shape[-1] else values[:0]
         is_left_to_acl = not is_f32 or np.signbit(values).any()
         return bool(is_left_to_acl and ((gaps > 0) & (gaps <= np.finfo(values.dtype).eps)).any())
 
@@ -40,10 +41,10 @@ def _rank_without_ne(steps: Steps, predictions: Operand) -> None:
             steps.native()
 
 
-def _rank_as_integers(steps: Steps, predictions: Operand) -> None:
+def _rank_as_integers(steps: Steps, predictions: Operand, k: int) -> None:
     """The bits of a float's magnitude are in the same order as its values."""
     if not steps.has("AbsLayer"):
-        return _rank_without_ne(steps, predictions)
+        return _rank_without_ne(steps, predictions, k)
     values = as_f32(steps, predictions)
     magnitude, negated = plain(steps, values), plain(steps, values, DataType.S32)
     bits = magnitude.view(data_type=DataType.S32)

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..._engine.operand import Operand
 from ..._generated.enums import DataType
+from ..._values.data_types import LARGEST_F32
 from .. import formulas
 from ..detours import in_f32
-from ..formulas import LARGEST, LEAST_NORMAL, Term
+from ..formulas import LEAST_NORMAL, Term
 from ..lanes import in_scalars, unless_within
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
@@ -53,7 +54,7 @@ Fault(
 
 def _mend_log(steps: Steps, input: Operand, output: Operand) -> None:
     away_from_one = (input, 1.002, 0.99)
-    is_normal = steps.test_range(input, LEAST_NORMAL, LARGEST)
+    is_normal = steps.test_range(input, LEAST_NORMAL, LARGEST_F32)
     with steps.when(is_normal, True):
         unless_within(steps, _by(formulas.log_of_normal, steps, input, output), away_from_one)
     with steps.when(is_normal, False):
@@ -72,7 +73,7 @@ Fault(
 
 def _mend_rsqrt(steps: Steps, input: Operand, output: Operand) -> None:
     detour = _by(formulas.rsqrt, steps, input, output)
-    unless_within(steps, detour, (input, LEAST_NORMAL, LARGEST), allows_nan=True)
+    unless_within(steps, detour, (input, LEAST_NORMAL, LARGEST_F32), allows_nan=True)
 
 
 Fault(

@@ -10,12 +10,12 @@ from ..._engine.operand import Operand
 from ..._generated import enums
 from ..._generated.enums import ConvertPolicy, DataType, ReductionOperation
 from ..._rules.vision_pixels import as_colour_input, as_colour_output
+from ..._values.data_types import LARGEST_F32
 from ..detours import activated, as_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Setup, Symptom, Where
 
-_LARGEST = float(np.finfo(np.float32).max)
 _SOUND_DEVIATION = 16  # ACL's variance is off by up to 0.02, which is under 1e-4 of this one's
 
 
@@ -95,10 +95,10 @@ def _check_extremes(steps: Steps, input: Operand, low: Operand, high: Operand) -
     steps.check_range(input, -math.inf, math.inf, "replace it first")
     steps.native()
     # The search starts from the largest finite values, so only a result that is one of them is in doubt.
-    below = float(np.nextafter(np.float32(_LARGEST), np.float32(0)))
+    below = float(np.nextafter(np.float32(LARGEST_F32), np.float32(0)))
     for result, sign in ((low, 1), (high, -1)):
         with steps.when(steps.test_range(result, *sorted([-sign * math.inf, sign * below])), False):
-            steps.check_range(input, -_LARGEST, _LARGEST, "the image needs a finite value")
+            steps.check_range(input, -LARGEST_F32, LARGEST_F32, "the image needs a finite value")
 
 
 Fault(

@@ -18,7 +18,7 @@ EIGHTHS = QuantizationInfo(0.125, 0)
 THRESHOLDS = (0.31830989, 0.57721566, 0.13533528)
 
 
-def holding(real: Any, data_type: DataType, quantization: QuantizationInfo) -> Data:
+def given_real(real: Any, data_type: DataType, quantization: QuantizationInfo) -> Data:
     """An input with these real values."""
     if data_type not in QUANTIZED:
         quantization = QuantizationInfo()
@@ -27,7 +27,7 @@ def holding(real: Any, data_type: DataType, quantization: QuantizationInfo) -> D
 
 def coordinates(real: Array, like: DataType) -> Data:
     """An input of pixel coordinates, to go with scores or features of the type `like`."""
-    return holding(real, DataType.QASYMM16 if like in QUANTIZED else like, EIGHTHS)
+    return given_real(real, DataType.QASYMM16 if like in QUANTIZED else like, EIGHTHS)
 
 
 def expect_coordinates(real: Array, like: Data, **fields: Any) -> Data:
@@ -46,7 +46,7 @@ def distinct_scores(draw: Draw, shape: Sequence[int], data_type: DataType) -> Da
     """At most 255 scores between 0 and 1. They differ, as the order of equal ones is not defined."""
     steps = draw.numbers.permutation(255)[: int(np.prod(shape))].reshape(shape) + 1
     offset = -128 if data_type is DataType.QASYMM8_SIGNED else 0
-    return holding(steps / 256, data_type, QuantizationInfo(1 / 256, offset))
+    return given_real(steps / 256, data_type, QuantizationInfo(1 / 256, offset))
 
 
 def overlap(first: Array, second: Array, pixel: int = 0) -> float:

@@ -27,7 +27,7 @@ from ._boxes import (
     distinct_scores,
     expect_coordinates,
     from_centres,
-    holding,
+    given_real,
     in_rows,
     random_boxes,
     unsuppressed,
@@ -57,7 +57,7 @@ def _deltas(
 
 def _anchors(draw: Draw, count: int, data_type: DataType) -> Data:
     kind = DataType.QSYMM16 if data_type in QUANTIZED else data_type
-    return holding(random_boxes(draw, (count,), 6) - 4, kind, EIGHTHS)
+    return given_real(random_boxes(draw, (count,), 6) - 4, kind, EIGHTHS)
 
 
 def _placed(anchors: Data, width: int, height: int, scale: float) -> Array:

@@ -10,7 +10,8 @@ from ..._generated.options import FullyConnectedLayerInfo
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, fused_activation, in_layout
-from .gemm import MOVED, batch_sizes, bias_reach, expect_sums, factor, feeding, matrix_sizes, moved
+from ._moving import moved
+from .gemm import MOVED, batch_sizes, bias_reach, expect_sums, factor, feeding, matrix_sizes
 
 
 def _image_sizes(draw: Draw) -> tuple[int, int, int]:

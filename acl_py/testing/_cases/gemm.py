@@ -16,6 +16,7 @@ from ..._values.data_types import QUANTIZED, Array
 from .._draw import Draw
 from . import case
 from ._common import FLOATS, QUANTIZED_8, fused_activation
+from ._moving import moved
 
 MOVED = (DataType.F32, DataType.S16, DataType.QASYMM8)
 
@@ -140,11 +141,6 @@ def _zero_extended(array: Array, axis: int, multiple: int) -> Array:
     widths = [(0, 0)] * array.ndim
     widths[axis] = (0, -array.shape[axis] % multiple)
     return np.pad(array, widths)
-
-
-def moved(values: Array, like: Data, **fields: Any) -> Data:
-    """An output that holds exactly these stored values."""
-    return Data(like.data_type, expected=values, quantization=like.quantization, atol=0, rtol=0, **fields)
 
 
 @case("GEMMInterleave4x4", data_type=MOVED)

@@ -21,7 +21,7 @@ from ._boxes import (
     distinct_scores,
     expect_coordinates,
     from_centres,
-    holding,
+    given_real,
     in_rows,
     overlap,
     random_boxes,
@@ -42,7 +42,7 @@ def in_top_k(draw: Draw, data_type: DataType) -> Problem:
     if draw.flag():
         predictions.quantization = QuantizationInfo()
     found = expect(better < k, like=targets, data_type=DataType.U8)
-    return Problem(predictions, targets, found, k, may_refuse=reach == 1e-9 and "NE" not in BACKENDS)
+    return Problem(predictions, targets, found, k, may_refuse=reach in (1e-3, 1e-9) and "NE" not in BACKENDS)
 
 
 @case("NonMaximumSuppression", threshold=THRESHOLDS)
@@ -78,7 +78,7 @@ def post_process(draw: Draw, data_type: DataType, method: str) -> Problem:
         draw.tensor((1, count, 4), data_type, *bounds, quantization=quantization),
         distinct_scores(draw, (1, count, classes + 1), data_type),
     )
-    anchors = holding(draw.numbers.uniform(0.3, 0.7, (count, 4)), data_type, QuantizationInfo(1 / 128, 3))
+    anchors = given_real(draw.numbers.uniform(0.3, 0.7, (count, 4)), data_type, QuantizationInfo(1 / 128, 3))
     moves, sizes, ranks = encodings.real[0] / scales, anchors.real[:, 2:], scores.real[0, :, 1:]
     boxes = from_centres(anchors.real[:, :2] + moves[:, :2] * sizes, np.exp(moves[:, 2:]) * sizes)
 
@@ -204,7 +204,7 @@ def suppress_with_limit(draw: Draw, data_type: DataType, method: str) -> Problem
     return Problem(
         scores,
         coordinates(corners.reshape(count, -1), data_type),
-        holding(count, data_type, ones) if draw.flag() else None,
+        given_real(count, data_type, ones) if draw.flag() else None,
         expect(in_rows(ranked, (rows,)), like=scores, inferable=method == "soft"),
         expect_coordinates(in_rows(chosen, (rows, 4)), scores),
         whole(in_rows(labels, (rows,))),
