@@ -67,9 +67,10 @@ def _configured(layer: Any, problem: Problem) -> tuple[Problem, list[str]] | Non
 
 def _larger(problem: Problem, anchor: int, axis: int) -> Iterator[Problem]:
     """With one input repeated along an axis: first with the later ones of that size there, then alone."""
-    first, *later = [data for data in problem.tensors() if data.values is not None][anchor:] or [None]
-    if first is None or first.stored.ndim < -axis:
+    inputs = [data for data in problem.tensors() if data.values is not None][anchor:]
+    if not inputs or inputs[0].stored.ndim < -axis:
         return
+    first, *later = inputs
     size = first.stored.shape[axis]
     alike = [data for data in later if data.stored.ndim >= -axis and data.stored.shape[axis] == size]
     for group in (alike, alike[:1], [])[2 - min(len(alike), 2) :]:
@@ -98,7 +99,7 @@ def _with_ordinary_values(problem: Problem) -> Problem:
         stored = data.stored
         floats = np.random.default_rng(0).uniform(0.1, 0.9, stored.shape)
         values = floats if stored.dtype.kind == "f" else np.clip(stored.astype(np.int64), -100, 100)
-        return dataclasses.replace(data, values=values.astype(stored.dtype))
+        return dataclasses.replace(data, values=np.asarray(values, stored.dtype))
 
     return _replaced(problem, {data: ordinary(data) for data in problem.tensors() if data.values is not None})
 

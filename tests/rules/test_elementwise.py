@@ -415,3 +415,11 @@ def test_ordinary_arguments_run_acl_s_own_function_and_no_other(shape):
         ]:
             explanation = configured(kind, *arguments).explain()
             assert [step.layer for step in explanation.steps] == [kind.__name__] and not explanation.checks
+
+
+def test_log_is_exact_near_one_among_ordinary_values():
+    values = np.float32([*np.linspace(0.9, 1.1, 2001), 1 + 2**-23, 1e-30, 3e38])
+    layer, result = acl.NELogLayer(), acl.Tensor()
+    layer.configure(acl.Tensor.from_numpy(values), result)
+    layer.run()
+    np.testing.assert_allclose(result.numpy(), np.log(values.astype(np.float64)), rtol=3e-4)
