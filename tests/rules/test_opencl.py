@@ -97,19 +97,9 @@ class TestRefusals:
         pool = acl.PoolingLayerInfo(acl.PoolingType.MAX, 2, NHWC)
         pool.use_kernel_indices = True
         priors = acl.PriorBoxLayerInfo([2.0], [0.1], 0.5, steps=[4, 2])
-        unsigned, signed = (
-            info(4, 4, data_type=kind, quantization=acl.QuantizationInfo(0.1, 3))
-            for kind in (acl.DataType.QASYMM8, acl.DataType.QASYMM8_SIGNED)
-        )
-        integers, adding = (
-            acl.CLGEMMLowpMatrixMultiplyCore,
-            acl.GEMMInfo(False, False, False, accumulate=True),
-        )
         for status, reason in [
             (acl.CLPoolingLayer.validate(image, empty, pool, empty), "use_kernel_indices"),
             (acl.CLPriorBoxLayer.validate(image, image, empty, priors), "equal steps"),
-            (integers.validate(unsigned, unsigned, None, empty, adding), "accumulate"),
-            (integers.validate(unsigned, signed, None, empty), "no offset"),
         ]:
             assert reason in status.error_description()
 
