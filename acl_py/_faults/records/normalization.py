@@ -30,6 +30,7 @@ from ..detours import activated, as_f32, in_f32, through_f32
 from ..lanes import has_tail, lanes_of
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
+from ..products import has_own_shape
 from ..record import F16, SVE, Apart, Detour, Fault, Symptom, Where
 from ._reducing import (
     LONGEST_CHAIN,
@@ -200,7 +201,10 @@ def _centre_rows_if_need_be(steps: Steps, input: Operand, output: Operand) -> No
         source = as_f32(steps, input)
         with through_f32(steps, output) as result:
             return _standardize(steps, source, result, source, 0, chain_of(input, 0))
-    test = _test_spread(steps, input.part((sample, *input.shape[1:]), [0] * input.rank))
+    if has_own_shape(input):
+        test = _test_spread(steps, input.part((sample, *input.shape[1:]), [0] * input.rank))
+    else:
+        test = _test_spread(steps, _first(steps, input, 0, sample))
     with steps.when(test, True):
         steps.native()
     with steps.when(test, False):
