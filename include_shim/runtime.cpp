@@ -85,6 +85,7 @@ std::pair<Value, uintptr_t> map_shared(int file, int64_t offset, size_t size)
 const Table table{
     bind("info", make_info),
     bind("info.rows_apart", with_rows_apart),
+    bind("info.in_blocks", in_blocks),
     bind("quantization", +[](std::vector<float> scales, std::vector<int32_t> offsets) { return std::make_shared<QuantizationInfo>(scales, offsets); }),
     bind("uniform_quantization", +[](float scale, int32_t offset) { return UniformQuantizationInfo(scale, offset); }),
     bind("pixel", +[](double value, DataType type, const QuantizationInfo &quantization) { return PixelValue(value, type, quantization); }),

@@ -63,7 +63,7 @@ def write_report(
         if use.operand.storage not in names:
             names[use.operand.storage] = name
             body += [f"Tensor {name};", f"{name}.allocator()->init({info_text(use.operand)});"]
-            headers.update(["infos.h"] * bool(use.operand.dynamic))
+            headers.update(["infos.h"] * bool(use.operand.dynamic or use.operand.spec.blocking))
     pointers = [f"&{names[use.operand.storage]}" for use in step.uses]
     arguments = Arguments(step, pointers, headers)
     if validate := arguments.validate():

@@ -84,6 +84,8 @@ def info_text(operand: Operand) -> str:
         scales = spec.quantization.scale()
         offsets = spec.quantization.offset() or [0] * (len(scales) == 1)
         text += f".set_quantization_info({quantization_text(scales, offsets)})"
+    if blocking := spec.blocking:
+        text = f"in_blocks({text}, {blocking.stride}, {blocking.start}, {blocking.total})"
     text = f"changing({text})" if operand.dynamic else text
     return f"with_rows_apart({text})" if operand.rows_apart else text
 

@@ -118,6 +118,9 @@ class Convolution:
             steps.layer("Conv3D", *tensors, struct)
         elif self.family in (DEPTHWISE, "LocallyConnectedLayer"):
             steps.layer(self.family, *tensors, info, **given)
+        elif self.weights.spec.blocking:
+            given["enable_fast_math"] = self.option("enable_fast_math")
+            steps.layer(self.family, *tensors, info, self.option("weights_info"), **given)
         elif self.can_do_without_unfolding:
             steps.layer(
                 "GEMMConv2d",

@@ -33,6 +33,8 @@ _OPTIONS = (
     "fast_math",
     "broadcast_bias",
     "activation_info",
+    "fixed_format",
+    "weight_format",
     "pretranspose_B",
     "accumulate",
     "use_fp32_acc",

@@ -14,6 +14,7 @@ from .._engine.operand import Operand
 from .._generated.enums import ConvertPolicy, DataType, GEMMLowpOutputStageType, RoundingPolicy
 from .._generated.options import ActivationLayerInfo, GEMMLowpOutputStageInfo
 from .._rules.gemm_lowp import stage_info
+from .._values.blocking import rounded_up
 from .._values.build import IS_ARMHF
 from .._values.data_types import LARGEST_F32, STORAGE, Array
 from .._values.scalars import QuantizationInfo
@@ -26,6 +27,7 @@ QUANTIZE_DOWN = GEMMLowpOutputStageType.QUANTIZE_DOWN
 NO_DOTPROD = Need("a 64-bit CPU without dotprod", lambda: not (IS_ARMHF or cpu_has("dotprod")))
 LARGEST_SUM = 2**31 - 2**17  # this leaves room for an output's offset
 LONGEST_FLOAT_SUM = 4096  # so many equal terms, added one by one in F32, stay within 1e-4
+SAFE_MMLA_SUM = 1536  # too short for ends_in_one_pair, even with each term padded to a pair
 LEAST_OLD_GAIN = 1.0001e-5  # 20.08 takes less for 0
 _FRACTION_BITS = 8
 
@@ -34,10 +36,18 @@ def test_finite(steps: Steps, *operands: Operand | None) -> int:
     """One test for `when`: that these arguments hold no inf and no NaN."""
     test = None
     for operand in filter(None, operands):
-        with contextlib.nullcontext() if test is None else steps.when(test, True):
-            test = test_within(steps, operand, LARGEST_F32)
+        for values, low, high in _finite_ranges(operand):
+            with contextlib.nullcontext() if test is None else steps.when(test, True):
+                test = steps.test_range(values, low, high, once=steps.roles.is_baked(operand))
     assert test is not None
     return test
+
+
+def _finite_ranges(operand: Operand) -> list[tuple[Operand, float, float]]:
+    if operand.data_type is not DataType.BFLOAT16:
+        return [(operand, -LARGEST_F32, LARGEST_F32)]
+    signed, unsigned = (operand.view(data_type=kind) for kind in (DataType.S16, DataType.U16))
+    return [(signed, -0x8000, 0x7F7F), (unsigned, 0, 0xFF7F)]
 
 
 def test_within(steps: Steps, operand: Operand, limit: float) -> int:
@@ -51,6 +61,13 @@ def whole_tiles(columns: int, data_type: DataType) -> int:
     return columns + -columns % tile
 
 
+def ends_in_one_pair(terms: int) -> bool:
+    """Whether SVE's F32 matrix kernel, with vectors of up to 512 bits, gets a last block of two terms."""
+    total = rounded_up(terms, 2)
+    counts = (math.ceil(total / longest) for longest in (84, 170, 340))  # what fits half of a 32 KiB cache
+    return total > 4 and any(total % rounded_up(math.ceil(total / count), 2) == 2 for count in counts)
+
+
 def derived(steps: Steps, like: Operand, **fields: Any) -> Operand:
     """A temporary for values that are made from `like`, and so change as often."""
     return steps.temporary(like, **fields).view(constant=not steps.changes(like), dynamic=like.dynamic)
@@ -60,6 +77,10 @@ def zero_extended(steps: Steps, operand: Operand, axis: int, size: int) -> Opera
     shape = [operand.dim(index) for index in range(max(operand.rank, axis + 1))]
     padding = [*[(0, 0)] * axis, (0, size - shape[axis])]
     shape[axis] = size
+    if blocking := operand.spec.blocking:  # whose outputs these are
+        blocks = operand.view(shape=(blocking.stride, blocking.total // blocking.stride), blocking=None)
+        wide = zero_extended(steps, blocks, 1, max(math.ceil(size / blocking.interleave), blocks.dim(1)))
+        return wide.view(shape=shape, blocking=blocking._replace(total=wide.count))
     result = derived(steps, operand, shape=shape)
     steps.layer("PadLayer", operand, result, padding)
     return result
@@ -83,12 +104,25 @@ def cut(steps: Steps, operand: Operand, axis: int, longest: int) -> list[Operand
     size = operand.dim(axis)
     if size <= longest:
         return [operand]
-    whole, step = cuttable(steps, operand), math.ceil(size / math.ceil(size / longest))
+    # A fixed format can be cut only between its blocks of up to 8 inputs.
+    step = min(rounded_up(math.ceil(size / math.ceil(size / longest)), math.gcd(longest, 8)), longest)
     before, after = operand.shape[:axis], operand.shape[axis + 1 :]
-    return [
-        whole.part((*before, min(step, size - start), *after), (*[0] * axis, start, *[0] * len(after)))
-        for start in range(0, size, step)
-    ]
+    shapes = {start: (*before, min(step, size - start), *after) for start in range(0, size, step)}
+    if operand.spec.blocking:
+        return [_within_blocks(operand, axis, shape, start) for start, shape in shapes.items()]
+    whole = cuttable(steps, operand)
+    return [whole.part(shape, (*[0] * axis, start, *[0] * len(after))) for start, shape in shapes.items()]
+
+
+def _within_blocks(weights: Operand, axis: int, shape: Sequence[int], start: int) -> Operand:
+    """ACL starts further into each block. Of the axes that are summed over, `axis` must be the outermost."""
+    blocking = weights.spec.blocking
+    assert blocking is not None
+    if weights.rank == 4 and axis:
+        start *= rounded_up(weights.dim(0), blocking.block) * math.prod(weights.shape[1:axis])
+    return weights.view(
+        shape=shape, blocking=blocking._replace(start=blocking.start + start * blocking.interleave)
+    )
 
 
 def add_up(steps: Steps, count: int, write: Callable[[int, Operand], None], like: Operand) -> Operand:

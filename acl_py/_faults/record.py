@@ -34,7 +34,9 @@ def cpu_has(feature: str) -> bool:
 ARMHF = Need("a 32-bit build", lambda: build.IS_ARMHF)
 AARCH64 = Need("a 64-bit build", lambda: not build.IS_ARMHF)
 F16 = Need("F16 kernels", lambda: build.HAS_F16_KERNELS and cpu_has("fp16"))
+BF16 = Need("a CPU with BF16", lambda: cpu_has("bf16"))
 SVE = Need("SVE kernels", lambda: build.HAS_SVE_KERNELS and cpu_has("sve"))
+F32_MMLA = Need("SVE's F32 matrix instruction", lambda: SVE.is_met() and cpu_has("svef32mm"))
 
 
 ALL_WITH_CPP = "20.08 21.02 24.11 52.3.0"  # of 21.02, only CPP and GC have been run
@@ -44,7 +46,8 @@ class Where:
     """`names` are families, or single classes such as CpuGemm. Releases are given as in "20.08 24.11".
 
     `seen` are the releases in which the reproducer has failed, `fixed` is the first later one in which it has
-    passed, and `absent` are earlier ones in which it has passed.
+    passed, and `absent` are earlier ones in which it has passed. Where `hidden_by` is met the fault is
+    there, but only in problems too large for a reproducer.
     """
 
     def __init__(
@@ -55,7 +58,9 @@ class Where:
         absent: str = "",
         backends: str = "NE",
         needs: Sequence[Need] = (),
+        hidden_by: Need | None = None,
     ) -> None:
+        self.hidden_by = hidden_by
         self.names, self.backends, self.needs = names, tuple(backends.split()), tuple(needs)
         self.seen, self.fixed, self.absent = tuple(seen.split()), fixed, tuple(absent.split())
 
@@ -74,6 +79,9 @@ class Where:
         return (
             False if release in map(build.release_of, self.absent) or (fixed and release >= fixed) else None
         )
+
+    def is_hidden(self) -> bool:
+        return self.hidden_by is not None and self.hidden_by.is_met()
 
     def unmet_need(self) -> str | None:
         return next((need.text for need in self.needs if not need.is_met()), None)

@@ -11,6 +11,7 @@ from .._generated.enums import DataType, DimensionRoundingType
 from .._generated.options import PadStrideInfo, Size2D, WeightsInfo
 from .._values.data_types import STORAGE
 from .._values.sliding import Slide
+from ._blocked import check_weights_type, fixed_format_of
 from ._common import QUANTIZED_8, check_image, floats
 from .call import Call
 
@@ -84,16 +85,18 @@ def check_zero_point(call: Call, operand: Operand) -> None:
         call.require(fits, operand, f"needs an offset from {limits.min} to {limits.max}")
 
 
-def check_weights_info(call: Call, info: WeightsInfo | None) -> None:
+def check_weights_info(call: Call, info: WeightsInfo | None, weights: Operand) -> None:
     if info is None:
         return
-    plain = not (info.are_reshaped() or info.retain_internal_weights())
-    if hasattr(info, "weight_format"):
-        plain = plain and info.weight_format().name == "UNSPECIFIED"
     call.require(
-        plain,
+        not (info.are_reshaped() or info.retain_internal_weights()),
         "weights_info",
-        "must not ask for reshaped, retained or fixed-format weights; pass WeightsInfo() and plain weights",
+        "must not ask for reshaped or retained weights; pass WeightsInfo() and plain weights",
+    )
+    call.require(
+        weights.spec.blocking or not fixed_format_of(info),
+        "weights_info",
+        "can ask for fixed-format weights only in NEGEMMConvolutionLayer or CpuGemmConv2d",
     )
 
 
@@ -111,7 +114,7 @@ def declare_sums(
     if input.is_quantized:
         call.types(weights, input.data_type, DataType.QASYMM8_SIGNED, DataType.QSYMM8_PER_CHANNEL)
     else:
-        call.same_type(input, weights)
+        check_weights_type(call, input, weights)
     if weights.data_type is DataType.QSYMM8_PER_CHANNEL:
         scales = len(weights.quantization.scale())
         call.require(scales == filters, weights, f"needs {filters} scales, one for each output channel")

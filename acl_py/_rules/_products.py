@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from .._engine.operand import Operand
 from .._generated.options import ActivationLayerInfo, GEMMInfo
 from .._values.dimensions import without_trailing_ones
+from ._blocked import fixed_format_of
 from .call import Call
 
 _CLAMPS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
@@ -34,9 +34,14 @@ def has_3d_flags(info: GEMMInfo) -> bool:
 
 def product_shape(call: Call, a: Operand, b: Operand, info: GEMMInfo) -> tuple[int, ...]:
     """Checks the shapes against each other and against `info`, which the rule must call by that name."""
-    for name in ("is_a_reshaped", "is_b_reshaped", "pretranspose_A", "fixed_format"):
+    for name in ("is_a_reshaped", "is_b_reshaped", "pretranspose_A"):
         call.require(not flag(info, name), "info", f"must not set {name}; pass plain matrices")
-    check_plain_weights(call, "info", info)
+    is_fixed = flag(info, "fixed_format") or fixed_format_of(info)
+    call.require(
+        bool(is_fixed) == bool(b.spec.blocking),
+        "info",
+        "can set fixed_format and weight_format only together, and only for NEGEMM or CpuGemm",
+    )
     columns, inner = (b.dim(1), b.dim(0)) if flag(info, "pretranspose_B") else (b.dim(0), b.dim(1))
     call.require(a.dim(0) == inner, a, f"must have {inner} columns, to be multiplied by {b}")
     shape, depth = (columns, *a.shape[1:]), info.depth_output_gemm3d()
@@ -53,11 +58,6 @@ def product_shape(call: Call, a: Operand, b: Operand, info: GEMMInfo) -> tuple[i
         matches = batch_shape(a, batch_axis(a, b)) == batches
         call.require(matches, b, f"must be one matrix, or one for each matrix of {a}")
     return shape
-
-
-def check_plain_weights(call: Call, name: str, info: Any) -> None:
-    plain = not hasattr(info, "weight_format") or info.weight_format().name == "UNSPECIFIED"
-    call.require(plain, name, "must leave weight_format UNSPECIFIED; pass plain weights")
 
 
 def is_clamp(info: ActivationLayerInfo) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .._engine.operand import Operand
 from .._generated.enums import DataLayout, DataType
 from .._generated.options import PadStrideInfo, Size2D
+from .._values.blocking import rounded_up
 from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_image, floats
 from ._convolution import Sweep, check_slides, check_zero_point
@@ -71,8 +72,11 @@ def reorder(
     call.require(output_wf.name in ("OHWIo4", "OHWIo8"), "output_wf", "must be OHWIo4 or OHWIo8")
     rank, block = reordered_rank(input), int(output_wf.name[-1])
     call.max_rank(4, input)
-    *rest, filters = map(input.dim, range(rank))
-    call.output(output, (*rest, filters + -filters % block), like=input)
+    *rest, length, filters = map(input.dim, range(rank))
+    if output.data_type is DataType.BFLOAT16:  # the format is then OHWIo4i4_bf16 or OHWIo8i4_bf16
+        length = rounded_up(length, 4)
+    shape = (*rest, length, rounded_up(filters, block))
+    call.output(output, shape, like=input, types=(DataType.F32, DataType.BFLOAT16))
 
 
 def reordered_rank(input: Operand) -> int:

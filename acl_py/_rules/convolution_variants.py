@@ -63,7 +63,7 @@ def deconvolution(
     *,
     weights_info: WeightsInfo | None = None,
 ) -> None:
-    check_weights_info(call, weights_info)
+    check_weights_info(call, weights_info, weights)
     check_filters(call, input, weights)
     sweep, filters = Sweep.of(input, kernel_of(weights), conv_info), weights.dim("N")
     check_steps(call, *sweep)

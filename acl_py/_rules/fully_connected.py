@@ -9,8 +9,9 @@ from .._generated.enums import DataLayout, DataType
 from .._generated.options import FullyConnectedLayerInfo
 from .._values.dimensions import TensorShape, without_trailing_ones
 from . import rule
+from ._blocked import check_weights_type, declare_blocks, fixed_format_of
 from ._common import MOVABLE, QUANTIZED_8, check_activation, floats
-from ._products import check_plain_weights, check_quantized_activation
+from ._products import check_quantized_activation
 from .call import Call
 
 _LAYOUTS = (DataLayout.NCHW, DataLayout.NHWC)
@@ -42,10 +43,12 @@ def fully_connected(
     weights_info: object = None,
 ) -> None:
     call.types(a, *floats(call), *QUANTIZED_8)
-    call.same_type(a, b)
+    if format := fixed_format_of(weights_info):
+        axes = (0, 1) if transposes_weights(info) else (1, 0)
+        declare_blocks(call, "weights_info", format, (a, b, d), axes, a.count // (d.count // d.dim(0)))
+    check_weights_type(call, a, b)
     call.types(c, DataType.S32 if a.is_quantized else a.data_type)
     call.max_rank(2, b)
-    check_plain_weights(call, "weights_info", weights_info)
     activation = info.activation_info
     check_activation(call, "info", activation)
     check_quantized_activation(call, "info", a, activation)

@@ -8,6 +8,7 @@ from .._engine.operand import Operand
 from .._generated.enums import GEMMLowpOutputStageType
 from .._generated.options import ActivationLayerInfo, GEMMInfo
 from . import rule
+from ._blocked import check_weights_type, declare_blocks, fixed_format_of
 from ._common import MOVABLE, QUANTIZED_8, check_activation, floats
 from ._products import batch_shape, check_quantized_activation, flag, product_shape
 from .call import Call
@@ -28,7 +29,11 @@ def gemm(
     info: GEMMInfo,
 ) -> None:
     call.types(a, *floats(call))
-    call.same_type(a, b, c)
+    if (format := fixed_format_of(info)) and flag(info, "fixed_format"):
+        axes = (0, 1) if flag(info, "pretranspose_B") else (1, 0)
+        declare_blocks(call, "info", format, (a, b, d), axes, a.dim(0))
+    check_weights_type(call, a, b)
+    call.same_type(a, c)
     check_activation(call, "info", info.activation_info())
     staged = info.gemmlowp_output_stage().type is not GEMMLowpOutputStageType.NONE
     call.require(not staged, "info", "has an output stage, which only GEMMLowpMatrixMultiplyCore takes")

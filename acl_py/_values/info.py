@@ -15,6 +15,7 @@ from .._generated.enums import DataLayout, DataLayoutDimension, DataType, Format
 from .._transport import wire
 from ..errors import ValidationError
 from .bfloat16 import bits_of, is_bfloat16
+from .blocking import Blocking
 from .data_types import FORMAT_CHANNELS, PLAIN, QUANTIZED_FOR, STORAGE, Array
 from .dimensions import MAX_RANK, Coordinates, Strides, TensorShape, as_integer, without_trailing_ones
 from .public import STRUCTS, public
@@ -48,6 +49,7 @@ class Spec(NamedTuple):
     quantization: QuantizationInfo = QuantizationInfo()
     format: Format = Format.UNKNOWN
     constant: bool = True
+    blocking: Blocking | None = None  # only an operand has one
 
     @property
     def element_size(self) -> int:
@@ -56,6 +58,8 @@ class Spec(NamedTuple):
     @property
     def size(self) -> int:
         """In bytes; 0 until there is a shape and a type."""
+        if self.blocking:
+            return self.blocking.total * self.element_size
         return math.prod(self.shape) * _ITEM_SIZES[self.data_type] * self.channels if self.shape else 0
 
     def numpy_form(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -83,9 +87,12 @@ def encode_info(spec: Spec, rank: int = 0, constant: bool = True) -> bytes:
     """ACL sees no trailing 1s, as in C++, beyond the first `rank` dimensions."""
     shape = without_trailing_ones(spec.shape)
     shape += (1,) * (rank - len(shape))
-    return wire.integers(shape) + _encode_all_but_shape(
+    info = wire.integers(shape) + _encode_all_but_shape(
         spec.channels, spec.data_type, spec.layout, spec.quantization, spec.format, constant
     )
+    if blocking := spec.blocking:
+        info += wire.encode([blocking.stride, blocking.start, blocking.total]) + wire.call("info.in_blocks")
+    return info
 
 
 def _format_fields(image_format: Format) -> dict[str, Any]:

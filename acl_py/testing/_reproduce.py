@@ -60,6 +60,8 @@ def run(fault: Fault, backend: str) -> list[str]:
 
 def raw_symptom(fault: Fault, backend: str) -> tuple[Symptom, str] | None:
     """What goes wrong in ACL alone, if anything. In process, that may be the end of the process."""
+    if fault.where.is_hidden():
+        raise Unsupported("on this CPU only a far larger problem shows it")
     try:
         with raw():
             run(fault, backend)

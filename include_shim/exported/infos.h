@@ -24,3 +24,14 @@ inline arm_compute::TensorInfo with_rows_apart(const arm_compute::TensorInfo &de
     info.init(dense.tensor_shape(), dense.num_channels(), dense.data_type(), strides, 0, dense.total_size());
     return info;
 }
+
+// Fixed-format weights. The second stride leads to the next block of outputs. All sizes are in elements.
+inline arm_compute::TensorInfo in_blocks(const arm_compute::TensorInfo &dense, size_t stride, size_t start, size_t total)
+{
+    auto         info    = dense;
+    auto         strides = dense.strides_in_bytes();
+    const size_t size    = dense.element_size();
+    strides.set(1, stride * size);
+    info.init(dense.tensor_shape(), 1, dense.data_type(), strides, start * size, total * size);
+    return info;
+}

@@ -64,6 +64,8 @@ private:
 // The elements of an ACL tensor whose buffer is at `buffer`, without its padding.
 inline Span elements_of(const arm_compute::ITensorInfo &info, uint8_t *buffer)
 {
+    if (!info.has_padding()) // whatever the strides say, as those of fixed-format weights do
+        return {buffer, info.total_size(), {}};
     Span span{buffer + info.offset_first_element_in_bytes(), info.element_size(), {}};
     for (size_t axis = 0; axis < info.num_dimensions(); ++axis)
     {

@@ -60,7 +60,7 @@ def test_raw_acl_shows_it_in_the_releases_listed_and_no_other(fault, backend):
 
 
 def skip_unless_it_should_run(fault, backend, reason):
-    is_possible = not fault.where.unmet_need() and not acl_lacks(backend)
+    is_possible = not (fault.where.unmet_need() or fault.where.is_hidden() or acl_lacks(backend))
     assert not (is_possible and fault.where.is_known_present(RELEASE)), reason
     pytest.skip(str(reason))
 

@@ -338,13 +338,13 @@ def test_refusals_name_the_cause(changes, message):
 
 
 @pytest.mark.skipif(OLD_ACL, reason="20.08 has no has_opt_impl")
-def test_has_opt_impl_answers_and_fixed_formats_are_refused():
+def test_has_opt_impl_answers_and_fixed_formats_need_the_gemm_layer():
     plain, fixed = acl.WeightsInfo(), acl.WeightsInfo(False, 3, 3, 4, False, acl.WeightFormat.OHWIo4)
     status, weight_format = acl.NEGEMMConvolutionLayer.has_opt_impl(*PLAIN.values(), PadStrideInfo(), plain)
     assert status
     assert weight_format.name in ("ANY", "UNSPECIFIED")  # no fixed format; the name depends on the kernel
-    refusal = acl.NEGEMMConvolutionLayer.validate(*PLAIN.values(), PadStrideInfo(), fixed)
-    assert "fixed-format" in refusal.error_description()
+    refusal = acl.NEConvolutionLayer.validate(*PLAIN.values(), PadStrideInfo(), fixed)
+    assert "only in NEGEMMConvolutionLayer" in refusal.error_description()
 
 
 @pytest.mark.parametrize("shape", [(49, 2), (2, 2, 2, 6, 3)])

@@ -6,6 +6,7 @@ from helpers import OLD_ACL, RELU, close, configured, declared, noise
 
 import acl_py as acl
 from acl_py import DataType, GEMMInfo, QuantizationInfo
+from acl_py._rules.checks import why_no_f16
 from acl_py._values.build import IS_ARMHF
 
 Function = acl.ActivationLayerInfo.ActivationFunction
@@ -294,3 +295,21 @@ def test_the_validation_suites_gain_above_one():
     inputs = [tensor(np.int8([[3], [63], [31]]), 0.5, -1), tensor(np.int8([[-4]]), 0.5, -8), np.int32([16])]
     output = tensor(np.zeros((3, 1), np.int8), 0.1, 0)
     assert run(acl.NEFullyConnectedLayer, inputs, output=output).ravel().tolist() == [80, 127, 127]
+
+
+@pytest.mark.parametrize("inner", [3445, 3446, 3447, 3530, 3950, 4034, 7900])
+def test_sums_whose_last_block_may_be_one_pair(inner):
+    a, b = noise(2, inner), noise(inner, 3)
+    close(run(acl.NEGEMM, [a, b, None], 1, 0), a.astype(float) @ b, 1e-3)
+
+
+@needs_new_acl
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("columns", [11, 35, 59])
+def test_fast_math_and_f16_pass_nan_on(dtype, columns):
+    if dtype is np.float16 and why_no_f16("NE"):
+        pytest.skip(why_no_f16("NE"))
+    a, b = np.ones((64, 256), dtype), np.ones((256, columns), dtype)
+    a[1, 2] = np.nan
+    info = GEMMInfo(False, False, True, fast_math=True)
+    close(run(acl.NEGEMM, [a, b, None], 1, 0, info), a.astype(float) @ b)

@@ -200,7 +200,9 @@ def _layer(layer: Layer) -> str:
     for name, group in _by_name(layer.methods).items():
         tables += _table(f"_{name}", map(signature, group))
         if group[0].static:
-            members.append(definition(name, group, f"return call_function(_{name}{{}})", receiver="cls"))
+            call = f"call_function(_{name}{{}})"
+            call = f"with_cause({call})" if name == "has_opt_impl" else call
+            members.append(definition(name, group, f"return {call}", receiver="cls"))
         else:
             call = "self._update()" if group[0].mutates else f"return self._query(_{name}{{}})"
             members.append(definition(name, group, call))

@@ -20,6 +20,7 @@ PUBLIC = {
 INTERNAL = {
     "_mirror.gpu": "ICLTensor IGCTensor",
     "_mirror.helpers": "call_helper",
+    "_values.blocking": "with_cause",
     "_values.kinds": "AnyTensor",
     "_values.option": "Field Option call_function",
     "_values.signature": "NativeClass Overload Parameter Signature native_default",

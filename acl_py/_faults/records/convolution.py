@@ -31,6 +31,7 @@ from ..convolutions import (
 )
 from ..problem import Problem, Unsupported, holding, wanted
 from ..record import AARCH64, Detour, Fault, Setup, Symptom, Where
+from . import blocked_weights as blocked_weights
 from . import convolution_floats as convolution_floats
 from . import convolution_quantized as convolution_quantized
 

@@ -32,8 +32,18 @@ from ..convolutions import (
 )
 from ..detours import as_f32, through_f32
 from ..problem import Problem, holding, wanted
-from ..products import LONGEST_FLOAT_SUM, add_up, cut, cuttable, test_finite, whole_tiles, zero_extended
-from ..record import AARCH64, F16, Detour, Fault, Setup, Where
+from ..products import (
+    LONGEST_FLOAT_SUM,
+    SAFE_MMLA_SUM,
+    add_up,
+    cut,
+    cuttable,
+    ends_in_one_pair,
+    test_finite,
+    whole_tiles,
+    zero_extended,
+)
+from ..record import AARCH64, F16, F32_MMLA, Detour, Fault, Setup, Where, cpu_has
 
 _ALL = "20.08 24.11 52.3.0"
 _LONGEST_F16_SUM = 3 * 3 * 512  # those who choose F16 want the usual networks to run in it
@@ -59,7 +69,7 @@ def _one_long_sum(kind: str, side: int) -> Problem:
 Fault(
     "winograd-drift",
     "Winograd's convolution drifts by more than 1e-4 over many channels",
-    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=_ALL, needs=[AARCH64]),
+    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=_ALL, needs=[AARCH64], hidden_by=F32_MMLA),
     applies=of_convolution(lambda conv: _strains_winograd(conv) and conv.method == "WINOGRAD"),
     remedy=BY_GEMM_INSTEAD,
     reproducer=_equal_channels,
@@ -74,11 +84,12 @@ def _has_long_sums(conv: Convolution) -> bool:
     return conv.terms > LONGEST_FLOAT_SUM and conv.method != "WINOGRAD"
 
 
-def _pieces(conv: Convolution) -> list[tuple[Operand, Operand, dict[str, Any]]]:
+def _pieces(conv: Convolution, longest: int) -> list[tuple[Operand, Operand, dict[str, Any]]]:
     """Inputs, weights and options of shorter convolutions that add up to this one."""
     steps, input, weights = conv.steps, conv.input, conv.weights
-    if conv.family != DEPTHWISE and input.dim("C") > 1:
-        most, axis = max(LONGEST_FLOAT_SUM * input.dim("C") // conv.terms, 1), layout_axis(input.layout, "C")
+    is_by_rows = conv.family == DEPTHWISE or (weights.spec.blocking and conv.kernel != (1, 1))
+    if not is_by_rows and input.dim("C") > 1:
+        most, axis = max(longest * input.dim("C") // conv.terms, 1), layout_axis(input.layout, "C")
         sliced = (
             cut(steps, input, axis, most),
             cut(steps, weights, 1 if conv.family == "Conv3D" else axis, most),
@@ -89,7 +100,7 @@ def _pieces(conv: Convolution) -> list[tuple[Operand, Operand, dict[str, Any]]]:
     x, y = (slide.floored for slide in conv.sweep)
     whole = cuttable(steps, padded(steps, input, W=(x.before, x.after), H=(y.before, y.after)))
     name, slide = ("H", y) if y.kernel > 1 else ("W", x)
-    most, done, pieces = max(LONGEST_FLOAT_SUM * slide.kernel // conv.terms, 1), 0, []
+    most, done, pieces = max(longest * slide.kernel // conv.terms, 1), 0, []
     for taps in cut(steps, weights, layout_axis(input.layout, name), most):
         size = slide.padded - (slide.kernel - taps.dim(name)) * slide.dilation
         start, done = done * slide.dilation, done + taps.dim(name)
@@ -98,11 +109,11 @@ def _pieces(conv: Convolution) -> list[tuple[Operand, Operand, dict[str, Any]]]:
     return pieces
 
 
-def _add_up_pieces(conv: Convolution) -> None:
+def _add_up_pieces(conv: Convolution, longest: int = LONGEST_FLOAT_SUM) -> None:
     if conv.family in DECONVOLUTIONS:
         as_plain_convolution(conv)
         return
-    pieces = _pieces(conv)
+    pieces = _pieces(conv, longest)
 
     def convolve(index: int, target: Operand) -> None:
         input, weights, options = pieces[index]
@@ -128,11 +139,38 @@ Fault(
 )
 
 
+def _ends_in_one_pair(conv: Convolution) -> bool:
+    """With no Im2Col, each position's channels are made even."""
+    channels = conv.input.dim("C")
+    counts = conv.terms, conv.terms // channels * (channels + channels % 2)
+    return conv.input.data_type is DataType.F32 and any(map(ends_in_one_pair, counts))
+
+
+def _in_pairs() -> Problem:
+    x = np.ones((1, 3950, 1, 1))
+    return Problem(*images(x, x, np.full((1, 1, 1, 1), 3950)), steps_of())
+
+
+Fault(
+    "convolution-last-pair",
+    "An F32 convolution crashes if the last block of its sums has two products, as with 3,950",
+    Where(*BY_GEMM, "GEMMConv2d", "DeconvolutionLayer", seen="24.11", needs=[F32_MMLA]),
+    applies=of_convolution(_ends_in_one_pair),
+    remedy=Detour(
+        "pieces of the kernel run on their own, and are added",
+        of_convolution(lambda conv: _add_up_pieces(conv, SAFE_MMLA_SUM)),
+    ),
+    reproducer=_in_pairs,
+)
+
+
 def _in_f32(conv: Convolution) -> None:
     if conv.family in DECONVOLUTIONS:
         as_plain_convolution(conv)
         return
     steps = conv.steps
+    if conv.weights.spec.blocking:
+        steps.refuse("pass plain weights, which can be cast to F32")
     with through_f32(steps, conv.output) as result:
         conv.afresh(*(one and as_f32(steps, one) for one in (conv.input, conv.weights, conv.biases)), result)
     activate(conv)
@@ -145,7 +183,7 @@ Fault(
     applies=of_convolution(
         lambda conv: conv.input.data_type is DataType.F16 and conv.terms > _LONGEST_F16_SUM
     ),
-    remedy=Detour("it works in F32", of_convolution(_in_f32)),
+    remedy=Detour("it works in F32", of_convolution(_in_f32), refuses=True),
     reproducer=lambda: Setup([_one_long_sum("F16", 100)], "NEDepthwiseConvolutionLayer"),
 )
 
@@ -182,7 +220,7 @@ Fault(
     Where(*FUSING, seen=_ALL),
     applies=of_convolution(_activates_apart),
     remedy=ACTIVATE_AFTERWARDS,
-    reproducer=lambda: _with_nan(1, 1, 3, act_info=fused("LU_BOUNDED_RELU", 2, -1)),
+    reproducer=lambda: _with_nan(1, 1, 24, act_info=fused("SOFT_RELU")),
 )
 
 
@@ -218,5 +256,5 @@ Fault(
         "the values are checked, and with a NaN or inf filters of zeros are added",
         of_convolution(_in_whole_tiles_if_need_be),
     ),
-    reproducer=lambda: _with_nan(40, 64, 33),
+    reproducer=lambda: _with_nan(64, 64, 35, **{"enable_fast_math": True} if cpu_has("bf16") else {}),
 )

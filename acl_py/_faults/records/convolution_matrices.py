@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._engine.operand import Operand
 from ..._generated import enums
 from ..._generated.options import Size2D
 from ..._rules.convolution_matrices import reordered_rank
 from ..convolutions import NCHW, NHWC
+from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import AARCH64, Detour, Fault, Refusal, Symptom, Where
+from ..products import zero_extended
+from ..record import AARCH64, BF16, Detour, Fault, Need, Refusal, Symptom, Where, cpu_has
 
 Fault(
     "col2im-layout",
@@ -24,9 +27,9 @@ Fault(
 )
 
 
-def _reorder(values: object, result: object) -> Problem:
+def _reorder(values: object, result: object, kind: str = "F32") -> Problem:
     formats = enums.WeightFormat
-    return Problem(holding(np.array(values)), wanted(np.array(result)), formats.OHWI, formats.OHWIo4)
+    return Problem(holding(np.array(values)), wanted(np.array(result), kind), formats.OHWI, formats.OHWIo4)
 
 
 Fault(
@@ -36,6 +39,37 @@ Fault(
     applies=lambda input: reordered_rank(input) == 4 and input.dim(0) * input.dim(1) > 1,
     remedy=Refusal("give it the shape (x, k) or (1, 1, x, k), in ACL's order"),
     reproducer=lambda: _reorder(np.ones((4, 2, 2, 2)), np.ones((4, 2, 2, 2))),
+)
+
+_ONE = 0x3F80  # in BFLOAT16
+
+Fault(
+    "reorder-bfloat16-cpu",
+    "ReorderLayer makes BFLOAT16 with an instruction that the CPU lacks",
+    Where(
+        "ReorderLayer", seen="24.11", needs=[AARCH64, Need("a CPU without BF16", lambda: not cpu_has("bf16"))]
+    ),
+    applies=lambda output: output.data_type is enums.DataType.BFLOAT16,
+    remedy=Refusal("give it an F32 output"),
+    reproducer=lambda: _reorder(np.ones((4, 4)), np.full((4, 4), _ONE), "BFLOAT16"),
+)
+
+
+def _add_zero_inputs(steps: Steps, input: Operand, output: Operand) -> None:
+    axis = reordered_rank(input) - 2
+    length, filters = output.dim(axis), input.dim(axis + 1)
+    longer = zero_extended(steps, input.view(shape=(input.count,)), 0, length * filters)
+    steps.native(input=longer.view(shape=(*[1] * axis, length, filters)))
+
+
+Fault(
+    "reorder-bfloat16-length",
+    "ReorderLayer writes BFLOAT16 in blocks of four inputs, but refuses an output with room for the last",
+    Where("ReorderLayer", seen="24.11", needs=[BF16]),
+    applies=lambda input, output: input.dim(axis := reordered_rank(input) - 2) != output.dim(axis),
+    remedy=Detour("zeros are appended to the input", _add_zero_inputs),
+    reproducer=lambda: _reorder(np.ones((4, 3)), [[_ONE, _ONE, _ONE, 0]] * 4, "BFLOAT16"),
+    symptom=Symptom.REFUSED,
 )
 
 Fault(

@@ -25,7 +25,15 @@ _INT8 = "QASYMM8_SIGNED"
 
 
 def _use_the_layer(product: Product) -> None:
-    product.steps.layer(FULLY_CONNECTED, product.a, product.b, product.c, product.d, product.info)
+    product.steps.layer(
+        FULLY_CONNECTED,
+        product.a,
+        product.b,
+        product.c,
+        product.d,
+        product.info,
+        product.steps.argument("weights_info"),
+    )
 
 
 Fault(

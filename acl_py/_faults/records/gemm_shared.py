@@ -29,14 +29,14 @@ from ..matrices import (
 )
 from ..problem import Data, Problem, Unsupported, holding, wanted
 from ..products import LARGEST_SUM, LEAST_OLD_GAIN, LONGEST_FLOAT_SUM, NO_DOTPROD, QUANTIZE_DOWN
-from ..record import AARCH64, SVE, Fault, Need, Symptom, Where, cpu_has
+from ..record import AARCH64, F32_MMLA, Fault, Need, Symptom, Where, cpu_has
+from . import blocked_weights as blocked_weights
 
 _ON_FLOATS = (FULLY_CONNECTED, "GEMM", "MatMul")
 _ON_INTEGERS = (FULLY_CONNECTED, LOWP, "MatMul")
 _INT8 = "QASYMM8_SIGNED"
 _DOTPROD = Need("dotprod", lambda: cpu_has("dotprod"))
 _DOTPROD_ALONE = Need("dotprod without i8mm", lambda: cpu_has("dotprod") and not cpu_has("i8mm"))
-_NEON_KERNELS = Need("no SVE kernel for F32 matrices", lambda: not (SVE.is_met() and cpu_has("svef32mm")))
 
 
 def lacking() -> NoReturn:
@@ -120,10 +120,11 @@ def _has_clamped_tail(product: Product) -> bool:
     """On 64 bits, a vector or a narrow F32 result gets a kernel with no such tail."""
     columns, kind = product.d.dim(0), product.d.data_type
     is_narrow = kind is DataType.F32 and columns < 12 and product.inner >= 4
+    is_spared = is_narrow or (_is_vector(product) and kind is DataType.F32)
     return (
         not product.a.is_quantized
         and products.whole_tiles(columns, kind) != columns
-        and (IS_ARMHF or not (is_narrow or (_is_vector(product) and kind is DataType.F32)))
+        and (IS_ARMHF or not is_spared or bool(product.b.spec.blocking))
         and not _kernel_is_plain(product)
     )
 
@@ -149,13 +150,16 @@ def _widen_unless_finite(product: Product) -> None:
 def _one_nan() -> Problem:
     x = np.ones((64, 64))
     x[1, 2] = np.nan
-    return Problem(holding(x), holding(np.ones((35, 64))), None, wanted(x @ np.ones((64, 35))))
+    info = FullyConnectedLayerInfo()
+    if cpu_has("bf16"):  # it may have SVE too, whose kernels for F32 keep NaN
+        info.enable_fast_math = True
+    return Problem(holding(x), holding(np.ones((35, 64))), None, wanted(x @ np.ones((64, 35))), info)
 
 
 Fault(
     "gemm-nan-tail",
     "A product turns NaN into -inf, or into a RELU's 0, in the columns after the last whole tile",
-    Where(*_ON_FLOATS, seen=ALL, needs=[_NEON_KERNELS]),
+    Where(*_ON_FLOATS, seen=ALL),
     applies=of_product(_has_clamped_tail),
     remedy=detour(
         "a run whose inputs are not all finite gets columns of zeros to fill the tile", _widen_unless_finite
@@ -164,10 +168,10 @@ Fault(
 )
 
 
-def _sum_in_pieces(product: Product) -> None:
+def _sum_in_pieces(product: Product, longest: int = LONGEST_FLOAT_SUM) -> None:
     steps, (a, d) = product.steps, product.flat()
-    lefts = products.cut(steps, a, product.a_axis, LONGEST_FLOAT_SUM)
-    rights = products.cut(steps, product.b, product.b_axis, LONGEST_FLOAT_SUM)
+    lefts = products.cut(steps, a, product.a_axis, longest)
+    rights = products.cut(steps, product.b, product.b_axis, longest)
 
     def multiply(index: int, target: Operand) -> None:
         c = None if index else product.c
@@ -202,6 +206,15 @@ Fault(
         2,
         GEMMInfo(False, False, False),
     ),
+)
+
+Fault(
+    "gemm-last-pair",
+    "An F32 product crashes if the last block of its sums has two terms, as with 3,950",
+    Where(*_ON_FLOATS, seen="24.11", needs=[F32_MMLA]),
+    applies=of_product(lambda it: it.a.data_type is DataType.F32 and products.ends_in_one_pair(it.inner)),
+    remedy=detour("shorter sums are added", lambda it: _sum_in_pieces(it, products.SAFE_MMLA_SUM)),
+    reproducer=lambda: Problem(_long_row(1, 3950), _long_row(1, 3950), None, wanted([[3950]])),
 )
 
 

@@ -16,8 +16,8 @@ from ..._values.data_types import LARGEST_F32
 from ..._values.option import arguments_of
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..products import LONGEST_FLOAT_SUM, test_within, whole_tiles
-from ..record import AARCH64, F16, Detour, Fault, Setup, Symptom, Where
+from ..products import LONGEST_FLOAT_SUM, ends_in_one_pair, test_within, whole_tiles
+from ..record import AARCH64, F16, F32_MMLA, Detour, Fault, Setup, Symptom, Where
 from ._cells import GATE_TENSORS, clipped, gates_in, linear, lstm_step
 from ._composing import ALL, added
 
@@ -161,12 +161,23 @@ def _products(steps: Steps) -> list[tuple[int, int]]:
 Fault(
     "rnn-long-sum",
     "RNNLayer and LSTMLayer add their terms one by one in F32, so a long sum drifts",
-    Where("RNNLayer", "LSTMLayer", seen=ALL, needs=[AARCH64]),
+    Where("RNNLayer", "LSTMLayer", seen=ALL, needs=[AARCH64], hidden_by=F32_MMLA),
     applies=lambda steps, input: (
         input.data_type is DataType.F32 and max(terms for _, terms in _products(steps)) > LONGEST_FLOAT_SUM
     ),
     remedy=_IN_LAYERS,
     reproducer=lambda: _rnn(np.full((2, 16_384), 0.7), [[0.63 * 16_384]] * 2, weight=0.9),
+)
+
+Fault(
+    "rnn-last-pair",
+    "RNNLayer and LSTMLayer crash in F32 if the last block of a sum has two terms, as with 3,950",
+    Where("RNNLayer", "LSTMLayer", seen="24.11", needs=[F32_MMLA]),
+    applies=lambda steps, input: (
+        input.data_type is DataType.F32 and any(ends_in_one_pair(terms) for _, terms in _products(steps))
+    ),
+    remedy=_IN_LAYERS,
+    reproducer=lambda: _rnn(np.ones((2, 3950)), [[3950]] * 2, weight=1),
 )
 
 
@@ -197,6 +208,8 @@ def _check_finite(steps: Steps) -> None:
 def _one_nan() -> Problem:
     x = np.zeros((40, 64))
     x[1] = np.nan
+    if F32_MMLA.is_met():  # its products keep NaN
+        return _rnn(x, x[:, :33] + np.log(2), "SOFT_RELU")
     return _rnn(x, x[:, :33], "TANH")
 
 
