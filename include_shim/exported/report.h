@@ -11,13 +11,16 @@
 
 template <class T> T &value_at(arm_compute::Tensor &tensor, size_t index)
 {
+    if (!tensor.info()->has_padding()) // whatever the strides say, as those of fixed-format weights do
+        return reinterpret_cast<T *>(tensor.buffer())[index];
     const size_t parts = tensor.info()->element_size() / sizeof(T);
     return reinterpret_cast<T *>(tensor.ptr_to_element(arm_compute::index2coords(tensor.info()->tensor_shape(), index / parts)))[index % parts];
 }
 
 template <class T> size_t count_of(arm_compute::Tensor &tensor)
 {
-    return tensor.info()->tensor_shape().total_size() * tensor.info()->element_size() / sizeof(T);
+    const arm_compute::ITensorInfo &info = *tensor.info();
+    return (info.has_padding() ? info.tensor_shape().total_size() * info.element_size() : info.total_size()) / sizeof(T);
 }
 
 // The values repeat until the tensor is full.
