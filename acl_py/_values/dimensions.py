@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, SupportsIndex, TypeVar
 
 from .._transport import wire
@@ -167,3 +167,8 @@ class TensorShape(Dimensions):
         return isinstance(other, TensorShape) and (
             without_trailing_ones(self._values) == without_trailing_ones(other._values)
         )
+
+
+def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """Three dimensions, with `axis` in the middle."""
+    return math.prod(shape[:axis]), math.prod(shape[axis : axis + 1]), math.prod(shape[axis + 1 :])

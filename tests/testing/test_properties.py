@@ -106,7 +106,7 @@ def spoil_option(value, source):
     return value
 
 
-def spoil(problem, source):
+def spoil(problem, source, may_be_longer):
     """Returns a problem with one argument changed, and whether that one is an output with a wrong size."""
     if source.random() < 0.4:
         args, kwargs = list(problem.args), dict(problem.kwargs)
@@ -125,7 +125,8 @@ def spoil(problem, source):
     spoilt = Problem(
         *map(swap, problem.args), **{name: swap(value) for name, value in problem.kwargs.items()}
     )
-    return spoilt, old.values is None and old.inferable and old.stored.size != new.stored.size
+    fits = new.stored.size == old.stored.size or (may_be_longer and new.stored.size > old.stored.size)
+    return spoilt, old.values is None and old.inferable and not fits
 
 
 @pytest.mark.parametrize("name", CPU_LAYERS)
@@ -140,7 +141,7 @@ def test_a_spoilt_argument_is_refused_or_harmless(name):
         except (Unsupported, acl.ValidationError):
             continue
         with contextlib.suppress(acl.ValidationError):
-            check_harmless(case, seed, *spoil(problem, source))
+            check_harmless(case, seed, *spoil(problem, source, name == "CPPNonMaximumSuppression"))
         spoilt += 1
         if spoilt == EXAMPLES:
             return

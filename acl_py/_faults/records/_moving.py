@@ -16,6 +16,7 @@ from ..._engine.operand import Operand
 from ..._generated.enums import DataType
 from ..._rules._moving import replaced
 from ..._values.data_types import Array
+from ..._values.dimensions import around
 from ..._values.scalars import QuantizationInfo
 from ..planner import Steps
 from ..record import Detour, Symptom
@@ -46,11 +47,6 @@ def concatenates_along(axis: int, operand: Operand) -> bool:
 def miscounts(axis: int, operand: Operand) -> bool:
     """ACL counts a negative axis from the rank that is left without the trailing 1s."""
     return axis < 0 and operand.rank != operand.used_rank
-
-
-def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
-    """Three dimensions, with `axis` in the middle."""
-    return math.prod(shape[:axis]), math.prod(shape[axis : axis + 1]), math.prod(shape[axis + 1 :])
 
 
 def folded(operand: Operand, axis: int) -> Operand:

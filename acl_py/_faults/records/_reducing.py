@@ -9,6 +9,7 @@ from typing import Any
 from ..._engine.operand import Operand
 from ..._generated.enums import ComparisonOperation, DataType, ReductionOperation
 from ..._values.data_types import LARGEST_F16
+from ..._values.dimensions import around
 from ..._values.scalars import QuantizationInfo
 from ..detours import activated, as_f32, in_f32, plain
 from ..planner import Steps
@@ -39,14 +40,9 @@ def scale_ratio(input: Operand, output: Operand) -> float:
     return input.quantization.uniform().scale / output.quantization.uniform().scale
 
 
-def split_at(input: Operand, axis: int) -> tuple[int, int, int]:
-    """The shape with the dimensions on each side of `axis` merged."""
-    return math.prod(input.shape[:axis]), input.dim(axis), math.prod(input.shape[axis + 1 :])
-
-
 def merged(input: Operand, axis: int) -> tuple[Operand, int]:
     """A view of at most three dimensions, and where the axis is in it: 0 or 1."""
-    inner, size, outer = split_at(input, axis)
+    inner, size, outer = around(input.shape, axis)
     if 1 in (inner, size):
         return input.view(shape=(size, inner * outer)), 0
     return input.view(shape=(inner, size, outer)), 1

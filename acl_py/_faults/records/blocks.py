@@ -8,12 +8,13 @@ from ..._engine.operand import Operand
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import Size2D
 from ..._values import build
+from ..._values.dimensions import around
 from ..._values.info import layout_axis
 from ..._values.scalars import PixelValue
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Need, Symptom, Where, cpu_has
-from ._moving import ALL_TRIED, BY_COPY, around, as_bits, numbered
+from ._moving import ALL_TRIED, BY_COPY, as_bits, numbered
 
 Fault(
     "depth-to-space-block-of-one",

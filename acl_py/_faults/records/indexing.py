@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from ..._engine.operand import Operand
 from ..._generated import enums, options
 from ..._generated.enums import DataType
+from ..._values.dimensions import around
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import Detour, Fault, Symptom, Where
-from ._moving import ALL_TRIED, EITHER, KERNEL_RANK, around, folded, miscounts, numbered
+from ._moving import ALL_TRIED, EITHER, KERNEL_RANK, folded, miscounts, numbered
 
 if TYPE_CHECKING:
     from ..._generated.options import ScatterInfo

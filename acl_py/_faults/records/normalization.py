@@ -25,6 +25,7 @@ from ..._generated.options import (
 )
 from ..._rules.normalization import L2_AXES
 from ..._values.data_types import LARGEST_F16, LARGEST_F32
+from ..._values.dimensions import around
 from ..._values.info import layout_axis
 from ..detours import activated, as_f32, in_f32, through_f32
 from ..lanes import has_tail, lanes_of
@@ -42,7 +43,6 @@ from ._reducing import (
     f16_faults,
     merged,
     reduced,
-    split_at,
 )
 
 _ALL = "20.08 24.11 52.3.0"
@@ -259,7 +259,7 @@ def _local_response_by_steps(
     source, windows = as_f32(steps, input), _windows(input, info)
     means = activated(steps, source, "SQUARE")
     for axis, size in windows.items():
-        image = means.view(shape=split_at(source, axis), layout=DataLayout.NHWC)
+        image = means.view(shape=around(source.shape, axis), layout=DataLayout.NHWC)
         pool = PoolingLayerInfo(
             PoolingType.AVG, Size2D(size, 1), image.layout, PadStrideInfo(1, 1, size // 2, 0)
         )

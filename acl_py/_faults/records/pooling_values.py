@@ -22,6 +22,7 @@ from ..._generated.options import PadStrideInfo, PoolingLayerInfo, Size2D
 from ..._rules.pooling import slides_of
 from ..._values.build import IS_ARMHF
 from ..._values.data_types import FLOATS, LARGEST_F32
+from ..._values.dimensions import around
 from ..._values.info import layout_axis
 from ..._values.sliding import Slide
 from ..detours import activated, plain
@@ -31,16 +32,7 @@ from ..problem import Problem, Unsupported, holding, wanted
 from ..record import AARCH64, Detour, Fault, Where
 from ._axes import reduce_in_turn
 from ._pools import BOTH, cells_of, padded_copy, pool, pools_padding_alone
-from ._reducing import (
-    LONGEST_CHAIN,
-    counted_in_steps,
-    differing,
-    filled,
-    restore_nan,
-    round_into,
-    select,
-    split_at,
-)
+from ._reducing import LONGEST_CHAIN, counted_in_steps, differing, filled, restore_nan, round_into, select
 
 _ALL = "20.08 24.11 52.3.0"
 _NHWC = DataLayout.NHWC
@@ -88,7 +80,7 @@ def _pool_each_axis(steps: Steps, source: Operand, info: PoolingLayerInfo, outpu
     """The maximum, or else the average."""
     slides = slides_of(source, info)
     for letter, slide in slides.items():
-        image = source.view(shape=split_at(source, layout_axis(source.layout, letter)), layout=_NHWC)
+        image = source.view(shape=around(source.shape, layout_axis(source.layout, letter)), layout=_NHWC)
         is_last = letter == list(slides)[-1]
         source = (
             output if is_last else steps.temporary(source, shape=source.resized(**{letter: slide.positions}))

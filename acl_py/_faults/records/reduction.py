@@ -6,14 +6,14 @@ import numpy as np
 
 from ..._engine.operand import Operand
 from ..._generated.enums import ConvertPolicy, DataType, ReductionOperation
-from ..._values.dimensions import Coordinates
+from ..._values.dimensions import Coordinates, around
 from ..detours import as_f32, plain
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import AARCH64, ARMHF, Detour, Fault, Setup, Symptom, Where
 from . import reduction_floats  # noqa: F401
 from ._axes import Axes, axes_of, merge_neighbours, native_along, reduce_in_turn, terms_of
-from ._reducing import counted_in_steps, reduced, requantizes, round_into, scale_ratio, split_at, swapped
+from ._reducing import counted_in_steps, reduced, requantizes, round_into, scale_ratio, swapped
 
 _ALL = "20.08 24.11 52.3.0"
 _MEANS = ("ReductionOperation", "ReduceMean")
@@ -239,7 +239,7 @@ def _may_tie_along_rows(input: Operand, output: Operand, axis: Axes, op: Reducti
 
 
 def _mean_of_columns(steps: Steps, input: Operand, output: Operand) -> None:
-    _, terms, rows = split_at(input, 0)
+    _, terms, rows = around(input.shape, 0)
     columns = input.view(shape=(rows, terms))
     if min(rows, terms) > 1:
         columns = steps.temporary(columns)
@@ -261,7 +261,7 @@ Fault(
 
 
 def _along_axis_0(steps: Steps, input: Operand, output: Operand, axis: int) -> None:
-    inner, terms, outer = shape = split_at(input, axis)
+    inner, terms, outer = shape = around(input.shape, axis)
     rows = input if 1 in (inner, terms) else swapped(steps, input.view(shape=shape))
     native_along(steps, rows.view(shape=(terms, inner * outer)), output, 0)
 

@@ -10,6 +10,7 @@ from ..._engine.operand import Operand
 from ..._generated.enums import DataType, ReductionOperation
 from ..._rules.reduction import SEARCHES
 from ..._values.data_types import FLOATS, LARGEST_F32
+from ..._values.dimensions import around
 from ..detours import activated
 from ..lanes import has_tail, lanes_of
 from ..planner import Steps
@@ -25,7 +26,6 @@ from ._reducing import (
     filled,
     reduced,
     restore_nan,
-    split_at,
     sum_f16,
 )
 
@@ -52,7 +52,7 @@ f16_faults(
 
 def _sum_blocks(steps: Steps, input: Operand, axis: int, op: str) -> Operand:
     """Sums each block of the axis. Zeros fill up the last, unless a fair size divides the axis."""
-    inner, terms, outer = split_at(input, axis)
+    inner, terms, outer = around(input.shape, axis)
     before = [inner] * (inner > 1)
     longest = _BLOCK_CHAIN * (1 if before else 4)
     block = next((size for size in range(longest, longest // 8, -1) if terms % size == 0), longest)
@@ -138,7 +138,7 @@ Fault(
 
 def _infinities_along_axis_1(steps: Steps, input: Operand, output: Operand, op: ReductionOperation) -> None:
     bounds = (-LARGEST_F32, math.inf) if op is ReductionOperation.MAX else (-math.inf, LARGEST_F32)
-    columns = input.view(shape=split_at(input, 0))
+    columns = input.view(shape=around(input.shape, 0))
     detour_outside(steps, input, *bounds, lambda: native_along(steps, columns, output, 1))
 
 
