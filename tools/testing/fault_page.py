@@ -29,7 +29,7 @@ _SECTIONS = (
         "layers/elementwise",
         "activation arithmetic binary conversion filling logic unary",
     ),
-    ("Matrix products", "layers/gemm", "fully gemm"),
+    ("Matrix products", "layers/gemm", "blocked fully gemm"),
     ("Convolutions and Fourier transforms", "layers/convolution", "convolution fft"),
     ("Pooling and resizing", "layers/pooling", "pooling resize"),
     ("Softmax, reductions and normalization", "layers/reduction", "normalization reduction softmax"),
