@@ -22,7 +22,6 @@ from .record import Detour
 
 _T = TypeVar("_T")
 LOWP, FULLY_CONNECTED = "GEMMLowpMatrixMultiplyCore", "FullyConnectedLayer"
-ALL = "20.08 24.11 52.3.0"
 _OPTIONS = (
     "reshape_b_only_on_first_run",
     "depth_output_gemm3d",

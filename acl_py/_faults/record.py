@@ -39,6 +39,7 @@ SVE = Need("SVE kernels", lambda: build.HAS_SVE_KERNELS and cpu_has("sve"))
 F32_MMLA = Need("SVE's F32 matrix instruction", lambda: SVE.is_met() and cpu_has("svef32mm"))
 
 
+ALL = "20.08 24.11 52.3.0"  # the releases whose CPU code has been run in full
 ALL_WITH_CPP = "20.08 21.02 24.11 52.3.0"  # of 21.02, only CPP and GC have been run
 
 

@@ -6,8 +6,6 @@ from ..._engine.operand import Operand
 from ..._generated.enums import ConvertPolicy, RoundingPolicy
 from ..planner import Steps
 
-ALL = "20.08 24.11 52.3.0"
-
 
 def added(steps: Steps, first: Operand, second: Operand) -> Operand:
     result = steps.temporary(first, shape=())

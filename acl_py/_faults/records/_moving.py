@@ -24,7 +24,6 @@ from ..record import Detour, Symptom
 KERNEL_RANK = 4  # most kernels ignore the dimensions beyond these
 UNSIGNED = {1: DataType.U8, 2: DataType.U16, 4: DataType.U32, 8: DataType.U64}  # by size
 EITHER = Symptom.WRONG | Symptom.REFUSED
-ALL_TRIED = "20.08 24.11 52.3.0"
 _JOINED_ALONG_2 = ("F32", "F16", "QASYMM8", "QASYMM8_SIGNED")
 COMMON_TYPES = (*_JOINED_ALONG_2, "U8", "S8", "U16", "S16", "U32", "S32")
 

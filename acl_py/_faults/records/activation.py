@@ -19,7 +19,7 @@ from ..formulas import LEAST_NORMAL, in_steps, reach
 from ..lanes import NEON, alike, has_tail, in_scalars, in_whole_vectors, lanes_of, unless_within
 from ..planner import Steps
 from ..problem import Data, Problem, Unsupported, holding, wanted
-from ..record import AARCH64, ARMHF, Apart, Detour, Fault, Refusal, Setup, Symptom, Where
+from ..record import AARCH64, ALL, ARMHF, Apart, Detour, Fault, Refusal, Setup, Symptom, Where
 
 _FAMILY = "ActivationLayer"
 _SHARED_FROM = 3072  # elements; a smaller tensor is left to one thread
@@ -43,7 +43,7 @@ def _may_be_shared(steps: Steps, input: Operand) -> bool:
 Fault(
     "activation-qsymm16-hard-swish",
     "ActivationLayer accepts HARD_SWISH for QSYMM16, and fails when it runs",
-    Where(_FAMILY, seen="20.08 24.11 52.3.0"),
+    Where(_FAMILY, seen=ALL),
     applies=lambda input, info: input.data_type is DataType.QSYMM16 and is_one_of(info, "HARD_SWISH"),
     remedy=Refusal("dequantize the input first"),
     reproducer=lambda: activation(holding([4], "QSYMM16", 1), wanted([4], "QSYMM16", 1), "HARD_SWISH"),
@@ -118,7 +118,7 @@ def _is_far_finer(input: Operand, output: Operand, info: ActivationLayerInfo) ->
 Fault(
     "activation-quantized-overflow",
     "A quantized ActivationLayer wraps or loses its offset when the output's steps are far finer",
-    Where(_FAMILY, seen="20.08 24.11 52.3.0"),
+    Where(_FAMILY, seen=ALL),
     applies=_is_far_finer,
     remedy=IN_F32,
     reproducer=lambda: activation(
@@ -171,7 +171,7 @@ def large_soft_relu() -> Problem:
 Fault(
     "activation-soft-relu-ends",
     "SOFT_RELU loses small results, turns NaN into 89.13, and in F16 overflows from 11 to 12",
-    Where(_FAMILY, seen="20.08 24.11 52.3.0"),
+    Where(_FAMILY, seen=ALL),
     applies=is_soft_relu,
     remedy=Detour("a run with such values builds it from other layers", _mend_soft_relu, refuses=True),
     reproducer=lambda: activation(
@@ -242,7 +242,7 @@ def _pass_nan(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "activation-relu-nan",
     "The RELU family turns NaN into a number at the end of a row, or of a thread's share",
-    Where(_FAMILY, seen="20.08 24.11 52.3.0", needs=[NEON]),
+    Where(_FAMILY, seen=ALL, needs=[NEON]),
     applies=lambda steps, input, info: (
         not input.is_quantized
         and is_one_of(info, "RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
@@ -287,7 +287,7 @@ def _rounds_twice(steps: Steps, input: Operand, output: Operand, info: Activatio
 Fault(
     "activation-qsymm16-tail-rounding",
     "ActivationLayer rounds the end of a row in another way for QSYMM16, and on 32 bits for 8-bit types",
-    Where(_FAMILY, seen="20.08 24.11 52.3.0"),
+    Where(_FAMILY, seen=ALL),
     applies=_rounds_twice,
     remedy=_WHOLE_VECTORS,
     reproducer=lambda: activation(

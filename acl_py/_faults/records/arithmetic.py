@@ -13,11 +13,10 @@ from ..formulas import Term, in_steps, reach
 from ..lanes import alike, has_tail, in_whole_vectors
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import F16, Detour, Fault, Need, Symptom, Where, cpu_has
+from ..record import ALL, F16, Detour, Fault, Need, Symptom, Where, cpu_has
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
 SATURATE = ConvertPolicy.SATURATE
-_ALL = "20.08 24.11 52.3.0"
 _SUMS, _PRODUCT = ("ArithmeticAddition", "ArithmeticSubtraction"), "PixelWiseMultiplication"
 _INT8 = "QASYMM8_SIGNED"
 
@@ -67,7 +66,7 @@ _BOTH_AS_S16 = Detour(
 Fault(
     "add-mixed-broadcast",
     "ArithmeticAddition and ArithmeticSubtraction cannot broadcast along the last axis from U8 to S16",
-    Where(*_SUMS, seen=_ALL),
+    Where(*_SUMS, seen=ALL),
     applies=lambda input1, input2, output: (
         _mixes_types(input1, input2, output) and _broadcasts_rows(input1, input2)
     ),
@@ -89,7 +88,7 @@ Fault(
 Fault(
     "add-quantized-precision",
     "An 8-bit sum or difference loses its offset, or wraps, when the output's steps are far finer",
-    Where(*_SUMS, seen=_ALL),
+    Where(*_SUMS, seen=ALL),
     applies=lambda input1, input2, output: (
         input1.data_type in QUANTIZED_8 and in_steps(reach(input1) + reach(input2), output) > 2**20
     ),
@@ -152,7 +151,7 @@ Fault(
 Fault(
     "add-quantized-broadcast",
     "A quantized sum or difference swaps its scales, or rounds otherwise, if it broadcasts the last axis",
-    Where(*_SUMS, seen=_ALL),
+    Where(*_SUMS, seen=ALL),
     applies=lambda input1, input2: input1.is_quantized and _broadcasts_rows(input1, input2),
     remedy=_WIDEN,
     reproducer=lambda: Problem(
@@ -166,7 +165,7 @@ Fault(
 Fault(
     "multiply-broadcast",
     "PixelWiseMultiplication cannot broadcast U8, S16 or QSYMM16 along the last axis",
-    Where(_PRODUCT, seen=_ALL),
+    Where(_PRODUCT, seen=ALL),
     applies=lambda input1, input2: (
         input1.data_type in (U8, S16, QSYMM16) and _broadcasts_rows(input1, input2)
     ),
@@ -178,7 +177,7 @@ Fault(
 Fault(
     "multiply-complex-broadcast",
     "ComplexPixelWiseMultiplication is wrong when it broadcasts along the last axis",
-    Where("ComplexPixelWiseMultiplication", seen=_ALL),
+    Where("ComplexPixelWiseMultiplication", seen=ALL),
     applies=_broadcasts_rows,
     remedy=_WIDEN,
     reproducer=lambda: Problem(holding([1 + 2j] * 3), holding([3 + 4j]), wanted([-5 + 10j] * 3)),
@@ -203,7 +202,7 @@ def _as_qsymm16(
 Fault(
     "multiply-s16-by-255",
     "PixelWiseMultiplication rounds a negative S16 product the wrong way at a scale of 1/255",
-    Where(_PRODUCT, seen=_ALL),
+    Where(_PRODUCT, seen=ALL),
     applies=lambda input1, input2, scale: is_one_255th(scale) and S16 in (input1.data_type, input2.data_type),
     remedy=Detour("the values are multiplied as QSYMM16; WRAP is refused", _as_qsymm16, refuses=True),
     reproducer=lambda: Problem(
@@ -286,7 +285,7 @@ Fault(
 Fault(
     "multiply-quantized-overflow",
     "An 8-bit PixelWiseMultiplication wraps a product beyond 2^31 steps",
-    Where(_PRODUCT, seen=_ALL),
+    Where(_PRODUCT, seen=ALL),
     applies=lambda input1, input2, output, scale: (
         input1.data_type in QUANTIZED_8 and in_steps(reach(input1) * reach(input2) * scale, output) > 2**30
     ),
@@ -344,7 +343,7 @@ Fault(
 Fault(
     "arithmetic-tail-rounding",
     "A quantized sum or product rounds the end of a row, or of a thread's share, in another way",
-    Where(*_SUMS, _PRODUCT, seen=_ALL),
+    Where(*_SUMS, _PRODUCT, seen=ALL),
     applies=lambda steps, input1, input2, output: (
         _computes_in_floats(steps, input1, input2, output)
         and (has_tail(output) or input1.count == input2.count)

@@ -20,13 +20,12 @@ from ..formulas import Term, in_steps, reach
 from ..lanes import NEON, alike, has_tail, in_whole_vectors, lanes_of, unless_within
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import AARCH64, ARMHF, SVE, Detour, Fault, Setup, Symptom, Where
+from ..record import AARCH64, ALL, ARMHF, SVE, Detour, Fault, Setup, Symptom, Where
 from .activation import is_one_of
 from .arithmetic import PAIR_IN_F32, PAIR_IN_WHOLE_VECTORS
 
 EXTREMES = ("ElementwiseMax", "ElementwiseMin")
 _QUANTIZABLE = (*EXTREMES, "ElementwiseSquaredDiff", "PReluLayer")
-_ALL = "20.08 24.11 52.3.0"
 _INT8 = "QASYMM8_SIGNED"
 _INTEGER_DIVISION = Where(
     "ElementwiseDivision", "ArithmeticDivision", seen="24.11 52.3.0", absent="20.08", backends="NE CL"
@@ -48,7 +47,7 @@ def _on_stored_values(steps: Steps, input1: Operand, input2: Operand, output: Op
 Fault(
     "extreme-u8",
     "ElementwiseMax and ElementwiseMin have no kernel for U8",
-    Where(*EXTREMES, seen=_ALL),
+    Where(*EXTREMES, seen=ALL),
     applies=lambda input1: input1.data_type is DataType.U8,
     remedy=Detour("the same bytes are taken as QASYMM8", _on_stored_values),
     reproducer=lambda: Problem(holding([1, 200], "U8"), holding([7], "U8"), wanted([7, 200], "U8")),
@@ -90,7 +89,7 @@ Fault(
 Fault(
     "binary-tail-rounding",
     "An 8-bit Max, Min, SquaredDiff or PRelu rounds the end of a row in another way, and may wrap there",
-    Where(*_QUANTIZABLE, seen=_ALL),
+    Where(*_QUANTIZABLE, seen=ALL),
     applies=lambda steps, input1, input2, output: (
         output.data_type in QUANTIZED_8
         and has_tail(output)
@@ -117,7 +116,7 @@ def nan_on_either_side() -> Problem:
 Fault(
     "extreme-nan",
     "ElementwiseMax and ElementwiseMin drop a NaN of the second input at the end of a row",
-    Where(*EXTREMES, seen=_ALL, needs=[NEON]),
+    Where(*EXTREMES, seen=ALL, needs=[NEON]),
     applies=lambda output: output.data_type in FLOATS and has_tail(output, lanes_of(output)),
     remedy=Detour("a run with NaN takes ACL's vector code alone", _pass_nan),
     reproducer=nan_on_either_side,
@@ -151,7 +150,7 @@ def _mend_power(steps: Steps, input1: Operand, input2: Operand, output: Operand)
 Fault(
     "power-ends",
     "ElementwisePower is exp(y * log(x)), which fails for a base of 0 or below, inf, NaN and large exponents",
-    Where("ElementwisePower", seen=_ALL),
+    Where("ElementwisePower", seen=ALL),
     applies=lambda: True,
     remedy=Detour("a run with such values takes ACL's scalar code, or on SVE other layers", _mend_power),
     reproducer=lambda: Problem(

@@ -13,13 +13,13 @@ from ..._values.info import layout_axis
 from ..._values.scalars import PixelValue
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Need, Symptom, Where, cpu_has
-from ._moving import ALL_TRIED, BY_COPY, as_bits, numbered
+from ..record import ALL, Detour, Fault, Need, Symptom, Where, cpu_has
+from ._moving import BY_COPY, as_bits, numbered
 
 Fault(
     "depth-to-space-block-of-one",
     "DepthToSpaceLayer refuses a block of 1",
-    Where("DepthToSpaceLayer", seen=ALL_TRIED, backends="NE CL"),
+    Where("DepthToSpaceLayer", seen=ALL, backends="NE CL"),
     applies=lambda block: block == 1,
     remedy=BY_COPY,
     reproducer=lambda: Problem(holding([1, 2]), wanted([1, 2]), 1),
@@ -35,7 +35,7 @@ def _shuffle(groups: int, size: int) -> Problem:
 Fault(
     "channel-shuffle-no-change",
     "ChannelShuffleLayer refuses a single group, and groups of one channel",
-    Where("ChannelShuffleLayer", seen=ALL_TRIED, backends="NE CL"),
+    Where("ChannelShuffleLayer", seen=ALL, backends="NE CL"),
     applies=lambda input, groups: groups in (1, input.dim("C")),
     remedy=BY_COPY,
     reproducer=lambda: _shuffle(1, 2),
@@ -61,7 +61,7 @@ _BY_PERMUTE = Detour("Permute runs instead", _shuffle_by_permuting)
 Fault(
     "channel-shuffle-reciprocal",
     "NEChannelShuffleLayer misplaces channels in groups of 49, 98, 103 and some larger sizes",
-    Where("ChannelShuffleLayer", seen=ALL_TRIED),
+    Where("ChannelShuffleLayer", seen=ALL),
     applies=lambda input, groups: _misdivides(input, groups, np.float64),
     remedy=_BY_PERMUTE,
     reproducer=lambda: _shuffle(2, 107),
@@ -128,7 +128,7 @@ def _widen_paddings(steps: Steps, paddings: Operand) -> None:
 Fault(
     "space-to-batch-paddings-tensor",
     "NESpaceToBatchLayer reads a tensor of paddings by column, and as 64-bit integers",
-    Where("SpaceToBatchLayer", seen=ALL_TRIED),
+    Where("SpaceToBatchLayer", seen=ALL),
     applies=lambda paddings: paddings is not None,
     remedy=Detour("the paddings are transposed and widened first", _widen_paddings, probes=True),
     reproducer=lambda: Problem(

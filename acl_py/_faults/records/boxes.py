@@ -13,8 +13,7 @@ from ..._values.data_types import LARGEST_F32
 from ..detours import activated, as_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Symptom, Where
-from ._composing import ALL
+from ..record import ALL, Detour, Fault, Refusal, Symptom, Where
 from ._detecting import real_coordinates
 
 

@@ -16,10 +16,9 @@ from ..formulas import in_steps, reach
 from ..lanes import alike, has_tail, in_whole_vectors, unless_within
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Symptom, Where
+from ..record import ALL, Detour, Fault, Symptom, Where
 
 _FLOATS = (DataType.F32, DataType.F16)
-_ALL = "20.08 24.11 52.3.0"
 _CASTS, _QUANTIZE = ("Cast", "DepthConvertLayer"), "QuantizationLayer"
 _INT8 = "QASYMM8_SIGNED"
 SATURATE = ConvertPolicy.SATURATE
@@ -32,7 +31,7 @@ def _refuse_nan(steps: Steps, input: Operand) -> None:
 Fault(
     "cast-nan",
     "A cast to an integer type turns NaN into a number",
-    Where(*_CASTS, seen=_ALL, backends="NE CL"),
+    Where(*_CASTS, seen=ALL, backends="NE CL"),
     applies=lambda input, output: input.data_type in _FLOATS and output.data_type not in _FLOATS,
     remedy=Detour("NaN is refused", _refuse_nan, refuses=True),
     reproducer=lambda: Problem(holding([np.nan] * 2), wanted([-1, 1], "S32"), SATURATE),  # nothing is right
@@ -71,7 +70,7 @@ Fault(
 Fault(
     "quantize-qsymm8",
     "QuantizationLayer refuses QSYMM8, or gets only the end of a row right",
-    Where(_QUANTIZE, seen=_ALL, backends="NE CL"),
+    Where(_QUANTIZE, seen=ALL, backends="NE CL"),
     applies=lambda output: output.data_type is DataType.QSYMM8,
     remedy=Detour(
         "the same bytes are written as QASYMM8_SIGNED",
@@ -88,7 +87,7 @@ FROM_F32 = Detour(
 Fault(
     "quantize-again-precision",
     "Requantizing to far finer steps loses the offset, or wraps",
-    Where(_QUANTIZE, seen=_ALL, backends="NE CL"),
+    Where(_QUANTIZE, seen=ALL, backends="NE CL"),
     applies=lambda input, output: input.data_type in QUANTIZED_8 and in_steps(reach(input), output) > 2**20,
     remedy=FROM_F32,
     reproducer=lambda: Problem(
@@ -119,7 +118,7 @@ def _saturate(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "quantize-overflow",
     "QuantizationLayer wraps inf and values from 2^31 steps, and turns NaN into a number",
-    Where(_QUANTIZE, seen=_ALL, backends="NE CL"),
+    Where(_QUANTIZE, seen=ALL, backends="NE CL"),
     applies=lambda input: input.data_type in _FLOATS,
     remedy=Detour("a run with such values clamps them first; NaN is refused", _saturate, refuses=True),
     reproducer=lambda: Problem(
@@ -144,7 +143,7 @@ def _near_a_step() -> Problem:
 Fault(
     "quantize-tail-rounding",
     "QuantizationLayer rounds the end of a row, or of a thread's share, in another way",
-    Where(_QUANTIZE, seen=_ALL),
+    Where(_QUANTIZE, seen=ALL),
     applies=_rounds_tail_otherwise,
     remedy=Detour(
         "it runs as whole vectors",

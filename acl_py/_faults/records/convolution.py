@@ -30,7 +30,7 @@ from ..convolutions import (
     steps_of,
 )
 from ..problem import Problem, Unsupported, holding, wanted
-from ..record import AARCH64, Detour, Fault, Setup, Symptom, Where
+from ..record import AARCH64, ALL, Detour, Fault, Setup, Symptom, Where
 from . import blocked_weights as blocked_weights
 from . import convolution_floats as convolution_floats
 from . import convolution_quantized as convolution_quantized
@@ -51,7 +51,7 @@ Fault(
         *BY_GEMM,
         *("GEMMConv2d", "DirectConvolutionLayer", "IndirectConvolutionLayer", DEPTHWISE),
         *("LocallyConnectedLayer", "Im2Col"),
-        seen="20.08 24.11 52.3.0",
+        seen=ALL,
         backends="NE CL",
     ),
     applies=of_convolution(lambda conv: any(slide.overhang for slide in conv.sweep)),
@@ -71,7 +71,7 @@ def _pads_a_point(conv: Convolution) -> bool:
 Fault(
     "convolution-1x1-padding",
     "A convolution by GEMM ignores or refuses the padding of a 1x1 NHWC kernel",
-    Where(*BY_GEMM, seen="20.08 24.11 52.3.0", backends="NE CL"),
+    Where(*BY_GEMM, seen=ALL, backends="NE CL"),
     applies=of_convolution(_pads_a_point),
     remedy=PAD_FIRST,
     reproducer=lambda: Problem(*correlation((1, 3, 2, 2), (2, 3, 1, 1), (1, 0, 0, 1))),
@@ -92,7 +92,7 @@ def _refuse_to_unfold(conv: Convolution) -> None:
 Fault(
     "convolution-unfolded-size",
     "A convolution by GEMM copies all patches into one tensor, whose size overflows beyond 2 GiB",
-    Where(*BY_GEMM, "LocallyConnectedLayer", "DeconvolutionLayer", seen="20.08 24.11 52.3.0"),
+    Where(*BY_GEMM, "LocallyConnectedLayer", "DeconvolutionLayer", seen=ALL),
     applies=of_convolution(_unfolds_too_far),
     remedy=Detour(
         "refused, unless another method can do it", of_convolution(_refuse_to_unfold), refuses=True

@@ -43,9 +43,8 @@ from ..products import (
     whole_tiles,
     zero_extended,
 )
-from ..record import AARCH64, F16, F32_MMLA, Detour, Fault, Setup, Where, cpu_has
+from ..record import AARCH64, ALL, F16, F32_MMLA, Detour, Fault, Setup, Where, cpu_has
 
-_ALL = "20.08 24.11 52.3.0"
 _LONGEST_F16_SUM = 3 * 3 * 512  # those who choose F16 want the usual networks to run in it
 
 
@@ -69,7 +68,7 @@ def _one_long_sum(kind: str, side: int) -> Problem:
 Fault(
     "winograd-drift",
     "Winograd's convolution drifts by more than 1e-4 over many channels",
-    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=_ALL, needs=[AARCH64], hidden_by=F32_MMLA),
+    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=ALL, needs=[AARCH64], hidden_by=F32_MMLA),
     applies=of_convolution(lambda conv: _strains_winograd(conv) and conv.method == "WINOGRAD"),
     remedy=BY_GEMM_INSTEAD,
     reproducer=_equal_channels,
@@ -129,7 +128,7 @@ Fault(
     Where(
         *(family for family in FUSING if not family.startswith(("FFT", "Winograd"))),
         *("DeconvolutionLayer", "LocallyConnectedLayer"),
-        seen=_ALL,
+        seen=ALL,
     ),
     applies=of_convolution(_has_long_sums),
     remedy=Detour(
@@ -217,7 +216,7 @@ def _with_nan(pixels: int, channels: int, filters: int, **options: Any) -> Probl
 Fault(
     "convolution-activation-nan",
     "A convolution that cannot fuse its activation has ActivationLayer's faults, such as losing a NaN",
-    Where(*FUSING, seen=_ALL),
+    Where(*FUSING, seen=ALL),
     applies=of_convolution(_activates_apart),
     remedy=ACTIVATE_AFTERWARDS,
     reproducer=lambda: _with_nan(1, 1, 24, act_info=fused("SOFT_RELU")),
@@ -250,7 +249,7 @@ def _in_whole_tiles_if_need_be(conv: Convolution) -> None:
 Fault(
     "convolution-nan",
     "A convolution's matrix kernel turns NaN into -inf, or into a fused RELU's 0, in its last few filters",
-    Where(*BY_GEMM, "GEMMConv2d", "WinogradConvolutionLayer", "DeconvolutionLayer", seen=_ALL),
+    Where(*BY_GEMM, "GEMMConv2d", "WinogradConvolutionLayer", "DeconvolutionLayer", seen=ALL),
     applies=of_convolution(_ends_in_a_part_tile),
     remedy=Detour(
         "the values are checked, and with a NaN or inf filters of zeros are added",

@@ -31,10 +31,10 @@ from ..detours import as_f32, plain
 from ..planner import Steps
 from ..problem import Problem, Unsupported, holding, wanted
 from ..products import LARGEST_SUM, LEAST_OLD_GAIN, NO_DOTPROD, is_signed, largest_term, test_within
-from ..record import AARCH64, Detour, Fault, Symptom, Where
+from ..record import AARCH64, ALL, Detour, Fault, Symptom, Where
 
 _OVER_GEMM = (*BY_GEMM, "GEMMConv2d", *DECONVOLUTIONS)
-_ALL = (*_OVER_GEMM, DEPTHWISE, "Conv3D", "DirectConvolutionLayer", "GEMMDeconvolutionLayer")
+_FAMILIES = (*_OVER_GEMM, DEPTHWISE, "Conv3D", "DirectConvolutionLayer", "GEMMDeconvolutionLayer")
 _SATURATING_GAIN = 512  # any sum but 0 then leaves 8 bits
 _LEAST_GAIN = 1.01 * 2**-32  # no sum reaches half a step
 
@@ -108,7 +108,7 @@ def _bring_bounds_near(conv: Convolution) -> None:
 Fault(
     "convolution-far-bound",
     "A quantized convolution wraps a bound of its fused RELU around, when that is over 2^31 steps away",
-    Where(*FUSING, seen="20.08 24.11 52.3.0", backends="NE CL"),
+    Where(*FUSING, seen=ALL, backends="NE CL"),
     applies=_quantized(_has_far_bound),
     remedy=Detour("the bound is moved to just outside the type's range", of_convolution(_bring_bounds_near)),
     reproducer=lambda: _pixel([10], [[2]], [0.5], [13], offset=3, act_info=fused("BOUNDED_RELU", 1e30)),
@@ -129,7 +129,7 @@ Fault(
 Fault(
     "convolution-small-gain",
     "A quantized convolution takes a channel's sums for 0 when it requantizes them by less than 1e-5",
-    Where(*_ALL, seen="20.08", fixed="24.11"),
+    Where(*_FAMILIES, seen="20.08", fixed="24.11"),
     applies=_quantized(lambda conv: any(_LEAST_GAIN < gain < LEAST_OLD_GAIN for gain in conv.gains)),
     remedy=_IN_F32,
     reproducer=lambda: _pixel([10], [[1], [2]], [1e-7, 0.5], [100, 10], [10**9, 0]),
@@ -155,7 +155,7 @@ def _room_for_bias(conv: Convolution) -> int:
 Fault(
     "convolution-sums-overflow",
     "A quantized convolution's sums wrap around 32 bits when they are long, or requantized by a lot",
-    Where(*_ALL, seen="20.08 24.11 52.3.0", backends="NE CL"),
+    Where(*_FAMILIES, seen=ALL, backends="NE CL"),
     applies=_quantized(lambda conv: _room_for_bias(conv) < 0),
     remedy=_IN_F32,
     reproducer=lambda: _pixel([255] * 40000, [[255] * 40000], [2e-5], [255], kinds=("QASYMM8", "QASYMM8")),
@@ -213,7 +213,7 @@ Fault(
 Fault(
     "convolution-bias-overflow",
     "A quantized convolution wraps around when a sum and its bias leave 32 bits",
-    Where(*_ALL, seen="20.08 24.11 52.3.0", backends="NE CL"),
+    Where(*_FAMILIES, seen=ALL, backends="NE CL"),
     applies=_quantized(lambda conv: conv.biases and not _may_square_the_least(conv)),
     remedy=_IN_F32_IF_NEED_BE,
     reproducer=lambda: _pixel([100], [[100], [-100]], [1e-3, 1e-3], [127, -128], [2**31 - 1, -(2**31)]),

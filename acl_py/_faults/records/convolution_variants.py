@@ -29,7 +29,7 @@ from ..convolutions import (
 )
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import AARCH64, Detour, Fault, Need, Setup, Symptom, Where
+from ..record import AARCH64, ALL, Detour, Fault, Need, Setup, Symptom, Where
 from . import convolution as convolution
 
 _DYNAMIC_WEIGHTS = Need("ACL 24.11 or later", lambda: (build.RELEASE or (0,)) >= (24, 11))
@@ -77,7 +77,7 @@ Fault(
 Fault(
     "depthwise-one-row",
     "A depthwise convolution is wrong for a single image of one row",
-    Where(DEPTHWISE, seen="20.08 24.11 52.3.0"),
+    Where(DEPTHWISE, seen=ALL),
     applies=lambda input: input.dim("H") == 1 and input.used_rank < 3,
     remedy=Detour(
         "ACL is told of the height of 1", lambda steps, input: steps.native(input=input.view(keep_rank=3))
@@ -125,7 +125,7 @@ def _transposed(filters: tuple[int, ...], crop: int = 0, layout: DataLayout = NH
 Fault(
     "deconvolution-wide-padding",
     "A deconvolution refuses or misplaces padding as wide as the kernel",
-    Where(*DECONVOLUTIONS, seen="20.08 24.11 52.3.0", backends="NE CL"),
+    Where(*DECONVOLUTIONS, seen=ALL, backends="NE CL"),
     applies=of_convolution(lambda conv: any(max(one.before, one.after) >= one.kernel for one in conv.sweep)),
     remedy=AS_PLAIN_CONVOLUTION,
     reproducer=lambda: _transposed((2, 2, 3, 3), 4, NCHW),

@@ -29,12 +29,11 @@ from ..convolutions import (
 )
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Setup, Symptom, Where
+from ..record import ALL, Detour, Fault, Setup, Symptom, Where
 
 _TRANSFORMS = ("FFT1D", "FFT2D")
 _CONVOLUTION = "FFTConvolutionLayer"
 _LONGEST = 2048  # up to this length a transform stays within 1e-4
-_ALL = "20.08 24.11 52.3.0"
 
 
 def _axes(config: Any) -> list[int]:
@@ -53,7 +52,7 @@ def _merge_outer(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "fft-rank",
     "An FFT along axis 1 is wrong above four dimensions",
-    Where(*_TRANSFORMS, seen=_ALL),
+    Where(*_TRANSFORMS, seen=ALL),
     applies=lambda input, config: input.used_rank > 4 and 1 in _axes(config),
     remedy=Detour("the outer dimensions are merged", _merge_outer),
     reproducer=lambda: _down_columns(ramp(2, 1, 1, 2, 2) + 1j),
@@ -68,7 +67,7 @@ def _as_complex(steps: Steps, input: Operand) -> None:
 Fault(
     "fft-real-columns",
     "An FFT of real values along axis 1 takes the last run's results for their imaginary parts",
-    Where(*_TRANSFORMS, seen=_ALL),
+    Where(*_TRANSFORMS, seen=ALL),
     applies=lambda input, config: input.spec.channels == 1 and _axes(config)[0] == 1,
     remedy=Detour("the input is made complex first", _as_complex),
     reproducer=lambda: Setup([_down_columns(ramp(16, 2))] * 2),
@@ -84,7 +83,7 @@ def _keep_real_parts(steps: Steps, output: Operand) -> None:
 Fault(
     "fft-real-output",
     "An inverse FFT to a real output stores two floats for each, past the end of each row",
-    Where(*_TRANSFORMS, seen=_ALL),
+    Where(*_TRANSFORMS, seen=ALL),
     applies=lambda output: output.spec.channels == 1,
     remedy=Detour("the real parts of a complex result are copied", _keep_real_parts),
     reproducer=lambda: Problem(
@@ -141,7 +140,7 @@ def _impulse(length: int) -> Problem:
 Fault(
     "fft-drift",
     "An FFT builds each twiddle factor from the one before, which drifts by more than 1e-4 on a long axis",
-    Where(*_TRANSFORMS, seen=_ALL),
+    Where(*_TRANSFORMS, seen=ALL),
     applies=lambda input, config: max(map(input.dim, _axes(config))) > _LONGEST,
     remedy=Detour("it is made of short transforms, joined by exact factors", _in_short_passes),
     reproducer=lambda: _impulse(2**16),
@@ -157,7 +156,7 @@ def _long_row() -> Problem:
 Fault(
     "fft-convolution-drift",
     "An FFT convolution drifts by more than 1e-4 on an image thousands of pixels long",
-    Where(_CONVOLUTION, seen=_ALL),
+    Where(_CONVOLUTION, seen=ALL),
     applies=of_convolution(lambda conv: max(slide.padded for slide in conv.sweep) > _LONGEST),
     remedy=BY_GEMM_INSTEAD,
     reproducer=_long_row,
@@ -166,7 +165,7 @@ Fault(
 Fault(
     "fft-convolution-1x1",
     "On several threads, an FFT convolution with a 1x1 kernel spoils the first column",
-    Where(_CONVOLUTION, seen=_ALL),
+    Where(_CONVOLUTION, seen=ALL),
     applies=of_convolution(lambda conv: conv.kernel == (1, 1)),
     remedy=BY_GEMM_INSTEAD,
     reproducer=lambda: Setup([Problem(*correlation((1, 1, 8, 4), (5, 1, 1, 1), layout=NCHW))] * 4, threads=2),
@@ -193,7 +192,7 @@ def _biased() -> Problem:
 Fault(
     "fft-convolution-bias",
     "An FFT convolution wants a bias for each input channel, not each filter",
-    Where(_CONVOLUTION, seen=_ALL),
+    Where(_CONVOLUTION, seen=ALL),
     # A lone filter gets a second one below, which would have no bias.
     applies=lambda input, biases: (
         biases is not None and (biases.count != input.dim("C") or biases.count == 1)
@@ -215,7 +214,7 @@ def _each_image(conv: Convolution) -> None:
 Fault(
     "fft-convolution-batch",
     "An FFT convolution multiplies image n by filter n alone",
-    Where(_CONVOLUTION, seen=_ALL, backends="NE CL"),
+    Where(_CONVOLUTION, seen=ALL, backends="NE CL"),
     applies=lambda input: input.dim("N") > 1,
     remedy=Detour("each image is convolved on its own", of_convolution(_each_image)),
     reproducer=lambda: Problem(*correlation((2, 2, 4, 6), (2, 2, 3, 3), (1, 1, 1, 1), layout=NCHW)),
@@ -232,7 +231,7 @@ def _with_a_second_filter(conv: Convolution) -> None:
 Fault(
     "fft-convolution-one-filter",
     "An FFT convolution garbles the result of a lone filter",
-    Where(_CONVOLUTION, seen=_ALL, backends="NE CL"),
+    Where(_CONVOLUTION, seen=ALL, backends="NE CL"),
     applies=lambda weights: weights.dim("N") == 1,
     remedy=Detour("a filter of zeros is added", of_convolution(_with_a_second_filter)),
     reproducer=lambda: Problem(*correlation((1, 2, 4, 6), (1, 2, 3, 3), (1, 1, 1, 1), layout=NCHW)),

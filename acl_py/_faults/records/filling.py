@@ -13,9 +13,8 @@ from ..._values.data_types import STORAGE
 from ..detours import through_f32
 from ..planner import Steps
 from ..problem import Problem, wanted
-from ..record import F16, Detour, Fault, Refusal, Symptom, Where
+from ..record import ALL, F16, Detour, Fault, Refusal, Symptom, Where
 
-_ALL = "20.08 24.11 52.3.0"
 _EXACT_IN_F32 = 2**24
 
 
@@ -31,7 +30,7 @@ def _is_beyond_f32(output: Operand, start: float, step: float | None) -> bool:
 Fault(
     "range-large-integers",
     "Range counts the end of a row of integers in F32",
-    Where("Range", seen=_ALL),
+    Where("Range", seen=ALL),
     applies=_is_beyond_f32,
     remedy=Refusal(f"it can count up to {_EXACT_IN_F32} either way, so add the start afterwards"),
     reproducer=lambda: Problem(wanted(2**24 + np.arange(2), "S32"), 2.0**24, 2.0**24 + 2, 1.0),
@@ -53,7 +52,7 @@ def _end_at_last(steps: Steps, output: Operand, start: float, step: float | None
 Fault(
     "range-end",
     "Range refuses an end that its integer type cannot hold, though the end is never stored",
-    Where("Range", seen=_ALL, backends="NE CL"),
+    Where("Range", seen=ALL, backends="NE CL"),
     applies=_end_is_outside,
     remedy=Detour("the last value is given as the end", _end_at_last),
     reproducer=lambda: Problem(wanted(range(250, 256), "U8"), 250.0, 256.0, 1.0),

@@ -7,18 +7,10 @@ import copy
 from ..._generated.enums import ActivationFunction, DataLayout, DataType
 from ..._generated.options import ActivationLayerInfo, FullyConnectedLayerInfo
 from ..._values.dimensions import TensorShape
-from ..matrices import (
-    ACTIVATE_AFTERWARDS,
-    ALL,
-    FULLY_CONNECTED,
-    KEEP_TWO_DIMENSIONS,
-    Product,
-    detour,
-    of_product,
-)
+from ..matrices import ACTIVATE_AFTERWARDS, FULLY_CONNECTED, KEEP_TWO_DIMENSIONS, Product, detour, of_product
 from ..problem import Problem, holding, wanted
 from ..products import stored_bounds
-from ..record import Detour, Fault, Setup, Symptom, Where
+from ..record import ALL, Detour, Fault, Setup, Symptom, Where
 from .gemm_shared import fusing
 
 _INT8 = "QASYMM8_SIGNED"

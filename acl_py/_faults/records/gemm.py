@@ -12,7 +12,6 @@ from ..._values.dimensions import without_trailing_ones
 from ..matrices import (
     ACTIVATE_AFTERWARDS,
     ADD_AFTERWARDS,
-    ALL,
     KEEP_TWO_DIMENSIONS,
     Product,
     as_rows,
@@ -20,7 +19,7 @@ from ..matrices import (
     of_product,
 )
 from ..problem import Problem, holding, wanted
-from ..record import ARMHF, Fault, Setup, Symptom, Where
+from ..record import ALL, ARMHF, Fault, Setup, Symptom, Where
 from . import gemm_shared  # noqa: F401
 
 A, EYE = np.array([[1, 2], [3, 4]]), np.eye(2)

@@ -13,17 +13,11 @@ from ..._generated.options import GEMMInfo, GEMMLowpOutputStageInfo
 from ..._rules.gemm_lowp import STAGE_TYPES, stage_info
 from ..._values.data_types import STORAGE
 from .. import products
-from ..matrices import (
-    ALL,
-    LOWP,
-    Product,
-    changed_info,
-    of_product,
-)
+from ..matrices import LOWP, Product, changed_info, of_product
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
 from ..products import FIXED_POINT, QUANTIZE_DOWN, Scaling
-from ..record import AARCH64, Detour, Fault, Symptom, Where
+from ..record import AARCH64, ALL, Detour, Fault, Symptom, Where
 
 _STAGE = "GEMMLowpOutputStage"
 _UINT8, _INT8 = "QASYMM8", "QASYMM8_SIGNED"

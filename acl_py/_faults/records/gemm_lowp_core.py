@@ -14,7 +14,6 @@ from .. import products
 from ..detours import convert
 from ..matrices import (
     ACTIVATE_AFTERWARDS,
-    ALL,
     AS_ROWS,
     EXACTLY,
     LOWP,
@@ -26,7 +25,7 @@ from ..matrices import (
 )
 from ..problem import Problem, holding, wanted
 from ..products import QUANTIZE_DOWN, is_signed
-from ..record import AARCH64, ARMHF, F16, Fault, Setup, Symptom, Where
+from ..record import AARCH64, ALL, ARMHF, F16, Fault, Setup, Symptom, Where
 from .gemm_lowp import halving, is_per_channel, staged
 from .gemm_shared import lacking
 

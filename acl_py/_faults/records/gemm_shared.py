@@ -15,7 +15,6 @@ from .. import products
 from ..detours import convert
 from ..matrices import (
     ACTIVATE_AFTERWARDS,
-    ALL,
     AS_ROWS,
     EXACTLY,
     FULLY_CONNECTED,
@@ -29,7 +28,7 @@ from ..matrices import (
 )
 from ..problem import Data, Problem, Unsupported, holding, wanted
 from ..products import LARGEST_SUM, LEAST_OLD_GAIN, LONGEST_FLOAT_SUM, NO_DOTPROD, QUANTIZE_DOWN
-from ..record import AARCH64, F32_MMLA, Fault, Need, Symptom, Where, cpu_has
+from ..record import AARCH64, ALL, F32_MMLA, Fault, Need, Symptom, Where, cpu_has
 from . import blocked_weights as blocked_weights
 
 _ON_FLOATS = (FULLY_CONNECTED, "GEMM", "MatMul")

@@ -11,8 +11,8 @@ from ..._generated.enums import DataType
 from ..._values.dimensions import around
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Symptom, Where
-from ._moving import ALL_TRIED, EITHER, KERNEL_RANK, folded, miscounts, numbered
+from ..record import ALL, Detour, Fault, Symptom, Where
+from ._moving import EITHER, KERNEL_RANK, folded, miscounts, numbered
 
 if TYPE_CHECKING:
     from ..._generated.options import ScatterInfo
@@ -79,7 +79,7 @@ def _misreads_ranks(steps: Steps, input: Operand, indices: Operand, axis: int) -
 Fault(
     "gather-rank",
     "Gather refuses more than four dimensions, and miscounts the axes of a tensor with trailing 1s",
-    Where("Gather", seen=ALL_TRIED, backends="NE CL"),
+    Where("Gather", seen=ALL, backends="NE CL"),
     applies=_misreads_ranks,
     remedy=_GATHER_ROWS,
     reproducer=lambda: Problem(holding([[1, 2]]), holding([0, 0], "S32"), wanted([[1, 2], [1, 2]]), 1),

@@ -11,8 +11,8 @@ from ..._generated.enums import DataType
 from ..._values.scalars import QuantizationInfo
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Symptom, Where
-from ._moving import ALL_TRIED, EITHER, KERNEL_RANK, concatenates_along, copy, folded, miscounts, numbered
+from ..record import ALL, Detour, Fault, Symptom, Where
+from ._moving import EITHER, KERNEL_RANK, concatenates_along, copy, folded, miscounts, numbered
 
 Operands = tuple[Operand, ...]
 _SATURATING_RATIO = 2.0**20  # of scales: one step of the input is beyond the output, and 255 fit an int32
@@ -31,7 +31,7 @@ def _requantized(inputs: Operands, output: Operand) -> list[Operand]:
 Fault(
     "concatenate-one-input",
     "ConcatenateLayer refuses a single input",
-    Where("ConcatenateLayer", seen=ALL_TRIED, backends="NE CL"),
+    Where("ConcatenateLayer", seen=ALL, backends="NE CL"),
     applies=lambda inputs: len(inputs) == 1,
     remedy=Detour("Copy runs instead", lambda steps, inputs, output: copy(steps, inputs[0], output)),
     reproducer=lambda: Problem([holding([1, 2])], wanted([1, 2]), 0),
@@ -61,7 +61,7 @@ def _join_at_tame_scales(steps: Steps, inputs: Operands, output: Operand) -> Non
 Fault(
     "concatenate-scale-overflow",
     "NEConcatenateLayer wraps around when an input's scale is millions of times the output's",
-    Where("ConcatenateLayer", seen=ALL_TRIED),
+    Where("ConcatenateLayer", seen=ALL),
     applies=_has_extreme_scales,
     remedy=Detour(
         "ACL gets scales that are nearer each other, and saturate the same values", _join_at_tame_scales
@@ -83,7 +83,7 @@ _AS_ROWS = Detour("the dimensions are merged, and joined along axis 0", _join_ro
 Fault(
     "concatenate-axes",
     "ConcatenateLayer takes no axis above 3, few types along axes 2 and 3, and on CL at most four dimensions",
-    Where("ConcatenateLayer", seen=ALL_TRIED, backends="NE CL"),
+    Where("ConcatenateLayer", seen=ALL, backends="NE CL"),
     applies=lambda steps, output, axis: (
         not concatenates_along(axis, output) or (steps.backend == "CL" and output.used_rank > KERNEL_RANK)
     ),
@@ -104,7 +104,7 @@ def _requantize_batches() -> Problem:
 Fault(
     "concatenate-batch-requantization",
     "Along axis 3, NEConcatenateLayer requantizes only the first 16 elements and the tail of each row",
-    Where("ConcatenateLayer", seen=ALL_TRIED),
+    Where("ConcatenateLayer", seen=ALL),
     applies=lambda inputs, output, axis: axis == 3 and output.dim(0) >= 32 and _requantized(inputs, output),
     remedy=_AS_ROWS,
     reproducer=_requantize_batches,
@@ -136,7 +136,7 @@ def _stack_rows(steps: Steps, inputs: Operands, axis: int, output: Operand) -> N
 Fault(
     "stack-rank",
     "StackLayer refuses more than four dimensions, and miscounts an axis next to trailing 1s",
-    Where("StackLayer", seen=ALL_TRIED, backends="NE CL"),
+    Where("StackLayer", seen=ALL, backends="NE CL"),
     applies=lambda inputs, axis: miscounts(axis, inputs[0]) or not axis <= inputs[0].used_rank <= KERNEL_RANK,
     remedy=Detour(_MERGED, _stack_rows),
     reproducer=lambda: Problem([holding([[1, 2]]), holding([[3, 4]])], -1, wanted(numbered(2, 1, 2))),
@@ -152,7 +152,7 @@ def _unstack_rows(steps: Steps, input: Operand, outputs: Operands, axis: int) ->
 Fault(
     "unstack-rank",
     "Unstack refuses one dimension and more than four, and miscounts an axis next to trailing 1s",
-    Where("Unstack", seen=ALL_TRIED, backends="NE CL"),
+    Where("Unstack", seen=ALL, backends="NE CL"),
     applies=lambda input, axis: miscounts(axis, input) or not max(axis, 1) < input.used_rank <= KERNEL_RANK,
     remedy=Detour(_MERGED, _unstack_rows),
     reproducer=lambda: Problem(holding(numbered(1, 1, 4)), [wanted(numbered(1, 4))], -1),
@@ -162,7 +162,7 @@ Fault(
 Fault(
     "split-one-output",
     "Split refuses a single output",
-    Where("Split", seen=ALL_TRIED, backends="NE CL"),
+    Where("Split", seen=ALL, backends="NE CL"),
     applies=lambda outputs: len(outputs) == 1,
     remedy=Detour("Copy runs instead", lambda steps, input, outputs: copy(steps, input, outputs[0])),
     reproducer=lambda: Problem(holding([1, 2]), [wanted([1, 2])], 0),
@@ -172,7 +172,7 @@ Fault(
 Fault(
     "split-rank",
     "Split refuses more than four dimensions, and an output whose trailing 1s begin below the axis",
-    Where("Split", seen=ALL_TRIED, backends="NE CL"),
+    Where("Split", seen=ALL, backends="NE CL"),
     applies=lambda input, outputs, axis: (
         input.used_rank > KERNEL_RANK or any(one.used_rank < axis for one in outputs)
     ),

@@ -11,7 +11,7 @@ from ..._values.scalars import QuantizationInfo
 from ..lanes import NEON
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Symptom, Where
+from ..record import ALL, Detour, Fault, Refusal, Symptom, Where
 
 _COMPARISONS = ("ElementwiseComparison", "Equal", "NotEqual", "Greater", "GreaterEqual", "Less", "LessEqual")
 _UNSIGNED = {1: DataType.U8, 2: DataType.U16, 4: DataType.U32}  # by size
@@ -27,7 +27,7 @@ def _compare_as_quantized(steps: Steps, input1: Operand, input2: Operand) -> Non
 Fault(
     "compare-u8-overrun",
     "A comparison of U8 tensors is refused, or writes up to 8 bytes past each row",
-    Where(*_COMPARISONS, seen="20.08 24.11 52.3.0", needs=[NEON]),
+    Where(*_COMPARISONS, seen=ALL, needs=[NEON]),
     applies=lambda input1: input1.data_type is DataType.U8,
     remedy=Detour("the same bytes are compared as QASYMM8", _compare_as_quantized),
     reproducer=lambda: Problem(
@@ -45,7 +45,7 @@ def _selection(kind: str, *quantization: float) -> Problem:
 Fault(
     "select-64-bit",
     "Select accepts 64-bit types, for which it has no kernel",
-    Where("Select", seen="20.08 24.11 52.3.0"),
+    Where("Select", seen=ALL),
     applies=lambda x: x.spec.element_size not in _UNSIGNED,
     remedy=Refusal("use a type of at most 32 bits"),
     reproducer=lambda: _selection("S64"),
@@ -63,7 +63,7 @@ def _select_bits(steps: Steps, x: Operand, y: Operand, output: Operand) -> None:
 Fault(
     "select-types",
     "Select has no kernel for quantized types or BFLOAT16, nor for F16 without F16 arithmetic",
-    Where("Select", seen="20.08 24.11 52.3.0"),
+    Where("Select", seen=ALL),
     applies=lambda x: (
         x.is_quantized
         or x.data_type is DataType.BFLOAT16
@@ -76,7 +76,7 @@ Fault(
 Fault(
     "select-single-slice",
     "Select refuses one condition for an outermost dimension of 1, which ACL has dropped",
-    Where("Select", seen="20.08 24.11 52.3.0", backends="NE CL"),
+    Where("Select", seen=ALL, backends="NE CL"),
     applies=lambda c, x: c.count == 1 < x.count,
     remedy=Detour(
         "ACL is shown that dimension",

@@ -32,7 +32,7 @@ from ..lanes import has_tail, lanes_of
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..products import has_own_shape
-from ..record import F16, SVE, Apart, Detour, Fault, Symptom, Where
+from ..record import ALL, F16, SVE, Apart, Detour, Fault, Symptom, Where
 from ._reducing import (
     LONGEST_CHAIN,
     LONGEST_F16_SUM,
@@ -45,7 +45,6 @@ from ._reducing import (
     reduced,
 )
 
-_ALL = "20.08 24.11 52.3.0"
 _LONGEST_UNDER_ROOT = 2 * LONGEST_CHAIN  # a square root halves the error
 _SQUARABLE = 1e15  # the squares of any tensor's worth of these add up to a finite F32
 _FUSED_ACTIVATIONS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
@@ -75,7 +74,7 @@ def _merge_dimensions(steps: Steps, input: Operand, output: Operand, axis: int) 
 Fault(
     "l2-axis-above-2",
     "L2NormalizeLayer does not support an axis above 2, and silently takes it modulo 3",
-    Where("L2NormalizeLayer", seen=_ALL, backends="NE CL"),
+    Where("L2NormalizeLayer", seen=ALL, backends="NE CL"),
     applies=lambda axis: axis >= L2_AXES,
     remedy=Detour("the dimensions on each side of the axis are merged", _merge_dimensions),
     reproducer=lambda: Problem(holding([[[[3]]], [[[4]]]]), wanted([[[[0.6]]], [[[0.8]]]]), 3),
@@ -101,7 +100,7 @@ def _l2_by_steps(steps: Steps, input: Operand, output: Operand, axis: int, epsil
 Fault(
     "l2-long-sum",
     "L2NormalizeLayer adds its squares up one after another, so a long sum drifts",
-    Where("L2NormalizeLayer", seen=_ALL, backends="NE CL"),
+    Where("L2NormalizeLayer", seen=ALL, backends="NE CL"),
     applies=lambda input, axis: chain_of(input, _l2_axis(axis)) > _LONGEST_UNDER_ROOT,
     remedy=Detour("a sum in blocks, a root and a division", _l2_by_steps),
     reproducer=lambda: Problem(
@@ -119,7 +118,7 @@ def _huge_values_along_rows(steps: Steps, input: Operand, output: Operand, axis:
 Fault(
     "l2-infinite-norm",
     "Beyond axis 0, L2NormalizeLayer gives NaN for a finite value over an infinite norm",
-    Where("L2NormalizeLayer", seen=_ALL),
+    Where("L2NormalizeLayer", seen=ALL),
     applies=lambda input, axis: input.data_type is DataType.F32 and _l2_axis(axis),
     remedy=Detour(
         "an input with huge values is permuted, and normalized along axis 0", _huge_values_along_rows
@@ -136,7 +135,7 @@ def _as_matrix(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "mean-stddev-rank",
     "MeanStdDevNormalizationLayer refuses more than two dimensions",
-    Where("MeanStdDevNormalizationLayer", seen=_ALL, backends="NE CL"),
+    Where("MeanStdDevNormalizationLayer", seen=ALL, backends="NE CL"),
     applies=lambda input: input.used_rank > 2,
     remedy=Detour("the dimensions above the first are merged", _as_matrix),
     reproducer=lambda: Problem(holding([[[1, 3]], [[2, 0]]]), wanted([[[-1, 1]], [[1, -1]]])),
@@ -147,7 +146,7 @@ Fault(
     "mean-stddev-quantized",
     "MeanStdDevNormalizationLayer refuses quantized values, or wraps them at the end of a row and takes "
     "epsilon in steps",
-    Where("MeanStdDevNormalizationLayer", seen=_ALL, backends="NE CL"),
+    Where("MeanStdDevNormalizationLayer", seen=ALL, backends="NE CL"),
     applies=lambda input: input.is_quantized,
     remedy=Detour("in F32", in_f32),
     reproducer=lambda: Problem(
@@ -215,7 +214,7 @@ Fault(
     "mean-stddev-variance",
     "MeanStdDevNormalizationLayer's variance is noise, or negative, if the mean is far above the spread, "
     "and drifts in a long row",
-    Where("MeanStdDevNormalizationLayer", seen=_ALL, backends="NE CL"),
+    Where("MeanStdDevNormalizationLayer", seen=ALL, backends="NE CL"),
     applies=lambda: True,
     remedy=Detour(
         "the mean is subtracted first, in F32, unless a sample of each row shows it to be small",
@@ -240,7 +239,7 @@ Fault(
     "instance-norm-variance",
     "InstanceNormalizationLayer's variance is noise, or negative, if the mean is far above the spread, and "
     "drifts in a large plane",
-    Where("InstanceNormalizationLayer", seen=_ALL, backends="NE CL"),
+    Where("InstanceNormalizationLayer", seen=ALL, backends="NE CL"),
     applies=lambda: True,
     remedy=Detour("the mean is subtracted first, in F32", _centre_planes),
     reproducer=lambda: Problem(holding([[9999, 10001] * 4]), wanted([[-1, 1] * 4])),
@@ -274,7 +273,7 @@ def _local_response_by_steps(
 Fault(
     "local-norm-long-sum",
     "NormalizationLayer adds its squares up one after another, so the sum of a large window drifts",
-    Where("NormalizationLayer", seen=_ALL),
+    Where("NormalizationLayer", seen=ALL),
     applies=lambda input, info: (
         math.prod(min(size, input.dim(axis)) for axis, size in _windows(input, info).items())
         > (LONGEST_F16_SUM if input.data_type is DataType.F16 else LONGEST_CHAIN)
@@ -305,7 +304,7 @@ def _odd_bases_by_steps(steps: Steps, input: Operand, output: Operand, info: Nor
 Fault(
     "local-norm-nan",
     "NormalizationLayer takes the power of a NaN, infinite or negative base to be a finite number",
-    Where("NormalizationLayer", seen=_ALL),
+    Where("NormalizationLayer", seen=ALL),
     applies=lambda: True,
     remedy=Detour(
         "an input with NaN or huge values gets average pooling of the squares, a power and a division",
@@ -332,7 +331,7 @@ def _batch_norm_of(values: list[float], results: list[float], function: Activati
 Fault(
     "batch-norm-activations",
     "BatchNormalizationLayer fuses no activation but the three RELUs",
-    Where("BatchNormalizationLayer", seen=_ALL, backends="NE CL"),
+    Where("BatchNormalizationLayer", seen=ALL, backends="NE CL"),
     applies=lambda activation: (
         activation.enabled() and activation.activation().name not in _FUSED_ACTIVATIONS
     ),
@@ -344,7 +343,7 @@ Fault(
 Fault(
     "batch-norm-activation-nan",
     "BatchNormalizationLayer's fused RELUs turn a NaN at the end of a row into a number",
-    Where("BatchNormalizationLayer", seen=_ALL, backends="NE CL"),
+    Where("BatchNormalizationLayer", seen=ALL, backends="NE CL"),
     applies=lambda steps, input, activation: (
         activation.enabled() and (has_tail(input, lanes_of(input)) or steps.backend == "CL")
     ),

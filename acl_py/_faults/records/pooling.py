@@ -11,7 +11,7 @@ from ..._rules.pooling import slides_of
 from ..detours import in_f32, plain
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import AARCH64, ARMHF, F16, Detour, Fault, Refusal, Symptom, Where
+from ..record import AARCH64, ALL, ARMHF, F16, Detour, Fault, Refusal, Symptom, Where
 from . import pooling_values  # noqa: F401
 from ._pools import (
     BOTH,
@@ -34,7 +34,6 @@ from ._reducing import (
     sum_f16,
 )
 
-_ALL = "20.08 24.11 52.3.0"
 _NHWC, _CEIL = DataLayout.NHWC, DimensionRoundingType.CEIL
 _MAX, _AVG = PoolingType.MAX, PoolingType.AVG
 
@@ -52,7 +51,7 @@ def _column(
 Fault(
     "pool-indices-outside",
     "PoolingLayer's indices into the image are wrong or unwritten if a window leaves the input",
-    Where("PoolingLayer", seen=_ALL),
+    Where("PoolingLayer", seen=ALL),
     applies=lambda input, info, indices: (
         indices is not None
         and not has_kernel_indices(info, indices)
@@ -70,7 +69,7 @@ Fault(
 Fault(
     "pool-empty-window",
     "PoolingLayer may read outside the input, or crash, if a window holds nothing but padding",
-    Where("PoolingLayer", seen=_ALL, needs=[AARCH64]),
+    Where("PoolingLayer", seen=ALL, needs=[AARCH64]),
     applies=pools_padding_alone,
     remedy=Detour("a padded copy is pooled", pool_padded_copy),
     reproducer=lambda: Problem(
@@ -98,7 +97,7 @@ def _finer_average(backend: str) -> Problem:
 Fault(
     "pool-requantize",
     "Pooling can be several steps off if the output has a quantization of its own",
-    Where(*BOTH, seen=_ALL, backends="NE CL"),
+    Where(*BOTH, seen=ALL, backends="NE CL"),
     applies=requantizes,
     remedy=_IN_F32,
     reproducer=_finer_average,
@@ -107,7 +106,7 @@ Fault(
 Fault(
     "pool-quantized-l2",
     "Pooling refuses L2 of quantized values",
-    Where(*BOTH, seen=_ALL, backends="NE CL"),
+    Where(*BOTH, seen=ALL, backends="NE CL"),
     applies=lambda input, info: input.is_quantized and info.pool_type is PoolingType.L2,
     remedy=_IN_F32,
     reproducer=lambda: Problem(*_column("QASYMM8", [1, 7], [5], 1.0), pool("L2", (2, 1), "NHWC")),
@@ -123,7 +122,7 @@ def _counts_quantized_padding(steps: Steps, input: Operand, info: PoolingLayerIn
 Fault(
     "pool-quantized-padding",
     "Pooling refuses a quantized average that counts padding, or takes the padding for a stored 0",
-    Where(*BOTH, seen=_ALL, backends="NE CL"),
+    Where(*BOTH, seen=ALL, backends="NE CL"),
     applies=_counts_quantized_padding,
     remedy=_IN_F32,
     reproducer=lambda: Problem(
@@ -146,7 +145,7 @@ Fault(
 Fault(
     "pool-average-rounding",
     "PoolingLayer rounds or truncates a quantized average by its layout and size",
-    Where("PoolingLayer", seen=_ALL),
+    Where("PoolingLayer", seen=ALL),
     applies=lambda input, info: (
         input.is_quantized and info.pool_type is _AVG and info.data_layout is not _NHWC
     ),
@@ -177,7 +176,7 @@ def _skips_columns(input: Operand, info: PoolingLayerInfo) -> bool:
 Fault(
     "pool-quantized-stride",
     "PoolingLayer skips most columns of quantized NCHW for a 2x2 or 3x3 window with a stride over 2",
-    Where("PoolingLayer", seen=_ALL),
+    Where("PoolingLayer", seen=ALL),
     applies=_skips_columns,
     remedy=Detour("pooled as NHWC", pool_as_nhwc),
     reproducer=lambda: Problem(
@@ -206,7 +205,7 @@ Fault(
 Fault(
     "pool-one-dimension",
     "PoolingLayer misplaces the padding if all dimensions but the first are 1",
-    Where("PoolingLayer", seen=_ALL),
+    Where("PoolingLayer", seen=ALL),
     applies=lambda input, info: input.used_rank < 2 and is_padded(input, info),
     remedy=Detour(
         "ACL is shown a second dimension", lambda steps, input: steps.native(input=input.view(keep_rank=2))
@@ -262,7 +261,7 @@ f16_faults(
 Fault(
     "unpool-quantized",
     "MaxUnpoolingLayer fills the gaps with a stored 0, and ignores the output's quantization",
-    Where("MaxUnpoolingLayer", seen=_ALL, backends="NE CL"),
+    Where("MaxUnpoolingLayer", seen=ALL, backends="NE CL"),
     applies=lambda input, output: (
         input.is_quantized and (input.quantization.uniform().offset or requantizes(input, output))
     ),

@@ -29,12 +29,11 @@ from ..detours import activated, plain
 from ..lanes import has_tail, lanes_of
 from ..planner import Steps
 from ..problem import Problem, Unsupported, holding, wanted
-from ..record import AARCH64, Detour, Fault, Where
+from ..record import AARCH64, ALL, Detour, Fault, Where
 from ._axes import reduce_in_turn
 from ._pools import BOTH, cells_of, padded_copy, pool, pools_padding_alone
 from ._reducing import LONGEST_CHAIN, counted_in_steps, differing, filled, restore_nan, round_into, select
 
-_ALL = "20.08 24.11 52.3.0"
 _NHWC = DataLayout.NHWC
 _MAX, _AVG, _L2 = PoolingType.MAX, PoolingType.AVG, PoolingType.L2
 _MOST_POINTERS = 2**14  # 128 KiB of the stack
@@ -122,7 +121,7 @@ Fault(
     "pool-long-sum",
     "Pooling adds a window up one cell after another, so a large sum of floats drifts, and one of bytes "
     "overflows",
-    Where(*BOTH, seen=_ALL, backends="NE CL"),
+    Where(*BOTH, seen=ALL, backends="NE CL"),
     applies=lambda input, info: (
         info.pool_type is not _MAX
         and cells_of(input, info) > (_MOST_BYTES if input.is_quantized else LONGEST_CHAIN)
@@ -207,7 +206,7 @@ def _pass_nan_on(
 Fault(
     "pool-maximum-nan",
     "Outside its vector loops, pooling's maximum skips a NaN, and its indices always do",
-    Where(*BOTH, seen=_ALL, backends="NE CL"),
+    Where(*BOTH, seen=ALL, backends="NE CL"),
     applies=_skips_nan,
     remedy=Detour(
         "if the input holds a NaN, each result that it feeds is set to NaN; with indices it is refused",

@@ -20,8 +20,8 @@ from ..._values.data_types import LARGEST_F32
 from ..detours import activated, as_f32, convert
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Where
-from ._composing import ALL, added
+from ..record import ALL, Detour, Fault, Where
+from ._composing import added
 from ._detecting import compared, fitting, numbers, scratch, selected
 
 # DetectionOutputLayer's boxes end after their last pixel.

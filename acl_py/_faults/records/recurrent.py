@@ -17,9 +17,9 @@ from ..._values.option import arguments_of
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
 from ..products import LONGEST_FLOAT_SUM, ends_in_one_pair, test_within, whole_tiles
-from ..record import AARCH64, F16, F32_MMLA, Detour, Fault, Setup, Symptom, Where
+from ..record import AARCH64, ALL, F16, F32_MMLA, Detour, Fault, Setup, Symptom, Where
 from ._cells import GATE_TENSORS, clipped, gates_in, linear, lstm_step
-from ._composing import ALL, added
+from ._composing import added
 
 _KEEPING_NAN = ("TANH", "LOGISTIC", "IDENTITY")
 

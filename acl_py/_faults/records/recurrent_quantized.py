@@ -17,9 +17,8 @@ from ..._values.scalars import QuantizationInfo
 from ..detours import activated, as_f32, convert, plain
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import AARCH64, Detour, Fault, Setup, Symptom, Where
+from ..record import AARCH64, ALL, Detour, Fault, Setup, Symptom, Where
 from ._cells import GATE_TENSORS, clipped, gates_in, linear, lstm_step
-from ._composing import ALL
 
 _QLSTM = Where("QLSTMLayer", seen=ALL, backends="NE CL")
 _GATE_SCALE = 2**-15  # of a sigmoid's or a tanh's result

@@ -10,12 +10,11 @@ from ..._values.dimensions import Coordinates, around
 from ..detours import as_f32, plain
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import AARCH64, ARMHF, Detour, Fault, Setup, Symptom, Where
+from ..record import AARCH64, ALL, ARMHF, Detour, Fault, Setup, Symptom, Where
 from . import reduction_floats  # noqa: F401
 from ._axes import Axes, axes_of, merge_neighbours, native_along, reduce_in_turn, terms_of
 from ._reducing import counted_in_steps, reduced, requantizes, round_into, scale_ratio, swapped
 
-_ALL = "20.08 24.11 52.3.0"
 _MEANS = ("ReductionOperation", "ReduceMean")
 _SUM, _MEAN = ReductionOperation.SUM, ReductionOperation.MEAN_SUM
 _SQUARES, _PROD = ReductionOperation.SUM_SQUARE, ReductionOperation.PROD
@@ -45,7 +44,7 @@ Fault(
     "reduce-axes",
     "ReductionOperation and ArgMinMaxLayer refuse an axis that is negative, above 3 or a trailing 1, most "
     "axes of complex numbers, and some outputs without the axis",
-    Where("ReductionOperation", "ArgMinMaxLayer", seen=_ALL, backends="NE CL"),
+    Where("ReductionOperation", "ArgMinMaxLayer", seen=ALL, backends="NE CL"),
     applies=_is_awkward,
     remedy=Detour("the dimensions on each side of the axis are merged", _merge_dimensions),
     reproducer=lambda: Problem(holding(np.ones((2, 1, 1, 1, 3))), wanted([[[[[2, 2, 2]]]]]), 4, _SUM),
@@ -90,7 +89,7 @@ Fault(
     "mean-axes",
     "ReduceMean refuses an axis that is above 3 or a trailing 1, and counts a negative one without trailing "
     "1s",
-    Where("ReduceMean", seen=_ALL, backends="NE CL"),
+    Where("ReduceMean", seen=ALL, backends="NE CL"),
     applies=_has_awkward_axes,
     remedy=Detour("a ReductionOperation for each run of neighbouring axes", _mean_by_reductions),
     reproducer=lambda: Problem(holding([[1, 3]]), [1], True, wanted([[1, 3]])),
@@ -100,7 +99,7 @@ Fault(
 Fault(
     "mean-rounds-each-axis",
     "ReduceMean rounds, and may saturate, quantized values after each axis",
-    Where("ReduceMean", seen=_ALL, backends="NE CL"),
+    Where("ReduceMean", seen=ALL, backends="NE CL"),
     applies=lambda input, axis: input.is_quantized and len(axis) > 1,
     remedy=Detour("neighbouring axes are merged, and others are reduced in F32", _mean_by_reductions),
     reproducer=lambda: Problem(
@@ -126,7 +125,7 @@ Fault(
     "argmax-index-types",
     "ArgMinMaxLayer's validate refuses the unsigned and, on the CPU, the 64-bit indices that its header "
     "lists",
-    Where("ArgMinMaxLayer", seen=_ALL, backends="NE CL"),
+    Where("ArgMinMaxLayer", seen=ALL, backends="NE CL"),
     applies=lambda output: output.data_type is not DataType.S32,
     remedy=Detour("signed indices are written, and widened if need be", _through_s32),
     reproducer=lambda: Problem(holding([[1, 3]]), 0, wanted([1], "U32"), ReductionOperation.ARG_IDX_MAX),
@@ -136,7 +135,7 @@ Fault(
 Fault(
     "reduce-quantized-products",
     "ReductionOperation has no quantized SUM_SQUARE, and its quantized PROD is steps off or wraps",
-    Where("ReductionOperation", seen=_ALL, backends="NE CL"),
+    Where("ReductionOperation", seen=ALL, backends="NE CL"),
     applies=lambda input, op: input.is_quantized and op in (_SQUARES, _PROD),
     remedy=_IN_F32,
     reproducer=lambda: Problem(holding([3, 4], "QASYMM8", 1.0), wanted([25], "QASYMM8", 1.0), 0, _SQUARES),
@@ -152,7 +151,7 @@ def _misses_quantization(input: Operand, output: Operand, op: ReductionOperation
 Fault(
     "reduce-requantize",
     "ReductionOperation ignores or refuses an output with a quantization of its own",
-    Where(*_MEANS, seen=_ALL, backends="NE CL"),
+    Where(*_MEANS, seen=ALL, backends="NE CL"),
     applies=_misses_quantization,
     remedy=_IN_F32,
     reproducer=lambda: Problem(holding([3, 4], "QASYMM8", 1.0), wanted([14], "QASYMM8", 0.5), 0, _SUM),
@@ -182,7 +181,7 @@ Fault(
 Fault(
     "reduce-quantized-overflow",
     "ReductionOperation and ReduceMean add quantized values up in 32 bits, which 9 million overflow",
-    Where(*_MEANS, seen=_ALL),
+    Where(*_MEANS, seen=ALL),
     applies=lambda input, axis, op: (
         input.is_quantized and op in (_SUM, _MEAN) and terms_of(input, axis) > _MOST_BYTES
     ),
@@ -287,7 +286,7 @@ def _mean_of_sums_from_0(steps: Steps, input: Operand, output: Operand, axis: in
 Fault(
     "reduce-s32-mean",
     "ReductionOperation's mean of S32 is right only along axis 0, and for sums that are not negative",
-    Where("ReductionOperation", seen=_ALL),
+    Where("ReductionOperation", seen=ALL),
     applies=lambda input, op: input.data_type is DataType.S32 and op is _MEAN,
     remedy=Detour(
         "the axis is permuted to the front, and the sums are checked", _mean_of_sums_from_0, refuses=True
@@ -315,7 +314,7 @@ def _refuse_wrapped(steps: Steps, input: Operand, output: Operand, axis: int, op
 Fault(
     "reduce-s32-overflow",
     "ReductionOperation's sums and products of S32 wrap around",
-    Where("ReductionOperation", seen=_ALL, backends="NE CL"),
+    Where("ReductionOperation", seen=ALL, backends="NE CL"),
     applies=lambda input, op: input.data_type is DataType.S32 and op in (_SUM, _SQUARES, _PROD),
     remedy=Detour(
         "large values are also reduced in F32, to refuse an overflow", _refuse_wrapped, refuses=True

@@ -15,7 +15,7 @@ from ..detours import activated
 from ..lanes import has_tail, lanes_of
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Where
+from ..record import ALL, Detour, Fault, Where
 from ._axes import Axes, axes_of, merge_neighbours, native_along, reduce_in_turn, terms_of
 from ._reducing import (
     LONGEST_CHAIN,
@@ -29,7 +29,6 @@ from ._reducing import (
     sum_f16,
 )
 
-_ALL = "20.08 24.11 52.3.0"
 _MEAN = ReductionOperation.MEAN_SUM
 _SUMS = (ReductionOperation.SUM, _MEAN, ReductionOperation.SUM_SQUARE)
 _EXTREMES = (ReductionOperation.MIN, ReductionOperation.MAX)
@@ -79,7 +78,7 @@ def _sum_in_blocks(steps: Steps, input: Operand, output: Operand, axis: Axes, op
 Fault(
     "reduce-long-sum",
     "ReductionOperation and ReduceMean add floats up one after another, so a long sum drifts",
-    Where("ReductionOperation", "ReduceMean", seen=_ALL, backends="NE CL"),
+    Where("ReductionOperation", "ReduceMean", seen=ALL, backends="NE CL"),
     applies=lambda input, axis, op: (
         input.data_type is DataType.F32
         and op in _SUMS
@@ -127,7 +126,7 @@ def _find_first_nan(steps: Steps, input: Operand, output: Operand, axis: int) ->
 Fault(
     "argmax-nan",
     "The index that ArgMinMaxLayer or ReductionOperation finds among NaNs is arbitrary",
-    Where("ArgMinMaxLayer", "ReductionOperation", seen=_ALL, backends="NE CL"),
+    Where("ArgMinMaxLayer", "ReductionOperation", seen=ALL, backends="NE CL"),
     applies=lambda input, op: input.data_type in FLOATS and op in SEARCHES,
     remedy=Detour("if the input holds a NaN, the first one wins, as in NumPy", _find_first_nan, refuses=True),
     reproducer=lambda: Problem(

@@ -16,8 +16,8 @@ from ..._values.scalars import QuantizationInfo
 from ..detours import activated, as_f32, in_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Symptom, Where
-from ._composing import ALL, added, multiplied
+from ..record import ALL, Detour, Fault, Refusal, Symptom, Where
+from ._composing import added, multiplied
 from ._detecting import compared, numbers, real_coordinates
 
 _NHWC = DataLayout.NHWC

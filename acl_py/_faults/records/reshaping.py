@@ -10,18 +10,8 @@ from ..._rules._moving import with_trailing_ones
 from ..._values.dimensions import Strides
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import ALL_WITH_CPP, Detour, Fault, Symptom, Where
-from ._moving import (
-    ALL_TRIED,
-    COMMON_TYPES,
-    EITHER,
-    KERNEL_RANK,
-    Stage,
-    as_words,
-    in_stages,
-    is_narrow,
-    numbered,
-)
+from ..record import ALL, ALL_WITH_CPP, Detour, Fault, Symptom, Where
+from ._moving import COMMON_TYPES, EITHER, KERNEL_RANK, Stage, as_words, in_stages, is_narrow, numbered
 
 Fault(
     "reshape-rare-types",
@@ -38,7 +28,7 @@ Fault(
 Fault(
     "transpose-wide-elements",
     "Transpose takes elements of 1, 2 or 4 bytes alone",
-    Where("Transpose", seen=ALL_TRIED, backends="NE CL"),
+    Where("Transpose", seen=ALL, backends="NE CL"),
     applies=lambda input: not is_narrow(input),
     remedy=Detour(
         "Permute runs instead", lambda steps, input, output: steps.layer("Permute", input, output, (1, 0))

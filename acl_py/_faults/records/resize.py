@@ -15,10 +15,9 @@ from ..._values.scalars import QuantizationInfo
 from ..detours import in_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import ALL_WITH_CPP, Detour, Fault, Refusal, Symptom, Where
+from ..record import ALL, ALL_WITH_CPP, Detour, Fault, Refusal, Symptom, Where
 from ._reducing import requantizes, scale_ratio
 
-_ALL = "20.08 24.11 52.3.0"
 _NEAREST, _BILINEAR = InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BILINEAR
 _AREA = InterpolationPolicy.AREA
 
@@ -58,7 +57,7 @@ def _average_boxes(steps: Steps, input: Operand, output: Operand, info: ScaleKer
 Fault(
     "scale-area-shrinks",
     "To shrink by AREA, Scale averages more than the box that its header names, and crashes or refuses",
-    Where("Scale", seen=_ALL, backends="NE CL"),
+    Where("Scale", seen=ALL, backends="NE CL"),
     applies=lambda input, output, info: info.interpolation_policy is _AREA and _shrinks(input, output, info),
     remedy=Detour("average pooling for whole ratios; others are refused", _average_boxes, refuses=True),
     reproducer=lambda: Problem(holding([[0, 0, 90, 90]] * 2, "U8"), wanted([[0, 90]], "U8"), _info(_AREA)),
@@ -68,7 +67,7 @@ Fault(
 Fault(
     "scale-area-enlarges",
     "Scale enlarges by AREA as by NEAREST_NEIGHBOR, but refuses it for all but U8 in NCHW",
-    Where("Scale", seen=_ALL),
+    Where("Scale", seen=ALL),
     applies=lambda input, info: (
         info.interpolation_policy is _AREA
         and (input.data_type is not DataType.U8 or as_scaled(input, info).layout is not DataLayout.NCHW)
@@ -86,7 +85,7 @@ Fault(
 Fault(
     "scale-undefined-border",
     "With an UNDEFINED border, Scale's BILINEAR throws in run, or gives the edges arbitrary values",
-    Where("Scale", seen=_ALL),
+    Where("Scale", seen=ALL),
     applies=lambda info: info.interpolation_policy is _BILINEAR and info.border_mode is BorderMode.UNDEFINED,
     remedy=Detour(
         "the border is replicated",
@@ -102,7 +101,7 @@ Fault(
 Fault(
     "scale-nearest-requantize",
     "Scale's NEAREST_NEIGHBOR ignores or refuses an output with a quantization of its own",
-    Where("Scale", seen=_ALL, backends="NE CL"),
+    Where("Scale", seen=ALL, backends="NE CL"),
     applies=lambda input, output, info: (
         info.interpolation_policy is not _BILINEAR and requantizes(input, output)
     ),
@@ -116,7 +115,7 @@ Fault(
 Fault(
     "scale-bilinear-overflow",
     "Scale's BILINEAR wraps results of 2^31 output steps or more",
-    Where("Scale", seen=_ALL),
+    Where("Scale", seen=ALL),
     applies=lambda input, output, info: (
         info.interpolation_policy is _BILINEAR and input.is_quantized and scale_ratio(input, output) > 2**22
     ),

@@ -13,8 +13,8 @@ from ..._values.dimensions import Coordinates
 from ..._values.scalars import PixelValue
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Refusal, Symptom, Where
-from ._moving import ALL_TRIED, EITHER, KERNEL_RANK, axis_by_axis, concatenates_along, is_narrow, numbered
+from ..record import ALL, Detour, Fault, Refusal, Symptom, Where
+from ._moving import EITHER, KERNEL_RANK, axis_by_axis, concatenates_along, is_narrow, numbered
 
 Padding = tuple[tuple[int, int], ...]
 
@@ -68,7 +68,7 @@ def _exceeds_ranks(
 Fault(
     "slice-rank",
     "Slice and StridedSlice refuse more than four dimensions, and coordinates for trailing 1s",
-    Where("Slice", "StridedSlice", seen=ALL_TRIED, backends="NE CL"),
+    Where("Slice", "StridedSlice", seen=ALL, backends="NE CL"),
     applies=_exceeds_ranks,
     remedy=Detour(
         "those coordinates are left out; above four dimensions, one slice for each axis", _slice_plainly
@@ -87,7 +87,7 @@ def _shrinks_wrongly(input: Operand, strides: Coordinates, shrink_axis_mask: int
 Fault(
     "strided-slice-shrink",
     "StridedSlice sizes the axes after a dropped one by the wrong strides, and refuses to drop them all",
-    Where("StridedSlice", seen=ALL_TRIED, backends="NE CL"),
+    Where("StridedSlice", seen=ALL, backends="NE CL"),
     applies=_shrinks_wrongly,
     remedy=Detour("ACL keeps the axis, with a size of 1", _slice_plainly),
     reproducer=lambda: Problem(holding(numbered(4, 2)), wanted([2, 6]), (1, 0), (2, 4), (1, 2), 0, 0, 1),
@@ -97,7 +97,7 @@ Fault(
 Fault(
     "strided-slice-open-reversal",
     "StridedSlice refuses a negative stride along an axis that its starts or ends leave out",
-    Where("StridedSlice", seen=ALL_TRIED, backends="NE CL"),
+    Where("StridedSlice", seen=ALL, backends="NE CL"),
     applies=lambda starts, ends, strides: min(list(strides)[min(len(starts), len(ends)) :], default=1) < 0,
     remedy=Detour("ACL gets a start and an end for every axis", _slice_plainly),
     reproducer=lambda: Problem(holding([[1, 2], [3, 4]]), wanted([[3, 4], [1, 2]]), (0,), (2,), (1, -1)),
@@ -113,7 +113,7 @@ def _tile_each_axis(steps: Steps, input: Operand, output: Operand, multiples: tu
 Fault(
     "tile-high-rank",
     "Tile is wrong above four dimensions, and refuses more than four multiples",
-    Where("Tile", seen=ALL_TRIED, backends="NE CL"),
+    Where("Tile", seen=ALL, backends="NE CL"),
     applies=lambda input, multiples: max(input.used_rank, len(multiples)) > KERNEL_RANK,
     remedy=Detour("one Tile for each axis", _tile_each_axis),
     reproducer=lambda: Problem(
@@ -130,7 +130,7 @@ def padded_axes(padding: Padding) -> list[int]:
 Fault(
     "pad-wide-elements",
     "PadLayer throws when it pads 64-bit elements with a constant",
-    Where("PadLayer", seen=ALL_TRIED, backends="NE CL"),
+    Where("PadLayer", seen=ALL, backends="NE CL"),
     applies=lambda input, padding, mode: (
         mode is PaddingMode.CONSTANT and not is_narrow(input) and padded_axes(padding)
     ),
@@ -165,7 +165,7 @@ def _pads_too_many(steps: Steps, input: Operand, padding: Padding, mode: Padding
 Fault(
     "pad-high-rank",
     "PadLayer takes at most four axes and mirrors at most four dimensions; CL's mirrors along three axes",
-    Where("PadLayer", seen=ALL_TRIED, backends="NE CL"),
+    Where("PadLayer", seen=ALL, backends="NE CL"),
     applies=_pads_too_many,
     remedy=_PAD_EACH_AXIS,
     reproducer=lambda: Problem(holding([1]), wanted([[[[[0]]]], [[[[1]]]]]), [(0, 0)] * 4 + [(1, 0)]),
@@ -175,7 +175,7 @@ Fault(
 Fault(
     "pad-mirror-types",
     "A mirroring NEPadLayer is made of concatenations, which take few types along axes 2 and 3",
-    Where("PadLayer", seen=ALL_TRIED),
+    Where("PadLayer", seen=ALL),
     applies=lambda input, padding, mode: (
         mode is not PaddingMode.CONSTANT
         and not all(concatenates_along(axis, input) for axis in padded_axes(padding))

@@ -12,7 +12,7 @@ from ..._rules.softmax import LOG_RANGE
 from ..detours import activated, as_f32, in_f32, through_f32
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Symptom, Where
+from ..record import ALL, Detour, Fault, Symptom, Where
 from ._reducing import (
     LONGEST_CHAIN,
     LONGEST_F16_SUM,
@@ -24,7 +24,6 @@ from ._reducing import (
     reduced,
 )
 
-_ALL = "20.08 24.11 52.3.0"
 _BOTH = ("SoftmaxLayer", "LogSoftmaxLayer")
 _IN_F32 = Detour("in F32", in_f32)
 _LONGEST_QUANTIZED_CHAIN = 2**15  # it drifts by half a step
@@ -44,7 +43,7 @@ Fault(
     "softmax-axes",
     "SoftmaxLayer refuses five dimensions and an axis that is a trailing 1, and counts a negative axis "
     "without trailing 1s",
-    Where(*_BOTH, seen=_ALL, backends="NE CL"),
+    Where(*_BOTH, seen=ALL, backends="NE CL"),
     applies=lambda input, axis: (
         input.used_rank > 4 or axis >= input.used_rank or (axis < 0 and input.used_rank < input.rank)
     ),
@@ -62,7 +61,7 @@ def _negate(steps: Steps, input: Operand, output: Operand, beta: float) -> None:
 Fault(
     "softmax-negative-beta",
     "SoftmaxLayer subtracts the largest value, which does not keep exp from overflowing if beta is negative",
-    Where(*_BOTH, seen=_ALL, backends="NE CL"),
+    Where(*_BOTH, seen=ALL, backends="NE CL"),
     applies=lambda beta: beta < 0,
     remedy=Detour("the input and beta are negated", _negate),
     reproducer=lambda: Problem(holding([0, 100]), wanted([1, 0]), -1.0),
@@ -90,7 +89,7 @@ def _saturates(steps: Steps, input: Operand, beta: float, axis: int) -> bool:
 Fault(
     "softmax-signed-distance",
     "SoftmaxLayer takes QASYMM8_SIGNED values that are over 127 steps below the largest to be 127 below",
-    Where(*_BOTH, seen=_ALL),
+    Where(*_BOTH, seen=ALL),
     applies=_saturates,
     remedy=Detour("in F32, where the scale makes it matter", in_f32),
     reproducer=lambda: Problem(
@@ -154,7 +153,7 @@ def _one_winner() -> Problem:
 Fault(
     "softmax-long-sum",
     "SoftmaxLayer adds its exponentials up one after another, so a long sum drifts",
-    Where(*_BOTH, seen=_ALL, backends="NE CL"),
+    Where(*_BOTH, seen=ALL, backends="NE CL"),
     applies=_is_long,
     remedy=Detour(
         "the results are summed in blocks, and divided by that sum if it is not 1", _normalize_again

@@ -17,9 +17,8 @@ from ..formulas import LEAST_NORMAL, Term
 from ..lanes import in_scalars, unless_within
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import ARMHF, SVE, Detour, Fault, Symptom, Where
+from ..record import ALL, ARMHF, SVE, Detour, Fault, Symptom, Where
 
-_ALL = "20.08 24.11 52.3.0"
 _BUILT = "a run with such values builds it from other layers"
 _SCALAR = "a run with such values takes ACL's scalar code"
 
@@ -45,7 +44,7 @@ def _mend_exp(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "exp-early-overflow",
     "ExpLayer gives inf for the last values before it should",
-    Where("ExpLayer", seen=_ALL),
+    Where("ExpLayer", seen=ALL),
     applies=lambda input: input.data_type is DataType.F32,
     remedy=Detour(_BUILT, _mend_exp),
     reproducer=lambda: _problem(np.exp, 88.4, 88.71, 89, 0),
@@ -64,7 +63,7 @@ def _mend_log(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "log-ends",
     "LogLayer gives finite numbers for 0, inf, NaN and negative values, and is coarse near 1 and 0",
-    Where("LogLayer", seen=_ALL),
+    Where("LogLayer", seen=ALL),
     applies=_is_float,
     remedy=Detour(_BUILT, _mend_log),
     reproducer=lambda: _problem(np.log, 0, -1, np.inf, np.nan, 1, 0.9999, 1.06, 10),
@@ -79,7 +78,7 @@ def _mend_rsqrt(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "rsqrt-ends",
     "RsqrtLayer gives NaN for 0 and inf",
-    Where("RsqrtLayer", seen=_ALL),
+    Where("RsqrtLayer", seen=ALL),
     applies=_is_float,
     remedy=Detour(_BUILT, _mend_rsqrt),
     reproducer=lambda: _problem(lambda x: x**-0.5, 0, np.inf, -1, 4),
@@ -95,7 +94,7 @@ def _mend_sin(steps: Steps, input: Operand, output: Operand) -> None:
 Fault(
     "sin-large",
     "SinLayer's error grows with each turn, until the result is not even between -1 and 1",
-    Where("SinLayer", seen=_ALL),
+    Where("SinLayer", seen=ALL),
     applies=_is_float,
     remedy=Detour(f"{_SCALAR}, or on SVE takes multiples of pi off first", _mend_sin, refuses=True),
     reproducer=lambda: _problem(np.sin, 355, 1e5, -2e5, np.inf),
@@ -110,7 +109,7 @@ def _in_scalars_unless_small(steps: Steps, input: Operand, output: Operand) -> N
 Fault(
     "floor-large",
     "Floor goes through an integer, which holds neither large values nor NaN",
-    Where("Floor", seen=_ALL),
+    Where("Floor", seen=ALL),
     applies=_is_float,
     remedy=Detour(_SCALAR, _in_scalars_unless_small),
     reproducer=lambda: _problem(np.floor, 1e10, -np.inf, np.nan, -0.5),
