@@ -26,9 +26,14 @@ def succeed(*command, cwd):
     return done.stdout
 
 
-def link_flags():
-    found = library()
-    return [*found.libraries, f"-Wl,--allow-shlib-undefined,--enable-new-dtags,-rpath,{found.library.parent}"]
+def link_flags(folder):
+    """A build's folder may lack the name by which a program asks for its library."""
+    from tools.sources import elf
+
+    (links := folder / "libraries").mkdir()
+    for path in library().libraries:
+        (links / elf.soname(path)).symlink_to(path)
+    return [*library().libraries, f"-Wl,--allow-shlib-undefined,--enable-new-dtags,-rpath,{links}"]
 
 
 def compiled(folder, *sources):
@@ -37,13 +42,13 @@ def compiled(folder, *sources):
     found = library()
     flags = ["-std=c++17", "-w", *found.machine.flags, *Toolchain(found, ()).include_flags]
     sources = sources or sorted(folder.glob("*.cpp"))
-    succeed(found.compiler, *flags, *sources, *link_flags(), "-pthread", "-o", "program", cwd=folder)
+    succeed(found.compiler, *flags, *sources, *link_flags(folder), "-pthread", "-o", "program", cwd=folder)
     return folder / "program"
 
 
-def run(program, *arguments, cwd=None):
+def run(program, *arguments, cwd=None, timeout=120):
     command = [*launch.worker_command()[:-1], program, *arguments]
-    return subprocess.run(command, cwd=cwd or program.parent, capture_output=True, text=True, timeout=120)
+    return subprocess.run(command, cwd=cwd or program.parent, capture_output=True, text=True, timeout=timeout)
 
 
 def compiled_together(top, folders):

@@ -33,7 +33,7 @@ class Slot(NamedTuple):
     number: int
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     key: str
     arguments: list[Any]
     changes_first: bool
@@ -78,7 +78,7 @@ def _parsed(code: bytes) -> Any:
     for tag, operand in wire.items(code):
         if tag in "lca":
             first = len(stack) - (operand if tag == "l" else len(_spelling(operand)[2]))
-            stack[first:] = [stack[first:] if tag == "l" else Call(operand, stack[first:], tag == "a")]
+            stack[first:] = [stack[first:] if tag == "l" else Invocation(operand, stack[first:], tag == "a")]
         else:
             stack.append(Slot(operand) if tag == "p" else operand)
     return stack[0]
@@ -141,7 +141,7 @@ class Arguments:
             return self._tensor(self._pointers[node.number], kind)
         if isinstance(node, list):
             text = self._list(node, kind)
-        elif isinstance(node, Call):
+        elif isinstance(node, Invocation):
             text = self._call(node)
         else:
             return _plain(node, kind)
@@ -166,7 +166,7 @@ class Arguments:
             return self._local(f"static const {kind.cpp} {{}}[]", f"{{{inner}}}")
         return f"{_short(kind.cpp)}{{{inner}}}"
 
-    def _call(self, call: Call) -> str:
+    def _call(self, call: Invocation) -> str:
         if call.key == "quantization":
             return quantization_text(*call.arguments)
         form, header, types = _spelling(call.key)

@@ -156,6 +156,6 @@ def export_fault(fault: Fault, native: NativeClass, setup: Setup, folder: Folder
 
 def _expected(data: Data) -> tuple[Any, Any]:
     """An input must stay as it is."""
-    right = data.stored.view(data.stored.real.dtype).astype(np.float64)
+    right = np.ascontiguousarray(data.stored).view(data.stored.real.dtype).astype(np.float64)
     tolerance = np.zeros(1) if data.expected is None else data.tolerance()
     return right, np.repeat(tolerance, 2) if data.stored.dtype.kind == "c" else tolerance

@@ -11,7 +11,7 @@ from .._engine.program import overlap_flags, required_memory
 from .._engine.storage import Storage
 from .._faults.record import REGISTRY
 from .._generated import build_config
-from .._generated.enums import TensorType
+from .._mirror.operator import id_name
 from .._rules.families import family_of
 from ._calls import Arguments, class_of
 from ._memory import Layout
@@ -59,7 +59,7 @@ def tensor_names(step: Step) -> list[str]:
 
 def pack_lines(step: Step, pointers: Sequence[str], pack: str) -> list[str]:
     return [
-        f"{pack}.add_tensor(TensorType::{TensorType(pack_id(step.overload, use.parameter)).name}, {pointer});"
+        f"{pack}.add_tensor(TensorType::{id_name(pack_id(step.overload, use.parameter))}, {pointer});"
         for use, pointer in zip(step.uses, pointers, strict=True)
         if step.native.takes_pack
     ]

@@ -12,6 +12,7 @@ import numpy as np
 from .._engine.plan import WRITE, Step
 from .._engine.storage import Storage
 from .._generated import build_config
+from .._values.build import RELEASE
 from .._values.data_types import Array
 from ..errors import UnavailableError
 from ._calls import Arguments, class_of
@@ -93,7 +94,8 @@ def write_report(
         run_line = "workspace.prepare(layer, pack), layer.run(pack);"
     else:
         body += ["ITensorPack pack;", *pack_lines(step, pointers, "pack")] * native.takes_pack
-        name, rest = ("schedule_op", ", layer.window(), pack") if native.takes_pack else ("schedule", "")
+        window = ", layer.window()" * (RELEASE is None or RELEASE >= (21, 2))
+        name, rest = ("schedule_op", f"{window}, pack") if native.takes_pack else ("schedule", "")
         run_line = f"Scheduler::get().{name}(&layer, IScheduler::Hints({split}){rest});"
     body += ["bool is_right = true;"]
     types = {storage: element_type(storage.spec.numpy_form()[1]) for storage in names}

@@ -21,7 +21,7 @@ from .constants import Constant, Held
 from .graph import Graph, ancestry
 from .trace import State, initial_of
 from .types import Type, require
-from .value import PRIMITIVES, Origin, Value, coming_from, holding
+from .value import PRIMITIVES, Origin, Value, coming_from, constant_of
 
 FORMAT, VERSION = "acl_py pipeline", 1
 _MANIFEST, _DIGEST = "manifest", "sha256"
@@ -220,10 +220,10 @@ class Reader:
             return Value(op, (), {"state": state}, state.type)
         if op == "constant":
             constant = self.constants[attributes["array"]]
-            value = holding(Held(constant), Type(constant.array.shape, constant.array.dtype.name))
+            value = constant_of(Held(constant), Type(constant.array.shape, constant.array.dtype.name))
             for name, *arguments in attributes["moves"]:
                 value = PRIMITIVES[name](value, **dict(zip(_MOVE_ATTRIBUTES[name], arguments, strict=True)))
-            value = holding(
+            value = constant_of(
                 value.attributes["held"], kind._replace(shape=value.shape, dtype=value.type.dtype)
             )
         else:

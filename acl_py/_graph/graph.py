@@ -45,10 +45,10 @@ def ancestry(values: Iterable[Value]) -> list[Value]:
 
 
 # Takes a value whose inputs are rewritten already, and tells how many read each of those.
-Rule = Callable[[Value, Counter[Value]], Value | None]
+Rewriter = Callable[[Value, Counter[Value]], Value | None]
 
 
-def rewrite(graph: Graph, rule: Rule) -> Graph:
+def rewrite(graph: Graph, rule: Rewriter) -> Graph:
     """Puts what `rule` returns in each value's place. Names follow, and count as no readers."""
     old_readers, readers = graph.readers(), Counter[Value]()
     new: dict[Value | None, Any] = {None: None}

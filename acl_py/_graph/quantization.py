@@ -8,7 +8,7 @@ from .._values.data_types import Array
 from . import primitives as p
 from .primitives.elementwise import channel_scales
 from .types import To, Type, require
-from .value import Value, array_of, constant, folded, held_by
+from .value import Value, array_of, constant, precomputed, held_by
 
 _LARGEST_BIAS = 2**30  # leaves the rest of an int32 to the sums
 
@@ -31,7 +31,7 @@ def per_channel(weight: Value) -> Value:
     largest = np.abs(values).max(tuple(range(1, values.ndim)))
     require(np.isfinite(largest).all(), "weights with inf or NaN cannot be quantized")
     scales = np.where(largest > 1e-30, largest / 127, max(largest.max(), 1e-30) / 127).astype(np.float32)
-    steps = folded("per_channel", lambda array: np.rint(array.T / scales).T.astype(np.int8), weight)
+    steps = precomputed("per_channel", lambda array: np.rint(array.T / scales).T.astype(np.int8), weight)
     return p.retype(steps, dtype="int8", scale=tuple(scales.tolist()))
 
 
@@ -72,6 +72,6 @@ def _fitted(x: Type, weight: Value, bias: Array, to: tuple[float, int]) -> tuple
     needed = np.abs(bias) / (x.scale[0] * _LARGEST_BIAS)
     coarser = np.maximum(scales, needed if len(scales) > 1 else needed.max()).astype(np.float32)
     if (coarser > scales).any():
-        steps = folded("rescaled", _rescaled, weight, tuple(scales / coarser), kind.zero_point)
+        steps = precomputed("rescaled", _rescaled, weight, tuple(scales / coarser), kind.zero_point)
         weight = p.retype(steps, dtype=kind.dtype, scale=tuple(coarser.tolist()), zero_point=kind.zero_point)
     return weight, constant(np.rint(bias / coarser / x.scale[0]), "int32")

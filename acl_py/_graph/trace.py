@@ -22,7 +22,7 @@ from .graph import Graph, ancestry
 from .placed import narrowed, spec_of
 from .port import Port
 from .types import Type
-from .value import Origin, Value, coming_from, holding
+from .value import Origin, Value, coming_from, constant_of
 
 current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("acl_py.trace", default=None)
 
@@ -76,7 +76,7 @@ class Trace:
         self._counts: Counter[str] = Counter()
 
     def constant(self, array: Array, kind: Type) -> Value:
-        return holding(copied(array) if self._originals is None else self._originals.copy_of(array), kind)
+        return constant_of(copied(array) if self._originals is None else self._originals.copy_of(array), kind)
 
     def name(self, name: str, value: Value) -> None:
         self._counts[name] += 1

@@ -73,13 +73,13 @@ class Value(Methods):
         return f"<traced {self.type}>"
 
 
-def holding(held: Held, kind: Type) -> Value:
+def constant_of(held: Held, kind: Type) -> Value:
     return Value("constant", (), {"held": held}, kind)
 
 
 def constant(values: Any, dtype: Any = None) -> Value:
     array = np.asarray(values, dtype)
-    return holding(copied(array), Type(array.shape, array.dtype.name))
+    return constant_of(copied(array), Type(array.shape, array.dtype.name))
 
 
 def held_by(x: Value | None) -> Held | None:
@@ -97,7 +97,7 @@ def scalar_of(x: Value) -> float | None:
     return float(array_of(x).reshape(())) if is_number else None
 
 
-def folded(name: str, function: Callable[..., Any], *arguments: Any) -> Value:
+def precomputed(name: str, function: Callable[..., Any], *arguments: Any) -> Value:
     """function(*arguments), with arrays for the constants among them.
 
     `name` tells it from other functions.
@@ -106,7 +106,7 @@ def folded(name: str, function: Callable[..., Any], *arguments: Any) -> Value:
     held = derived(
         key, lambda: function(*[array_of(one) if isinstance(one, Value) else one for one in arguments])
     )
-    return holding(held, Type(held.constant.array.shape, held.constant.array.dtype.name))
+    return constant_of(held, Type(held.constant.array.shape, held.constant.array.dtype.name))
 
 
 class Primitive(Generic[_P]):
@@ -134,9 +134,9 @@ class Primitive(Generic[_P]):
             return first  # type: ignore[no-any-return]
         if (held := held_by(first)) and self.name in MOVES:
             names = self._rule.__code__.co_varnames[1 : 1 + len(attributes)]
-            return holding(held.then(self.name, *[attributes[name] for name in names]), kind)
+            return constant_of(held.then(self.name, *[attributes[name] for name in names]), kind)
         if held and self.name == "retype" and kind.dtype == first.type.dtype:
-            return holding(held, kind)
+            return constant_of(held, kind)
         return Value(self.name, inputs, self._defaults | attributes, kind)
 
     def lowering(self, function: _Function) -> _Function:

@@ -60,7 +60,7 @@ class ITensorPack:
         return f"ITensorPack({self._tensors})"
 
 
-def _id_name(id: int) -> str:
+def id_name(id: int) -> str:
     return f"ACL_DST_{id - _DESTINATION}" if id >= _DESTINATION else f"ACL_SRC_{id - _SOURCE}"
 
 
@@ -100,7 +100,7 @@ class Packed(Configurable):
             if tensor is None or _essence(storage_of(tensor).spec) != _essence(own.spec):
                 found = "nothing" if tensor is None else repr(tensor)
                 raise ValidationError(
-                    f"{name}: the pack's {_id_name(id)} must be a tensor of {own.spec.describe()}, "
+                    f"{name}: the pack's {id_name(id)} must be a tensor of {own.spec.describe()}, "
                     f"as configured, but it has {found} there"
                 )
         for id, own in self._slots.items():

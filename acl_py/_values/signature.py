@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .._transport import wire
 from .kinds import INFO, Kind
+from .scalars import PixelValue
 
 _REQUIRED: Any = object()
 
@@ -47,6 +48,8 @@ class Parameter(NamedTuple):
             default = _evaluated(self.kind, default)
         if default is _REQUIRED or default is None or value is None:
             return value is default
+        if isinstance(value, PixelValue):  # without a tensor, its code lacks its type
+            return value == default
         return wire.encode([value]) == wire.encode([self.kind.accept(default, self.name)])
 
 

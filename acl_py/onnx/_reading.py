@@ -13,7 +13,7 @@ from onnx import external_data_helper, helper, inliner, numpy_helper
 
 from .._graph.constants import Constant, Held
 from .._graph.types import Type, require
-from .._graph.value import Value, holding
+from .._graph.value import Value, constant_of
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
@@ -42,7 +42,7 @@ def _is_inside(path: str, folder: str) -> bool:
 
 def adopted(array: Array) -> Value:
     """A constant that takes the array over, without a copy."""
-    return holding(Held(Constant(array)), Type(array.shape, array.dtype.name))
+    return constant_of(Held(Constant(array)), Type(array.shape, array.dtype.name))
 
 
 def require_size(name: str, shape: Any, dtype: Any) -> None:

@@ -10,7 +10,7 @@ from .._graph.arrays import unpack
 from .._graph.constants import copied
 from .._graph.primitives.foreign import encode, result_types
 from .._graph.types import require
-from .._graph.value import Value, holding
+from .._graph.value import Value, constant_of
 from .._mirror.catalogue import native_of
 from .._mirror.layer import Layer
 from .._mirror.tensor import BaseTensor
@@ -49,7 +49,7 @@ def _applied(name: str, named: dict[str, Any], layout: str) -> Value | tuple[Val
     def slot(item: Any) -> int | None:
         if isinstance(item, BaseTensor):  # inside an LSTMParams
             array, kind = unpack(item)
-            item = holding(copied(array), kind)
+            item = constant_of(copied(array), kind)
         if not isinstance(item, Value):
             return None
         if adds_offsets and len(item.type.scale) == 1:

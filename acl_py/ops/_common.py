@@ -15,7 +15,7 @@ from ..errors import ValidationError
 from ._op import NeedsFloats
 from ._typing import Ints
 
-LARGEST = 2**31 - 1
+MAX_INT = 2**31 - 1
 Padding = int | Sequence[int] | Sequence[Sequence[int]]
 Sides = list[tuple[int, int]]  # (before, after) for each axis
 
@@ -38,10 +38,10 @@ def require_shape(name: str, x: Value | None, shape: Shape) -> None:
     require(x is None or x.shape == shape, f"{name} must have the shape {shape}")
 
 
-def integers(value: Any, name: str, low: int = -LARGEST) -> tuple[int, ...]:
+def integers(value: Any, name: str, low: int = -MAX_INT) -> tuple[int, ...]:
     """One int, or a sequence of them."""
     items = value if isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0 else [value]
-    return tuple([as_integer(item, low, LARGEST, name) for item in items])
+    return tuple([as_integer(item, low, MAX_INT, name) for item in items])
 
 
 def per_axis(value: Ints, count: int, name: str, low: int = 1) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from .._graph.value import Value
 from .._values.dimensions import as_integer
 from .._values.sliding import Slide
 from ._common import (
-    LARGEST,
+    MAX_INT,
     Padding,
     channels_first,
     moved,
@@ -42,7 +42,7 @@ def _convolve(
 ) -> Value:
     axes, channels = x.ndim - 2, x.shape[1]
     strides, gaps = per_axis(stride, axes, "stride"), per_axis(dilation, axes, "dilation")
-    groups = as_integer(groups, 1, LARGEST, "groups")
+    groups = as_integer(groups, 1, MAX_INT, "groups")
     require(
         weight.ndim == x.ndim and weight.shape[1] * groups == channels and weight.shape[0] % groups == 0,
         f"{channels} input channels in {groups} group(s) need a weight of shape "
@@ -168,14 +168,14 @@ def _spread(
     dilation: Ints,
 ) -> Value:
     require_floats(x, weight, bias)
-    axes, groups = x.ndim - 2, as_integer(groups, 1, LARGEST, "groups")
+    axes, groups = x.ndim - 2, as_integer(groups, 1, MAX_INT, "groups")
     require(
         weight.ndim == x.ndim and weight.shape[0] == x.shape[1] and x.shape[1] % groups == 0,
         f"weight must have the shape ({x.shape[1]}, outputs / groups, ...), in {groups} equal group(s)",
     )
     require_shape("bias", bias, (weight.shape[1] * groups,))
     strides, gaps = per_axis(stride, axes, "stride"), per_axis(dilation, axes, "dilation")
-    crops, extras = sides_of(padding, axes, -LARGEST), per_axis(extra, axes, "output_padding", 0)
+    crops, extras = sides_of(padding, axes, -MAX_INT), per_axis(extra, axes, "output_padding", 0)
     sides = []
     for at, (before, after) in enumerate(crops):
         require(

@@ -10,7 +10,7 @@ from .._graph import primitives as p
 from .._graph.types import require
 from .._graph.value import Value, array_of, constant, held_by
 from .._values.dimensions import as_integer
-from ._common import LARGEST, axis_of, filled, reshaped, sliced
+from ._common import MAX_INT, axis_of, filled, reshaped, sliced
 from ._op import op, pairwise_op, value
 from ._typing import Data, Index
 
@@ -106,7 +106,7 @@ def getitem(a: Value, index: Any) -> Value:
                 else p.gather(a, constant(span, "int32"), axis=axis)
             )
             shape.append(len(span))
-        elif -size <= as_integer(item, -LARGEST, LARGEST, "an index") < size:
+        elif -size <= as_integer(item, -MAX_INT, MAX_INT, "an index") < size:
             a = sliced(a, axis, int(item) % size, 1)
         else:
             raise IndexError(f"the index {item} is outside axis {axis}, of size {size}")
@@ -116,7 +116,7 @@ def getitem(a: Value, index: Any) -> Value:
 def _triangle(m: Value, k: int, lower: bool) -> Value:
     require(m.ndim >= 2, "needs a matrix, or a batch of them")
     kept = (
-        np.tri(m.shape[-2], m.shape[-1], as_integer(k, -LARGEST, LARGEST, "k") - (not lower), dtype=bool)
+        np.tri(m.shape[-2], m.shape[-1], as_integer(k, -MAX_INT, MAX_INT, "k") - (not lower), dtype=bool)
         == lower
     )
     return p.select(constant(kept), m, filled(m, 0))

@@ -14,7 +14,7 @@ from .._values.dimensions import as_integer
 from .._values.scalars import as_real
 from . import _reduction
 from ._common import (
-    LARGEST,
+    MAX_INT,
     axes_of,
     axis_of,
     channels_first,
@@ -126,7 +126,7 @@ def group_norm(
 ) -> Value:
     """layer_norm over each group of channels, with a weight and a bias for each channel."""
     x, restore = channels_first(input, layout)
-    groups = as_integer(num_groups, 1, LARGEST, "num_groups")
+    groups = as_integer(num_groups, 1, MAX_INT, "num_groups")
     require(not x.shape[1] % groups, f"needs a number of channels divisible by {groups}")
     y = _standardized(x, x.size // x.shape[0] // groups, eps)
     return restore(_affine(y, weight, bias, x.shape[1:2], x.ndim - 2))
@@ -180,7 +180,7 @@ def local_response_norm(
     require_floats(input)
     require(input.ndim >= 3, "input must have at least 3 axes, among them batch and channels")
     x, restore = channels_first(input, layout)
-    size, alpha, beta, k = as_integer(size, 1, LARGEST, "size"), as_real(alpha), as_real(beta), as_real(k)
+    size, alpha, beta, k = as_integer(size, 1, MAX_INT, "size"), as_real(alpha), as_real(beta), as_real(k)
     if size % 2:
         return restore(p.local_response_norm(x, size=size, alpha=alpha, beta=beta, k=k))
     # ACL's window has an odd size.

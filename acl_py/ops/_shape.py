@@ -16,7 +16,7 @@ from .._graph.types import broadcast, require
 from .._graph.value import Value, constant
 from .._values.dimensions import as_integer
 from .._values.scalars import as_real
-from ._common import LARGEST, axes_of, axis_of, channels_first, integers, reshaped, result_scale, sliced
+from ._common import MAX_INT, axes_of, axis_of, channels_first, integers, reshaped, result_scale, sliced
 from ._op import joining_op, op, several_op
 from ._typing import Ints
 
@@ -153,7 +153,7 @@ def pad(input: Value, pad: Sequence[int], mode: str = "constant", value: float |
             require(size + before + after > 0, f"pad crops away all of axis {axis}")
             y = sliced(y, axis, max(-before, 0), size + before + after)
         elif before or after:
-            most = {"reflect": size - 1, "circular": size}.get(mode, LARGEST)
+            most = {"reflect": size - 1, "circular": size}.get(mode, MAX_INT)
             require(
                 max(before, after) <= most,
                 f"the mode {mode!r} can add at most {most} elements to axis {axis}",
@@ -168,7 +168,7 @@ def pad(input: Value, pad: Sequence[int], mode: str = "constant", value: float |
 @op
 def pixel_shuffle(input: Value, upscale_factor: int) -> Value:
     """(..., C * r * r, H, W) to (..., C, H * r, W * r)."""
-    r = as_integer(upscale_factor, 1, LARGEST, "upscale_factor")
+    r = as_integer(upscale_factor, 1, MAX_INT, "upscale_factor")
     require(input.ndim >= 3 and not input.shape[-3] % r**2, f"needs a number of channels divisible by {r**2}")
     *batch, channels, height, width = input.shape
     blocks = reshaped(input, -1, channels // r**2, r, r, height, width).transpose(0, 1, 4, 2, 5, 3)
@@ -179,4 +179,4 @@ def pixel_shuffle(input: Value, upscale_factor: int) -> Value:
 def reorg(input: Value, stride: int, *, layout: str = "NCHW") -> Value:
     """YOLOv2's space to depth: out[n, (dy*s + dx)*C + c, y, x] = input[n, c, y*s + dy, x*s + dx]."""
     x, restore = channels_first(input, layout, 2)
-    return restore(p.reorg(x, stride=as_integer(stride, 1, LARGEST, "stride")))
+    return restore(p.reorg(x, stride=as_integer(stride, 1, MAX_INT, "stride")))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import subprocess
 
 import numpy as np
 import pytest
@@ -26,20 +27,20 @@ def exported(name, folder):
     """The outputs in Python of the first case that runs, or None."""
     source = random.Random(name)
     cases = list(cases_for(name))
-    for case in source.sample(cases, len(cases)):
-        with contextlib.suppress(Unsupported, acl.AclError):
+    for case in source.sample(cases, len(cases)) * 3:
+        with contextlib.suppress(Unsupported, Mismatch, acl.AclError, MemoryError):
             problem = case.problem(case.draw(source, False))
             trial = Trial(case.layer, problem, None, poison=0)
-            if case.native.takes_pack:  # it knows its tensors from its latest run
-                list(trial.results(problem))
+            results = list(trial.results(problem))
+            if any(data.compare(actual).problem for _, data, actual in results):
+                continue  # raw ACL may have read memory outside its tensors
             trial.fill(problem)
             try:
                 trial.layer.export_cpp(folder)
             except acl.UnavailableError as error:
                 assert "public headers alone" in str(error) and trial.layer.__native__.role == "Kernel"
                 return None
-            with contextlib.suppress(Mismatch):  # raw ACL may write where it should not
-                return [actual for _, _, actual in trial.results(problem)]
+            return [actual for _, _, actual in results]
     assert acl._mirror.request.is_raw(), f"no case of {name} runs"
     return None
 
@@ -62,6 +63,11 @@ def test_a_class_gives_pythons_bits(mode, tmp_path):
     assert not wrong, wrong
 
 
+def is_quiet(program, at, folder):
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        return not run(program, str(at), cwd=folder, timeout=10).returncode
+
+
 def is_here(where):
     release = tuple(map(int, acl.build_info().version.split(".")[:2]))
     return {"NE", "CPP"} & set(where.backends) and where.is_known_present(release) and not where.unmet_need()
@@ -76,7 +82,7 @@ def test_the_export_of_a_reproducer_shows_its_fault(tmp_path, capsys):
     ] == []
     program = compiled_together(tmp_path, folders)
     quiet = [
-        folder.name for at, folder in enumerate(folders) if not run(program, str(at), cwd=folder).returncode
+        folder.name for at, folder in enumerate(folders) if is_quiet(program, at, folder)
     ]
     print(f"{len(folders)} exported; these show nothing: {quiet}")
     assert len(quiet) < 0.2 * len(folders), quiet

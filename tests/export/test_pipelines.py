@@ -93,7 +93,7 @@ def test_the_cmake_project_builds_times_its_runs_and_checks_its_files(tmp_path):
         f"-DACL_INCLUDE_DIR={found.include_dirs[0]}",
         f"-DACL_LIBRARY={';'.join(map(str, found.libraries))}",
         f"-DCMAKE_CXX_FLAGS={' '.join(flags)}",
-        f"-DCMAKE_EXE_LINKER_FLAGS={link_flags()[-1]}",
+        f"-DCMAKE_EXE_LINKER_FLAGS={link_flags(tmp_path)[-1]}",
         cwd=folder,
     )
     succeed("cmake", "--build", "build", cwd=folder)

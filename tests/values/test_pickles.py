@@ -95,3 +95,9 @@ def test_an_option_that_this_acl_lacks_is_named():
         acl.FullyConnectedLayerInfo().__setstate__(
             [("assign", "enable_fast_math", {"enable_fast_math": True})]
         )
+
+
+def test_a_quantized_zero_is_not_taken_for_the_default_pixel():
+    zero = acl.PixelValue(0, acl.DataType.QASYMM8, acl.QuantizationInfo(0.5, 7))
+    info = acl.ScaleKernelInfo(acl.InterpolationPolicy.BILINEAR, acl.BorderMode.CONSTANT, zero)
+    assert pickle.loads(pickle.dumps(info)).constant_border_value == zero

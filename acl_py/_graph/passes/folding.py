@@ -10,7 +10,7 @@ from ..constants import derived
 from ..executable import Executable
 from ..graph import Graph
 from ..placed import Target, default_backend
-from ..value import Value, held_by, holding
+from ..value import Value, held_by, constant_of
 
 
 def fold(value: Value, readers: Counter[Value] | None = None) -> Value | None:
@@ -27,4 +27,4 @@ def fold(value: Value, readers: Counter[Value] | None = None) -> Value | None:
         *value.attributes.items(),
         *[None if one is None else (held_by(one), one.type) for one in value.inputs],
     )
-    return holding(derived(key, run), value.type)
+    return constant_of(derived(key, run), value.type)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives as p
-from ..value import Value, array_of, coming_from, folded, held_by, remade
+from ..value import Value, array_of, coming_from, precomputed, held_by, remade
 from .matching import Readers, as_linear, behind_views, both_orders, does
 
 _WEIGHTED = ("conv", "linear")
@@ -57,11 +57,11 @@ def _then(x: Value, y: Value, factors: Value | float | None, shifts: Value | flo
     """x * factors + shifts for each output channel, in x's own weights."""
     source, weight, bias = x.inputs
     if factors is not None:
-        weight = folded("times", _times, weight, factors)
-        bias = None if bias is None else folded("times", _times, bias, factors)
+        weight = precomputed("times", _times, weight, factors)
+        bias = None if bias is None else precomputed("times", _times, bias, factors)
     if shifts is not None:
         channels = weight.shape[0]
-        bias = folded(
+        bias = precomputed(
             "plus",
             lambda a, b, n: np.zeros(n, np.float32) + a + b,
             0 if bias is None else bias,
@@ -83,14 +83,14 @@ def _batch_norm(y: Value, readers: Readers) -> Value | None:
     if not found or not _has_plain_weights(found[0]) or not _keeps_channels(x, found[0]):
         return None
     (mean, variance, bias, weight), eps = statistics, y.attributes["eps"]
-    factors = folded(
+    factors = precomputed(
         "norm's factors",
         lambda v, w, e: np.float32(w / np.sqrt(v.astype("f8") + e)),
         variance,
         1 if weight is None else weight,
         eps,
     )
-    shifts = folded(
+    shifts = precomputed(
         "norm's shifts",
         lambda b, m, f: np.float32(b - m.astype("f8") * f),
         0 if bias is None else bias,

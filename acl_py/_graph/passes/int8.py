@@ -12,7 +12,7 @@ from .. import primitives as p
 from ..graph import Graph, rewrite
 from ..quantization import covering, per_channel, weight_and_bias
 from ..types import To
-from ..value import Value, coming_from, folded, held_by, remade
+from ..value import Value, coming_from, precomputed, held_by, remade
 from .folding import fold
 from .matching import Readers
 
@@ -47,7 +47,7 @@ def _as_int8(x: Value) -> Value:
         return x
     to = (x.type.scale[0], x.type.zero_point - 128)
     if held_by(x):
-        steps = folded("signed", lambda values: (values ^ 0x80).view(np.int8), x)
+        steps = precomputed("signed", lambda values: (values ^ 0x80).view(np.int8), x)
         return p.retype(steps, dtype="int8", scale=to[:1], zero_point=to[1])
     if x.op == "quantize" and x.inputs[0].type.dtype == "int8" and x.inputs[0].type.to == to:
         return x.inputs[0]  # type: ignore[no-any-return]

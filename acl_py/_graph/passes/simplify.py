@@ -6,14 +6,14 @@ import math
 from typing import Any
 
 from .. import primitives as p
-from ..graph import Rule
+from ..graph import Rewriter
 from ..primitives.elementwise import GELU_TANH
 from ..value import Value, held_by, remade, scalar_of
 from .folding import fold
 from .matching import Readers, as_linear, both_orders, does, factors, is_polynomial
 
 
-def simplifier() -> Rule:
+def simplifier() -> Rewriter:
     known: dict[Any, Value] = {}
 
     def simplify(value: Value, readers: Readers) -> Value | None:
