@@ -29,3 +29,16 @@ def python():
         )
 
     return run
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs acl-py in this process, and gives what it printed."""
+    from acl_py._cli import main
+
+    def run(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        printed = capsys.readouterr()
+        return printed.out + printed.err
+
+    return run

@@ -106,6 +106,9 @@ class Arguments:
             self._text(_parsed(wire.encode([one], scope)), kind)
             for one, kind in zip(arguments, types, strict=False)
         ]
+        for at, kind in enumerate(types[: len(given)]):
+            if kind.name == "GEMMLowpOutputStageInfo":  # a kernel keeps a pointer to it
+                given[at] = self._local("static const auto {}", given[at])
         if len(given) < len(types):
             form = form.partition(f", @{len(given)}")[0] + ")"
         return _filled(form, given)

@@ -8,7 +8,7 @@ from .._values.data_types import Array
 from . import primitives as p
 from .primitives.elementwise import channel_scales
 from .types import To, Type, require
-from .value import Value, array_of, constant, precomputed, held_by
+from .value import Value, array_of, constant, held_by, precomputed
 
 _LARGEST_BIAS = 2**30  # leaves the rest of an int32 to the sums
 

@@ -14,7 +14,7 @@ from .._graph.constants import copied
 from .._graph.graph import Graph
 from .._graph.trace import Trace
 from .._graph.types import Type, require
-from .._graph.value import Origin, Value, array_of, coming_from, held_by, constant_of
+from .._graph.value import Origin, Value, array_of, coming_from, constant_of, held_by
 from .._pipeline.source import Example, Source
 from .._pipeline.variants import placeholder
 from .._values.data_types import Array
@@ -188,7 +188,9 @@ class Importer(Source):
 
 def _constant(array: Array) -> Value:
     is_plain = array.dtype.kind in "biuf" and array.size
-    return constant_of(copied(array), Type(array.shape, array.dtype.name)) if is_plain else adopted(array.copy())
+    return (
+        constant_of(copied(array), Type(array.shape, array.dtype.name)) if is_plain else adopted(array.copy())
+    )
 
 
 def names_of(node: Node) -> dict[str, str]:

@@ -8,7 +8,6 @@ import pytest
 
 import acl_py as acl
 from acl_py import _names
-from acl_py._cli import main
 from acl_py._generated import build_config
 from acl_py._generated.index import LAYERS
 from acl_py._mirror import machine
@@ -32,16 +31,6 @@ SELFTEST_WITH_A_FAULT = """
     catalogue.LAYERS, selftest.cases_for = list(cases), cases.get
     sys.exit(main(["selftest", *sys.argv[1:]]))
 """
-
-
-@pytest.fixture
-def command(capsys):
-    def run(*arguments, status=0):
-        assert main(list(map(str, arguments))) == status
-        printed = capsys.readouterr()
-        return printed.out + printed.err
-
-    return run
 
 
 def rows(text):

@@ -6,8 +6,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from acl_py._cli import main
-
 WRONG, REFUSED = "concatenate-batch-requantization", "concatenate-one-input"
 
 FAULTS_THAT_MISBEHAVE = """
@@ -60,16 +58,6 @@ SELFTEST_THAT_CRASHES_RAW = """
     catalogue.LAYERS, selftest.cases_for = list(cases), cases.get
     sys.exit(main(["selftest", *sys.argv[1:]]))
 """
-
-
-@pytest.fixture
-def command(capsys):
-    def run(*arguments, status=0):
-        assert main(list(map(str, arguments))) == status
-        printed = capsys.readouterr()
-        return printed.out + printed.err
-
-    return run
 
 
 def test_faults_runs_the_reproducers_of_a_class(command):

@@ -8,32 +8,27 @@ import pytest
 from helpers import close, noise, onnx_model
 
 import acl_py as acl
-from acl_py import _cli, ops
+from acl_py import ops
 
 pytestmark = pytest.mark.host
-X, W = noise(3, 8), noise(8, 5)
+MODEL, X, W = "=my model.onnx", noise(3, 8), noise(8, 5)
 
 
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     body = "{ [product] z = MatMul(x, w) [curve] t = Tanh(z) m = Cast<to=1>(mask) file = Mul(t, m) }"
     model = onnx_model(f"(float[n, 8] x, int64[n, 1] mask) => (float[n, 5] file) {body}", w=W)
-    (tmp_path / "=my model.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / MODEL).write_bytes(model.SerializeToString())
     np.save("x.npy", X)
     threads = acl.Scheduler.get().num_threads()
-
-    def run(*arguments, status=0):
-        assert _cli.main(["=my model.onnx" if one == "MODEL" else one for one in arguments]) == status
-        return "".join(capsys.readouterr())
-
-    yield run
+    yield
     acl.Scheduler.get().set_num_threads(threads)
 
 
 def test_from_a_model_to_results_a_profile_a_file_and_cpp(command, tmp_path):
     options = ["--profile", "--check", "--output", "y.npz", "--save", "m.acl", "--export-cpp", "cpp"]
-    printed = command("run", "MODEL", "--input", "x=x.npy", *options)
+    printed = command("run", MODEL, "--input", "x=x.npy", *options)
     assert all(
         one in printed
         for one in (
@@ -53,10 +48,10 @@ def test_from_a_model_to_results_a_profile_a_file_and_cpp(command, tmp_path):
 
 def test_inputs_are_seeded(command):
     first, second, other = (
-        command("run", "MODEL", "--shape", "x=4x8", "--seed", seed).splitlines()[0] for seed in "001"
+        command("run", MODEL, "--shape", "x=4x8", "--seed", seed).splitlines()[0] for seed in "001"
     )
     assert first == second != other and "(4, 5)" in first
-    assert "x is taken as 1x8" in command("run", "MODEL")
+    assert "x is taken as 1x8" in command("run", MODEL)
 
 
 def test_check_names_the_first_node_that_differs(command, monkeypatch):
@@ -64,7 +59,7 @@ def test_check_names_the_first_node_that_differs(command, monkeypatch):
 
     monkeypatch.setitem(_node.OPERATORS, "Tanh", _node.Operator(lambda n, x: ops.sigmoid(x), (), ()))
     assert "among the nodes, the first value that differs is 'curve'" in command(
-        "run", "MODEL", "--check", status=1
+        "run", MODEL, "--check", status=1
     )
 
 
@@ -73,10 +68,10 @@ def test_check_names_the_first_node_that_differs(command, monkeypatch):
     [
         (["run", "none.onnx"], "No such file"),
         (["run", "x.npy"], "not an ONNX model"),
-        (["run", "MODEL", "--input", "y=x.npy"], "no input 'y'; its inputs are x, mask"),
-        (["run", "MODEL", "--input", "x==my model.onnx"], "not a whole .npy file"),
-        (["run", "MODEL", "--shape", "x=2x9"], "must have the shape"),
-        (["run", "MODEL", "--shape", "x=99999999999x8"], "under 2 GiB"),
+        (["run", MODEL, "--input", "y=x.npy"], "no input 'y'; its inputs are x, mask"),
+        (["run", MODEL, "--input", "x==my model.onnx"], "not a whole .npy file"),
+        (["run", MODEL, "--shape", "x=2x9"], "must have the shape"),
+        (["run", MODEL, "--shape", "x=99999999999x8"], "under 2 GiB"),
         (["bench", "nothing"], "no file, no op and no layer"),
         (["bench", "relu"], "needs --shapes"),
         (["bench", "conv2d", "--shapes", "1x3x8x8"], "weight"),
@@ -129,8 +124,8 @@ def test_bench_sweeps_an_op(command, tmp_path):
             ],
             75 * 18,
         ),
-        (["MODEL", "--shapes", "7x8"], 7 * 8 * 5),
-        (["MODEL", "--shapes", "7x8", "--types", "int8"], 7 * 8 * 5),
+        ([MODEL, "--shapes", "7x8"], 7 * 8 * 5),
+        ([MODEL, "--shapes", "7x8", "--types", "int8"], 7 * 8 * 5),
     ],
 )
 def test_bench_times_a_layer_or_a_model(command, tmp_path, arguments, products):

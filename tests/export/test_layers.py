@@ -48,7 +48,10 @@ def exported(name, folder):
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, acl.raw], ids=["guarded", "raw"])
 def test_a_class_gives_pythons_bits(mode, tmp_path):
     with mode():
-        outputs = {tmp_path / name: exported(name, tmp_path / name) for name in CLASSES[::EVERY]}
+        outputs = {
+            tmp_path / name: exported(name, tmp_path / name)
+            for name in dict.fromkeys([*CLASSES[::EVERY], "NEGEMMLowpOutputStage", "NEConvolutionLayer"])
+        }
     folders = [folder for folder, found in outputs.items() if found is not None]
     print(f"{len(folders)} of {len(outputs)}; not {[one.name for one in outputs if one not in folders]}")
     assert len(folders) > 0.9 * len(outputs)
@@ -81,9 +84,7 @@ def test_the_export_of_a_reproducer_shows_its_fault(tmp_path, capsys):
         folder.name for folder in folders if _cli.main(["faults", folder.name, "--export-cpp", str(folder)])
     ] == []
     program = compiled_together(tmp_path, folders)
-    quiet = [
-        folder.name for at, folder in enumerate(folders) if is_quiet(program, at, folder)
-    ]
+    quiet = [folder.name for at, folder in enumerate(folders) if is_quiet(program, at, folder)]
     print(f"{len(folders)} exported; these show nothing: {quiet}")
     assert len(quiet) < 0.2 * len(folders), quiet
 

@@ -10,7 +10,7 @@ from ..constants import derived
 from ..executable import Executable
 from ..graph import Graph
 from ..placed import Target, default_backend
-from ..value import Value, held_by, constant_of
+from ..value import Value, constant_of, held_by
 
 
 def fold(value: Value, readers: Counter[Value] | None = None) -> Value | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives as p
-from ..value import Value, array_of, coming_from, precomputed, held_by, remade
+from ..value import Value, array_of, coming_from, held_by, precomputed, remade
 from .matching import Readers, as_linear, behind_views, both_orders, does
 
 _WEIGHTED = ("conv", "linear")

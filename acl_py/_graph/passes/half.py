@@ -7,7 +7,7 @@ import numpy as np
 from .. import primitives as p
 from ..arrays import map_nested
 from ..graph import Graph, ancestry
-from ..value import Value, array_of, coming_from, precomputed, held_by, remade
+from ..value import Value, array_of, coming_from, held_by, precomputed, remade
 
 _LARGEST = float(np.finfo(np.float16).max)
 # These always run in float16. Sums, norms, softmax and curves that use exp never do.
@@ -52,7 +52,9 @@ def in_float16(graph: Graph) -> Graph:
         if old is None or x is None or old.type.dtype != "float32" or x.type.dtype == dtype:
             return x
         if (x.serial, dtype) not in casts:
-            halved = precomputed("float16", lambda values: values.astype(np.float16), x) if held_by(x) else None
+            halved = (
+                precomputed("float16", lambda values: values.astype(np.float16), x) if held_by(x) else None
+            )
             casts[x.serial, dtype] = p.cast(x, dtype=dtype) if halved is None else halved
         return casts[x.serial, dtype]
 

@@ -12,7 +12,7 @@ from .. import primitives as p
 from ..graph import Graph, rewrite
 from ..quantization import covering, per_channel, weight_and_bias
 from ..types import To
-from ..value import Value, coming_from, precomputed, held_by, remade
+from ..value import Value, coming_from, held_by, precomputed, remade
 from .folding import fold
 from .matching import Readers
 
