@@ -49,7 +49,7 @@ class Parameter(NamedTuple):
         if default is _REQUIRED or default is None or value is None:
             return value is default
         if isinstance(value, PixelValue):  # without a tensor, its code lacks its type
-            return value == default
+            return bool(value == default)
         return wire.encode([value]) == wire.encode([self.kind.accept(default, self.name)])
 
 

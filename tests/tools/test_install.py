@@ -62,7 +62,7 @@ def install(folder, route):
     checkout = copy_checkout(folder / "my checkout")
     variables = {"XDG_CACHE_HOME": copy_cache(folder / "my cache"), "ACL_VERSION": "24.11"}
     python = folder / "my venv/bin/python"
-    succeed(sys.executable, "-m", "venv", "--without-pip", python.parents[2], cwd=folder)
+    succeed(sys.executable, "-m", "venv", "--without-pip", python.parents[1], cwd=folder)
     pip = [sys.executable, "-m", "pip", "--python", python]
     succeed(*pip, "install", "--no-compile", route(checkout, variables), cwd=checkout, **variables)
     shutil.rmtree(checkout)
@@ -78,7 +78,7 @@ def assert_works(python, folder):
         (only_qemu / emulator.name).symlink_to(emulator)
     _, version, location = succeed(python, "-c", USER_SCRIPT, cwd=folder, PATH=only_qemu).splitlines()
     assert version == "24.11"
-    assert Path(location).is_relative_to(python.parents[2])
+    assert Path(location).is_relative_to(python.parents[1])
 
 
 @pytest.mark.parametrize("route", [from_folder, from_git])
