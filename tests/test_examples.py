@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import IN_PROCESS, noise, onnx_model
+from helpers import IN_PROCESS, OLD_ACL, noise, onnx_model
 
 import acl_py as acl
 
@@ -56,7 +56,8 @@ def test_page(page, tmp_path, monkeypatch):
             try:
                 exec(compile(code, page.name, "exec"), namespace)
             except acl.UnavailableError as reason:
-                if page.stem not in ("gpu", "kernels") and (has_onnx or not IN_PROCESS):
+                lacks_formats = OLD_ACL and "WeightFormat" in str(reason)
+                if page.stem not in ("gpu", "kernels") and (has_onnx or not IN_PROCESS) and not lacks_formats:
                     raise
                 pytest.skip(str(reason))
         if shown:

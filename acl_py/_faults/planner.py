@@ -388,6 +388,10 @@ class Steps:
         else:
             planner.outcomes += ((test, passed),)
         # A block that is left out may trip over what an earlier one would have assigned.
-        with contextlib.suppress(Exception if planner.is_skipping else _Skip):
+        try:
             yield
+        except Exception as error:
+            if not planner.is_skipping:
+                raise
+            error.__traceback__ = None  # it would keep the callers' frames, and their arrays, in a cycle
         planner.outcomes, planner.is_skipping = outer

@@ -65,7 +65,7 @@ def assert_same(loaded, expected):
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("3cf6c92-*.pickle")), ids=lambda file: file.stem)
 def test_the_first_release_s_pickles_load_whole_and_can_be_pickled_again(file):
-    loaded = pickle.loads(file.read_bytes())
+    loaded = stored(file)
     assert_same(loaded, samples())
     assert_same(pickle.loads(pickle.dumps(loaded)), samples())
 
@@ -84,9 +84,14 @@ def test_a_new_pickle_holds_public_names_alone():
     assert_same(pickle.loads(data), samples() | others())
 
 
+def stored(file):
+    pytest.importorskip("numpy._core.multiarray", reason="NumPy before 1.26 cannot read NumPy 2's pickles")
+    return pickle.loads(file.read_bytes())
+
+
 @pytest.mark.parametrize("file", sorted(STORED.glob("public-*.pickle")), ids=lambda file: file.stem)
 def test_a_pickle_from_either_acl_release_loads_on_this_one(file):
-    assert_same(pickle.loads(file.read_bytes()), samples() | others())
+    assert_same(stored(file), samples() | others())
 
 
 @pytest.mark.skipif(not OLD_ACL, reason="needs a release with no fast_math")
