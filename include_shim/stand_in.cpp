@@ -1,25 +1,13 @@
 #include "convert.h"
-#include <sys/mman.h>
-#include <unistd.h>
+#include <cstring>
 
 namespace acl_py
 {
-// Zeros need no memory until they are used, which in a branch for unusual values is seldom.
-static void release_pages(std::vector<uint8_t> &zeros)
-{
-    static const size_t page  = sysconf(_SC_PAGESIZE);
-    void               *start = zeros.data();
-    size_t              size  = zeros.size();
-    if (size >= 16 * page && std::align(page, page, start, size))
-        madvise(start, size - size % page, MADV_DONTNEED);
-}
-
 void *HostStandIn::own_memory()
 {
     if (_scratch.empty())
     {
         uint8_t *start = reserve(_scratch, _tensor.info()->total_size());
-        release_pages(_scratch);
         _tensor.allocator()->import_memory(start).throw_if_error();
         _staged = elements_of(*_tensor.info(), start);
     }

@@ -38,7 +38,7 @@ def test_states_move_on_once_in_the_run_that_is_repeated():
 
 
 def test_weights_that_are_inputs_are_still_followed():
-    image, kernels = noise(1, 4, 6, 6), [noise(5, 4, 3, 3, seed=seed) for seed in range(3)]
+    image, kernels = noise(1, 4, 6, 6), [noise(13, 4, 3, 3, seed=seed) for seed in range(3)]
     pipe = acl.Pipeline(lambda w: ops.conv2d(image, w, padding=1), kernels[0])
     kernels[1][2, 0, 1, 1] = np.nan
     for kernel in (*kernels, *kernels):

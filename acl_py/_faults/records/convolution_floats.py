@@ -223,10 +223,13 @@ Fault(
 )
 
 
-def _ends_in_a_part_tile(conv: Convolution) -> bool:
+def _ends_in_a_part_tile(conv: Convolution) -> object:
+    """On 64 bits, a few F32 filters get a kernel with no such tile."""
     filters, input = conv.weights.dim("N"), conv.input
+    is_narrow = input.data_type is DataType.F32 and filters < 12 and input.dim("C") >= 4
     return (
         not input.is_quantized
+        and (not is_narrow or build.IS_ARMHF or conv.weights.spec.blocking or conv.option("enable_fast_math"))
         and whole_tiles(filters, input.data_type) > filters
         and input.name != WHOLE_NUMBERS
     )
