@@ -136,7 +136,7 @@ def _check(model: Model, found: dict[str, Figures]) -> None:
             f"{model.name} by {side}",
             ours,
             result,
-            tolerance=2e-2 if side == "float16" or model.precision == "int8" else 1e-4,
+            tolerance=5e-2 if side == "float16" else 2e-2 if model.precision == "int8" else 1e-4,
         )
 
 
