@@ -52,6 +52,8 @@ def expected_of(torch, name, arguments, options):
 @given(data=st.data())
 def test_matches_pytorch_or_numpy(torch, title, data):
     name, arguments = title.split()[0], list(CALLS[title](Draw(data)))
+    if (name, BACKEND) == ("index_copy", "cl"):
+        pytest.skip("index_copy runs on the CPU alone")
     options = arguments.pop() if isinstance(arguments[-1], dict) else {}
     expected = [np.asarray(one) for one in several(expected_of(torch, name, arguments, options))]
     assume(all(one.size for one in expected))
