@@ -119,7 +119,7 @@ class Bench:
 
 def _check(model: Model, found: dict[str, Figures]) -> None:
     """Two int8 runtimes drift apart, so there each is held to its distance from the float model."""
-    (_, ours), *others = [(side, one["result"]) for side, one in found.items()]
+    (_, ours), *others = [(side, one["result"]) for side, one in found.items() if side != "float16"]
     reference = model.folder() / "float.onnx"
     if model.precision != "float32" and reference.exists():
         from benchmarks.one_side import onnxruntime
@@ -136,8 +136,18 @@ def _check(model: Model, found: dict[str, Figures]) -> None:
             f"{model.name} by {side}",
             ours,
             result,
-            tolerance=5e-2 if side == "float16" else 2e-2 if model.precision == "int8" else 1e-4,
+            tolerance=2e-2 if model.precision == "int8" else 1e-4,
         )
+
+
+def _cell(side: str, found: dict[str, Figures], scale: float) -> str:
+    """Float16 is another computation than the rest, so its distance from them stands beside its work."""
+    if side not in found:
+        return ""
+    work, exact = f"{found[side]['run'] * scale:.1f}", found["acl_py"]["result"]
+    if side != "float16":
+        return work
+    return f"{work}, off by {np.abs(found[side]['result'] - exact).max() / np.ptp(exact):.1%}"
 
 
 def _row(*cells: object) -> None:
@@ -184,7 +194,7 @@ def run(acl: Acl, only: str, cpus: Sequence[str]) -> None:
             results = {}
             with ThreadPoolExecutor(1 if bench.is_native else core_count()) as pool:
                 for model, found in zip(chosen, pool.map(compared, chosen), strict=True):
-                    cells = [f"{found[side]['run'] * scale:.1f}" if side in found else "" for side in sides]
+                    cells = [_cell(side, found, scale) for side in sides]
                     ratios = [
                         f"{found[side]['run'] / found['acl_py']['run']:.2f}"
                         for side in PEERS
