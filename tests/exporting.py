@@ -77,7 +77,7 @@ def compiled_together(top, folders):
 
 
 def assert_outputs(folder, expected):
-    assert len(list(folder.glob("output_*.bin"))) == len(expected)
+    assert len(list(folder.glob("output_*.bin"))) == len(expected), f"{folder.name}, number of outputs"
     for at, array in enumerate(expected):
         array = np.asarray(getattr(array, "values", array))
         assert (folder / f"output_{at}.bin").read_bytes() == array.tobytes(), f"{folder.name}, output {at}"

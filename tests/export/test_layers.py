@@ -40,7 +40,8 @@ def exported(name, folder):
             except acl.UnavailableError as error:
                 assert "public headers alone" in str(error) and trial.layer.__native__.role == "Kernel"
                 return None
-            return [actual for _, _, actual in results]
+            # FillBorder writes padding alone, so its export has no output.
+            return [] if name == "NEFillBorder" else [actual for _, _, actual in results]
     assert acl._mirror.request.is_raw(), f"no case of {name} runs"
     return None
 
