@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -80,3 +81,8 @@ def at_width(steps: Steps, operand: Operand, width: int) -> Operand:
     )
     steps.layer("Tile", source, target, [width])
     return wide
+
+
+def merge_outer_dimensions(steps: Steps, input: Operand, output: Operand) -> None:
+    shape = (*input.shape[:2], math.prod(input.shape[2:]))
+    steps.native(input=input.view(shape=shape), output=output.view(shape=shape))

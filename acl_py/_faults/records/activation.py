@@ -14,7 +14,7 @@ from ..._rules._common import QUANTIZED_8
 from ..._values.build import IS_ARMHF
 from ..._values.data_types import LARGEST_F32
 from .. import formulas
-from ..detours import in_f32
+from ..detours import in_f32, merge_outer_dimensions
 from ..formulas import LEAST_NORMAL, in_steps, reach
 from ..lanes import NEON, alike, has_tail, in_scalars, in_whole_vectors, lanes_of, unless_within
 from ..planner import Steps
@@ -296,11 +296,6 @@ Fault(
 )
 
 
-def _merge_outer_dimensions(steps: Steps, input: Operand, output: Operand) -> None:
-    shape = (*input.shape[:2], math.prod(input.shape[2:]))
-    steps.native(input=input.view(shape=shape), output=output.view(shape=shape))
-
-
 def _split_along_dimension_2() -> Setup:
     both = dataclasses.replace(wanted(np.ones((3, 4, 1, 4))), values=np.zeros((3, 4, 1, 4), np.float32))
     return Setup([activation(both, both, "LINEAR", 1, 1)], threads=2, split=2)
@@ -311,6 +306,6 @@ Fault(
     "NEActivationLayerKernel repeats work if a window of 4 or more dimensions is split along dimension 2",
     Where("NEActivationLayerKernel", seen="20.08", fixed="24.11"),
     applies=lambda input: input.used_rank > 3,
-    remedy=Detour("its window has 3 dimensions", _merge_outer_dimensions),
+    remedy=Detour("its window has 3 dimensions", merge_outer_dimensions),
     reproducer=_split_along_dimension_2,
 )

@@ -27,6 +27,7 @@ from ..convolutions import (
     ramp,
     steps_of,
 )
+from ..detours import merge_outer_dimensions
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
 from ..record import ALL, Detour, Fault, Setup, Symptom, Where
@@ -44,17 +45,12 @@ def _down_columns(x: Any) -> Problem:
     return Problem(holding(x), wanted(np.fft.fft(x, axis=-2), atol=1e-4), FFT1DInfo(1))
 
 
-def _merge_outer(steps: Steps, input: Operand, output: Operand) -> None:
-    shape = (*input.shape[:2], math.prod(input.shape[2:]))
-    steps.native(input=input.view(shape=shape), output=output.view(shape=shape))
-
-
 Fault(
     "fft-rank",
     "An FFT along axis 1 is wrong above four dimensions",
     Where(*_TRANSFORMS, seen=ALL),
     applies=lambda input, config: input.used_rank > 4 and 1 in _axes(config),
-    remedy=Detour("the outer dimensions are merged", _merge_outer),
+    remedy=Detour("the outer dimensions are merged", merge_outer_dimensions),
     reproducer=lambda: _down_columns(ramp(2, 1, 1, 2, 2) + 1j),
 )
 

@@ -15,6 +15,7 @@ from ..._generated.options import (
     PadStrideInfo,
     PoolingLayerInfo,
 )
+from ..._rules.fully_connected import transposes_weights
 from ..._values.data_types import LARGEST_F32
 from ..detours import activated
 from ..planner import Steps
@@ -252,10 +253,6 @@ def _is_uneven_square(matrix: Operand) -> bool:
     return matrix.data_type is DataType.F16 and size == matrix.dim(1) > 8 and -size % 64 >= 8
 
 
-def _transposes(fc_info: FullyConnectedLayerInfo) -> bool:
-    return fc_info.transpose_weights and not fc_info.are_weights_reshaped
-
-
 Fault(
     "transpose-gc-square",
     "GCTranspose is wrong for most square F16 matrices",
@@ -269,7 +266,7 @@ Fault(
     "fully-connected-gc-square",
     "GCFullyConnectedLayer transposes most square F16 weights wrongly",
     _on_gles("FullyConnectedLayer"),
-    applies=lambda weights, fc_info: _transposes(fc_info) and _is_uneven_square(weights),
+    applies=lambda weights, fc_info: transposes_weights(fc_info) and _is_uneven_square(weights),
     remedy=Refusal("use F32, or pass them transposed, with transpose_weights=False"),
     reproducer=lambda: Problem(
         holding([1] * 9, "F16"), holding(numbered(9, 9), "F16"), None, wanted(numbered(9, 9).sum(1), "F16")
@@ -289,7 +286,7 @@ Fault(
     "fully-connected-gc-one-output",
     "GCFullyConnectedLayer transposes weights of one row wrongly",
     _on_gles("FullyConnectedLayer"),
-    applies=lambda weights, fc_info: _transposes(fc_info) and weights.used_rank < 2,
+    applies=lambda weights, fc_info: transposes_weights(fc_info) and weights.used_rank < 2,
     remedy=Detour(_SHOWN, lambda steps, weights: steps.native(weights=weights.view(keep_rank=2))),
     reproducer=lambda: Problem(
         holding(numbered(3, 5)), holding(numbered(1, 5)), None, wanted(numbered(3, 5) @ numbered(5, 1))
