@@ -33,7 +33,7 @@ def test_the_loader_binds_nothing_to_the_other_one(ours, theirs, scope, tmp_path
         LD_DEBUG="bindings",
     )
     assert done.stdout.splitlines()[:2] == ["in-process", ours], done.stderr[-2000:]
-    bindings = set(re.findall(r"binding file (\S+) \[0\] to (\S+) ", done.stderr))
+    bindings = set(re.findall(r"binding file (.+?) \[0\] to (.+?) \[\d+\]", done.stderr))
     used = {Path(to).name for user, to in bindings if Path(user).name.startswith("libacl")}
     assert any(name.startswith("libacl-") for name in used)
     assert not [name for name in used if "arm_compute" in name]
