@@ -75,11 +75,11 @@ def example(name):
     return runpy.run_path(str(Path(__file__).parents[1] / f"examples/{name}.py"))
 
 
-def onnx_model(text, domains=(), **weights):
+def onnx_model(text, domains=(), opset=18, /, **weights):
     """From a graph in ONNX's own text form."""
     import onnx.parser
 
-    opsets = ", ".join(['"": 18', *(f'"{domain}": 1' for domain in domains)])
+    opsets = ", ".join([f'"": {opset}', *(f'"{domain}": 1' for domain in domains)])
     model = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{opsets}]> graph {text}")
     model.graph.initializer.extend(
         onnx.numpy_helper.from_array(np.asarray(one), name) for name, one in weights.items()

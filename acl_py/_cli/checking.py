@@ -12,8 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from .._pipeline import Pipeline
 from .._values.data_types import Array
 from ..errors import UnavailableError
-from ..onnx._importer import names_of
-from ..onnx._node import Node
+from ..onnx._reading import read
 from ..testing import assert_all_close
 
 _EXACT, _ROUGH = 1e-3, 5e-2
@@ -64,11 +63,12 @@ def check(
         print(f"check passed: within {tolerance:g} of each output's largest value under {judge}")
         return 0
     found = pipe.intermediates(**inputs)
+    defined = {name for node in model.graph.node for name in node.output}  # not those inside a function
     names = {
         title: name
-        for node in model.graph.node
-        for title, name in names_of(Node(node, 0)).items()
-        if title in found
+        for node in read(path).nodes
+        for title, name in node.titles().items()
+        if title in found and name in defined
     }
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(names.values()) - set(expected))
     inner = _reference(model, inputs)[1]

@@ -11,7 +11,8 @@ from typing import Any, Generic, NamedTuple, NoReturn, ParamSpec, TypeVar
 import numpy as np
 
 from .._values.data_types import Array
-from .constants import MOVES, Held, copied, derived
+from ..errors import ValidationError
+from .constants import MOVES, Constant, Held, copied, derived
 from .methods import Methods
 from .types import Type
 
@@ -109,6 +110,14 @@ def precomputed(name: str, function: Callable[..., Any], *arguments: Any) -> Val
     return constant_of(held, Type(held.constant.array.shape, held.constant.array.dtype.name))
 
 
+def filled_with(number: float, kind: Type) -> Value:
+    return constant_of(copied(np.full(kind.shape, number, kind.dtype)), kind)
+
+
+def _refuse_empty(*args: Any, **kwargs: Any) -> NoReturn:
+    raise ValidationError("has no result for an empty input")
+
+
 class Primitive(Generic[_P]):
     """A logical op, made from its shape rule.
 
@@ -120,10 +129,18 @@ class Primitive(Generic[_P]):
         self._defaults = rule.__kwdefaults__ or {}
         self.lower: Callable[..., Any]
         self.expand: Callable[..., Value | None] | None = None
+        self._on_empty: Callable[..., Value] = _refuse_empty
         PRIMITIVES[self.name] = self
 
     def __call__(self, *inputs: _P.args, **attributes: _P.kwargs) -> Value:
-        kind = self._rule(*inputs, **attributes).within_limits()
+        kind = self._rule(*inputs, **attributes)
+        if (
+            0 in kind.shape and min(kind.shape) == 0
+        ):  # ACL has no empty tensors, so such a value is a constant
+            return constant_of(Held(Constant(np.empty(kind.shape, kind.dtype))), kind)
+        kind.within_limits()
+        if any(x is not None and 0 in x.type.shape for x in inputs):  # type: ignore[attr-defined]
+            return self._on_empty(kind, *inputs, **self._defaults | attributes)
         first: Any = inputs[0] if inputs else None
         axes: Any = attributes.get("axes", ())
         if (
@@ -142,6 +159,11 @@ class Primitive(Generic[_P]):
     def lowering(self, function: _Function) -> _Function:
         """Registers function(result's type, *placed inputs, **attributes), which adds ACL's layers."""
         self.lower = function
+        return function
+
+    def on_empty(self, function: _Function) -> _Function:
+        """Registers function(result's type, *inputs, **attributes), for an empty input that gives values."""
+        self._on_empty = function
         return function
 
     def expansion(self, function: _Function) -> _Function:

@@ -1,32 +1,25 @@
-"""From a file to a checked model, whose weights are held apart from it."""
+"""From an ONNX file to a Model."""
 
 from __future__ import annotations
 
-import math
 import os
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import external_data_helper, helper, inliner, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
-from .._graph.constants import Constant, Held
-from .._graph.types import Type, require
-from .._graph.value import Value, constant_of
+from .._graph.types import require
+from .._model.model import Input, Model, Node, adopted, in_order, require_size
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 
-OLDEST_OPSET = 9
-STANDARD = ("", "ai.onnx")
-
-
-class Model(NamedTuple):
-    name: str
-    proto: onnx.ModelProto  # with no initializers
-    weights: dict[str, Value]
-    opset: int
+NEWEST_OPSET = 29  # the operators are written to its text
+MAX_NODES, MAX_NESTING = 200_000, 64  # once the calls of functions are replaced by their bodies
+_EDGE_TYPES = ("bool", "float16", "float32", "int16", "int32", "int64", "int8", "uint16", "uint32", "uint8")
 
 
 class Folder(NamedTuple):
@@ -38,20 +31,6 @@ class Folder(NamedTuple):
 
 def _is_inside(path: str, folder: str) -> bool:
     return os.path.commonpath([folder, path]) == folder
-
-
-def adopted(array: Array) -> Value:
-    """A constant that takes the array over, without a copy."""
-    return constant_of(Held(Constant(array)), Type(array.shape, array.dtype.name))
-
-
-def require_size(name: str, shape: Any, dtype: Any) -> None:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    require(min(shape, default=0) >= 0, f"{name} has a negative size, {tuple(shape)}")
-    require(
-        size <= MAX_BYTES,
-        f"{name} would be {np.dtype(dtype)} {tuple(shape)}, {size} bytes; the limit is 2 GiB",
-    )
 
 
 def array_of_tensor(tensor: onnx.TensorProto, folder: Folder | None) -> Array:
@@ -107,50 +86,150 @@ def _parsed(model: Any) -> tuple[onnx.ModelProto, str, Folder | None]:
         raise ValidationError("it is not an ONNX model, or the file is cut short") from None
 
 
+def _text(text: str | bytes) -> str:
+    """protobuf gives a name that is not UTF-8 as bytes."""
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def _qualified(domain: str, name: str) -> str:
+    return _text(name) if domain in ("", "ai.onnx") else f"{_text(domain)}.{_text(name)}"
+
+
+def _versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {"" if one.domain == "ai.onnx" else one.domain: one.version for one in imports}
+
+
+def _declared(value: onnx.ValueInfoProto) -> Input:
+    name = _text(value.name)
+    require(value.type.HasField("tensor_type"), f"the input {name!r} is not a tensor")
+    tensor = value.type.tensor_type
+    require(
+        tensor.elem_type in helper.get_all_tensor_dtypes(), f"the input {name!r} has no type that ONNX knows"
+    )
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    require(dtype in _EDGE_TYPES, f"the input {name!r} is {dtype}, in which ACL does not compute")
+    shape = tuple(
+        one.dim_value if one.HasField("dim_value") and one.dim_value >= 0 else _text(one.dim_param) or "?"
+        for one in tensor.shape.dim
+    )
+    require_size(f"the input {name!r}", [size for size in shape if isinstance(size, int)], dtype)
+    return Input(name, dtype, shape if tensor.HasField("shape") else None)
+
+
+class _Scope(NamedTuple):
+    """The graph itself, or one call of a function."""
+
+    versions: Mapping[str, int]
+    prefix: str = ""
+    outer_names: Mapping[str, str] = {}  # of the function's inputs and outputs
+    attributes: Mapping[str, Any] = {}  # the call's, over the function's defaults
+    depth: int = 0
+
+    def name(self, inner: str) -> str:
+        return self.outer_names.get(inner, self.prefix + _text(inner)) if inner else ""
+
+
+class _Reader:
+    def __init__(self, whole: onnx.ModelProto, folder: Folder | None) -> None:
+        self._folder, self._count = folder, 0
+        self._functions = {(one.domain, one.name, one.overload): one for one in whole.functions}
+
+    def _attribute(self, proto: onnx.AttributeProto) -> Any:
+        if proto.type == proto.TENSOR:
+            return array_of_tensor(proto.t, self._folder)
+        if proto.type == proto.SPARSE_TENSOR:
+            return self.dense(proto.sparse_tensor)
+        if proto.type == proto.STRINGS:
+            return [_text(text) for text in proto.strings]
+        return _text(proto.s) if proto.type == proto.STRING else helper.get_attribute_value(proto)
+
+    def dense(self, sparse: onnx.SparseTensorProto) -> Array:
+        values, indices = (array_of_tensor(one, self._folder) for one in (sparse.values, sparse.indices))
+        require_size(f"the tensor {sparse.values.name!r}", sparse.dims, values.dtype)
+        array = np.zeros(sparse.dims, values.dtype)
+        try:
+            (array.reshape(-1) if indices.ndim == 1 else array)[tuple(np.atleast_2d(indices.T))] = values
+        except (IndexError, ValueError) as error:
+            raise ValidationError(f"the tensor {sparse.values.name!r} cannot be read: {error}") from None
+        return array
+
+    def _attributes(self, protos: Iterable[onnx.AttributeProto], scope: _Scope) -> dict[str, Any]:
+        found = {}
+        for proto in protos:
+            if not proto.ref_attr_name:
+                found[_text(proto.name)] = self._attribute(proto)
+            elif proto.ref_attr_name in scope.attributes:
+                found[_text(proto.name)] = scope.attributes[proto.ref_attr_name]
+        return found
+
+    def nodes(self, protos: Iterable[onnx.NodeProto], scope: _Scope) -> Iterator[Node]:
+        for proto in protos:
+            self._count += 1
+            require(self._count <= MAX_NODES, f"it has over {MAX_NODES:,} nodes, with those of its functions")
+            op = _qualified(proto.domain, proto.op_type)
+            outputs = tuple(map(scope.name, proto.output))
+            while outputs and not outputs[-1]:
+                outputs = outputs[:-1]
+            node = Node(
+                op,
+                scope.versions.get("" if proto.domain == "ai.onnx" else proto.domain, 1),
+                scope.prefix + _text(proto.name) if proto.name else next(filter(None, outputs), op),
+                tuple(map(scope.name, proto.input)),
+                outputs,
+                self._attributes(proto.attribute, scope),
+            )
+            if (function := self._functions.get((proto.domain, proto.op_type, proto.overload))) is None:
+                yield _of_a_known_version(node, proto.domain)
+            else:
+                yield from self._call(node, function, scope)
+
+    def _call(self, node: Node, function: onnx.FunctionProto, outer: _Scope) -> Iterator[Node]:
+        require(outer.depth < MAX_NESTING, f"its function {node.op} calls itself, or lies too deep in others")
+        inputs = dict.fromkeys(function.input, "") | dict(zip(function.input, node.inputs, strict=False))
+        outputs = {inner: name for inner, name in zip(function.output, node.outputs, strict=False) if name}
+        scope = _Scope(
+            {**outer.versions, **_versions(function.opset_import)},
+            f"{node.name}/{self._count}/",
+            outputs | inputs,
+            self._attributes(function.attribute_proto, outer) | dict(node.attributes),
+            outer.depth + 1,
+        )
+        yield from self.nodes(function.node, scope)
+        for inner, name in zip(function.output, node.outputs, strict=False):
+            if name and scope.name(inner) != name:  # an input that is given back, or an output given twice
+                yield Node("Identity", 1, node.name, (scope.name(inner),), (name,), {})
+
+
+def _of_a_known_version(node: Node, domain: str) -> Node:
+    if domain in ("", "ai.onnx") and node.version > NEWEST_OPSET:
+        known = onnx.defs.onnx_opset_version()
+        require(
+            node.version <= known,
+            f"its opset is {node.version}, and the onnx package here knows up to {known}; upgrade that",
+        )
+        if (
+            onnx.defs.has(node.op)
+            and onnx.defs.get_schema(node.op, node.version).since_version > NEWEST_OPSET
+        ):
+            return node._replace(op=f"{node.op} of opset {node.version}")
+    return node
+
+
 def read(model: Any) -> Model:
     whole, name, folder = _parsed(model)
     require(
         whole.ir_version and whole.HasField("graph"),
         "it is not an ONNX model, or the file is cut short: it has no graph",
     )
-    opset = next((one.version for one in whole.opset_import if one.domain in STANDARD), None)
     require(whole.opset_import, "it names no opset, so the file may be cut short")
-    newest = onnx.defs.onnx_opset_version()
-    require(
-        (opset or 0) <= newest,
-        f"its opset is {opset}, and the onnx package here knows up to {newest}; upgrade that",
+    graph, reader = whole.graph, _Reader(whole, folder)
+    weights = {_text(tensor.name): adopted(array_of_tensor(tensor, folder)) for tensor in graph.initializer}
+    weights |= {_text(one.values.name): adopted(reader.dense(one)) for one in graph.sparse_initializer}
+    inputs = tuple(_declared(one) for one in graph.input if _text(one.name) not in weights)
+    outputs, names = tuple(_text(one.name) for one in graph.output), [one.name for one in inputs]
+    require(all(names) and len(set(names)) == len(names), "each of its inputs must have a name of its own")
+    require(outputs and all(outputs), "it has no outputs, or one with no name")
+    nodes = reader.nodes(graph.node, _Scope(_versions(whole.opset_import)))
+    return Model(
+        _text(name or graph.name), inputs, outputs, in_order(nodes, [*weights, *names], outputs), weights
     )
-    graph = whole.graph
-    require(not graph.sparse_initializer, "it has sparse initializers, which are not supported")
-    weights = {tensor.name: adopted(array_of_tensor(tensor, folder)) for tensor in graph.initializer}
-    nodes = []
-    for node in graph.node:
-        if (
-            node.op_type == "Constant"
-            and len(node.output) == 1
-            and [one.name for one in node.attribute] == ["value"]
-        ):
-            weights[node.output[0]] = adopted(array_of_tensor(node.attribute[0].t, folder))
-        else:
-            nodes.append(node)
-    # The checker and the inliner copy the model, so they get one in which the weights are inputs.
-    inputs = [one for one in graph.input if one.name not in weights]
-    stand_ins = [helper.make_tensor_value_info(key, onnx.TensorProto.FLOAT, []) for key in weights]
-    outputs = [helper.make_tensor_value_info(one.name, onnx.TensorProto.FLOAT, []) for one in graph.output]
-    described = [helper.make_tensor_value_info(one.name, onnx.TensorProto.FLOAT, []) for one in inputs]
-    light = helper.make_model(
-        helper.make_graph(nodes, "model", described + stand_ins, outputs),
-        opset_imports=whole.opset_import,
-        functions=whole.functions,
-    )
-    if all(
-        node.domain not in STANDARD or onnx.defs.has(node.op_type, opset or 0) for node in nodes
-    ):  # or else it is refused by name
-        try:
-            onnx.checker.check_model(light)
-        except onnx.checker.ValidationError as error:
-            raise ValidationError(f"it is not a valid ONNX model: {str(error).splitlines()[0]}") from None
-    light = inliner.inline_local_functions(light) if whole.functions else light
-    del light.graph.input[:]
-    light.graph.input.extend(inputs)
-    return Model(name or graph.name, light, weights, opset or newest)

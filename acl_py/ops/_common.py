@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -94,7 +95,8 @@ def result_scale(x: Value, scale: float | None, zero_point: int, *, needed: bool
 
 def reshaped(x: Value, *shape: int) -> Value:
     """One size may be -1."""
-    known = abs(int(np.prod(shape)))
+    known = abs(math.prod(shape))
+    require(known or -1 not in shape, f"cannot work out a size of the empty {shape}")
     return p.reshape(x, shape=tuple([x.size // known if size < 0 else size for size in shape]))
 
 

@@ -25,6 +25,8 @@ def _positions(indices: Value, size: int, *, wraps: bool) -> Value:
     problem = f"an index must be from {low} to {size - 1}"
     if held_by(flat):
         known = array_of(flat).astype(np.int64)
+        if not known.size:
+            return constant(known, "int32")
         require(
             low <= known.min() and known.max() < size, f"{problem}, not from {known.min()} to {known.max()}"
         )
@@ -99,7 +101,6 @@ def getitem(a: Value, index: Any) -> Value:
             shape += chosen.shape
         elif isinstance(item, slice):
             span = range(size)[item]
-            require(span, f"the slice leaves axis {axis} empty")
             a = (
                 sliced(a, axis, span.start, len(span), span.step)
                 if span.step > 0

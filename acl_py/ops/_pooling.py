@@ -29,6 +29,8 @@ from ._common import (
 from ._op import op
 from ._typing import Ints
 
+_MOST_TAPS = 1024  # each is two layers
+
 
 def _windows(
     x: Value, kernel: Ints, stride: Ints | None, padding: Padding, dilation: Ints, ceil_mode: bool
@@ -80,6 +82,10 @@ def _pool(x: Value, function: str, slides: list[Slide], counts_padding: bool = F
 def _by_taps(x: Value, function: str, slides: list[Slide], counts_padding: bool) -> Value:
     """For windows that ACL's pools lack: dilated ones, and those that lie wholly in the padding."""
     require_floats(x, or_quantized=function == "max")
+    require(
+        max(one.kernel for one in slides) <= _MOST_TAPS,
+        f"a kernel that is dilated, or no larger than its padding, is at most {_MOST_TAPS} long",
+    )
     lowest = -256 * x.scale if x.type.scale else -math.inf
     for axis, slide in enumerate(slides, 2):
         x = padded(x, axis, slide.before, slide.after, lowest if function == "max" else 0)

@@ -39,7 +39,7 @@ def flatten(input: Value, start_dim: int = 0, end_dim: int = -1) -> Value:
     shape = input.shape or (1,)
     first, last = axis_of(start_dim, len(shape), "start_dim"), axis_of(end_dim, len(shape), "end_dim")
     require(first <= last, "start_dim cannot come after end_dim")
-    return reshaped(input, *shape[:first], -1, *shape[last + 1 :])
+    return reshaped(input, *shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
 
 
 @op
@@ -75,7 +75,7 @@ def swapaxes(a: Value, axis1: int, axis2: int) -> Value:
 @op
 def broadcast_to(array: Value, shape: Ints) -> Value:
     """Repeats the axes of size 1, and adds axes in front."""
-    sizes = integers(shape, "shape", 1)
+    sizes = integers(shape, "shape", 0)
     require(broadcast(array.shape, sizes) == sizes, f"cannot broadcast {array.shape} to {sizes}")
     return elementwise.broadcast_to(array, sizes)
 
@@ -83,7 +83,7 @@ def broadcast_to(array: Value, shape: Ints) -> Value:
 @op
 def tile(A: Value, reps: Ints) -> Value:
     """Repeats the whole along each axis."""
-    counts = integers(reps, "reps", 1)
+    counts = integers(reps, "reps", 0)
     y = reshaped(A, *(1,) * (len(counts) - A.ndim), *A.shape)
     for axis, times in zip(range(y.ndim)[::-1], counts[::-1], strict=False):
         y = p.tile(y, axis=axis, times=times)
@@ -127,7 +127,6 @@ def split(ary: Value, indices_or_sections: Ints, axis: int = 0) -> list[Value]:
         require(cuts[0] > 0 and not size % cuts[0], f"cannot split {size} into {cuts[0]} equal parts")
         cuts = tuple(range(size // cuts[0], size, size // cuts[0]))
     parts = [range(size)[start:end] for start, end in itertools.pairwise((0, *cuts, size))]
-    require(all(parts), f"the indices {cuts} leave a part empty")
     return [sliced(ary, axis, part.start, len(part)) for part in parts]
 
 
@@ -150,7 +149,7 @@ def pad(input: Value, pad: Sequence[int], mode: str = "constant", value: float |
         y = p.pad(input, sides=grown, value=as_real(0 if value is None else value * 1, "value"))
     for axis, ((before, after), size) in enumerate(zip(sides, input.shape, strict=True)):
         if mode == "constant":
-            require(size + before + after > 0, f"pad crops away all of axis {axis}")
+            require(size + before + after >= 0, f"pad crops away more than all of axis {axis}")
             y = sliced(y, axis, max(-before, 0), size + before + after)
         elif before or after:
             most = {"reflect": size - 1, "circular": size}.get(mode, MAX_INT)

@@ -55,9 +55,9 @@ def test_inputs_are_seeded(command):
 
 
 def test_check_names_the_first_node_that_differs(command, monkeypatch):
-    from acl_py.onnx import _node
+    from acl_py.onnx._operators import OPERATORS
 
-    monkeypatch.setitem(_node.OPERATORS, "Tanh", _node.Operator(lambda n, x: ops.sigmoid(x), (), ()))
+    monkeypatch.setattr(OPERATORS.newest()["Tanh"], "function", ops.sigmoid)
     assert "among the nodes, the first value that differs is 'curve'" in command(
         "run", MODEL, "--check", status=1
     )

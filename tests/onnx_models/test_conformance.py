@@ -31,33 +31,58 @@ def as_array(item):
     return onnx.numpy_helper.to_array(item) if isinstance(item, onnx.TensorProto) else item
 
 
+def on_constants(model, arrays):
+    """The same model, with initializers for its inputs."""
+    import onnx
+
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    copy.graph.initializer.extend(
+        onnx.numpy_helper.from_array(array, one.name)
+        for one, array in zip(model.graph.input, arrays, strict=True)
+    )
+    del copy.graph.input[:]
+    return copy
+
+
+def assert_expected(case, results, outputs):
+    for result, expected in zip(results, [np.asarray(as_array(one)) for one in outputs], strict=True):
+        assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(result, expected, rtol=case.rtol, atol=case.atol)
+        else:
+            np.testing.assert_array_equal(result, expected)
+
+
 def refusal_of(case):
+    """What passes on data must pass on constants. What is refused on data must not be wrong on constants."""
     from acl_py.onnx import backend
 
-    try:
-        prepared = backend.prepare(case.model)
-        runs = [
-            (prepared.run([np.asarray(as_array(one)) for one in inputs]), outputs)
-            for inputs, outputs in case.data_sets
-        ]
-    except (acl.ValidationError, acl.UnavailableError) as error:
-        return str(error)
-    for results, outputs in runs:
-        for result, expected in zip(results, [np.asarray(as_array(one)) for one in outputs], strict=True):
-            assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
-            if expected.dtype.kind == "f":
-                np.testing.assert_allclose(result, expected, rtol=case.rtol, atol=case.atol)
+    refusal = None
+    for inputs, outputs in case.data_sets:
+        arrays = [as_array(one) for one in inputs]
+        try:
+            assert_expected(case, backend.run_model(case.model, arrays), outputs)
+        except (acl.ValidationError, acl.UnavailableError) as error:
+            refusal = str(error)
+        if all(isinstance(one, (np.ndarray, np.generic)) for one in arrays):
+            try:
+                results = backend.run_model(on_constants(case.model, map(np.asarray, arrays)), [])
+            except (acl.ValidationError, acl.UnavailableError):
+                if refusal is None:
+                    raise
             else:
-                np.testing.assert_array_equal(result, expected)
-    return None
+                assert_expected(case, results, outputs)
+    return refusal
 
 
 def is_in_scope(case):
     from onnx import helper
 
-    from acl_py.onnx._importer import supported_operators
+    from acl_py.onnx._operators import OPERATORS
 
-    graph, supported = case.model.graph, supported_operators()
+    graph = case.model.graph
+    supported = {name for name, operator in OPERATORS.newest().items() if not operator.constants_only}
     kinds = [one.type.tensor_type.elem_type for one in (*graph.input, *graph.output)]
     return all(node.op_type in supported and not node.domain for node in graph.node) and all(
         kind and helper.tensor_dtype_to_np_dtype(kind).name in EDGE_TYPES for kind in kinds
@@ -75,7 +100,8 @@ def test_none_is_wrong_and_the_refusals_are_those_listed(cases, shard):
     wrong, refused = [], set()
     for case in cases[shard::SHARDS]:
         try:
-            refused.update([case.name] * bool(refusal_of(case)))
+            if refusal_of(case):
+                refused.add(case.name)
         except Exception as error:
             wrong.append(f"{case.name}: {error!r}"[:500])
     assert not wrong, "\n".join(wrong)

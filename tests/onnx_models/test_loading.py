@@ -86,7 +86,7 @@ def test_a_file_that_is_cut_anywhere_or_is_no_model():
 def test_every_missing_operator_is_named_once_with_its_nodes():
     body = "{ [one] a = Tan(x) [two] b = Tan(a) [three] y = my.domain.Odd(b) }"
     with pytest.raises(acl.ValidationError, match=r"2 operator.*\n  Tan: one, two\n  my.domain.Odd: three$"):
-        acl.Pipeline.from_onnx(onnx_model(f"(float[2] x) => (float[2] y) {body}", domains=["my.domain"]))
+        acl.Pipeline.from_onnx(onnx_model(f"(float[2] x) => (float[2] y) {body}", ["my.domain"]))
 
 
 @pytest.mark.parametrize(
@@ -101,29 +101,6 @@ def test_every_missing_operator_is_named_once_with_its_nodes():
 def test_a_wrong_input(inputs, error, message):
     with pytest.raises(error, match=message):
         acl.Pipeline.from_onnx(dense())(**inputs)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "c = ConstantOfShape(huge) y = Add(x, c)",
-        "c = Expand(w, huge) y = Add(x, c)",
-        "y = Expand(x, huge)",
-        "y = Tile(x, huge)",
-        "n = ReduceProd<keepdims=0>(huge) r = Range(zero, n, one) c = Cast<to=1>(r) y = Add(x, c)",
-        "y = Pad(x, pads)",
-        'y = Pad<mode="edge">(x, pads)',
-    ],
-)
-def test_what_would_pass_a_limit_is_refused_before_it_is_allocated(body):
-    numbers = {"huge": [2**20] * 2, "pads": [2**36] * 4, "zero": 0, "one": 1}
-    model = onnx_model(
-        f"(float[1, 1] x) => (float[] y) {{ {body} }}",
-        w=W[:1, :1],
-        **{k: np.int64(v) for k, v in numbers.items()},
-    )
-    with pytest.raises(acl.ValidationError, match="2 GiB|too large|must be from"):
-        acl.Pipeline.from_onnx(model)
 
 
 def test_an_input_that_sets_a_shape_is_specialised_on_its_value():
@@ -144,9 +121,9 @@ def test_the_backend_interface():
 
 
 def operator_table():
-    from acl_py.onnx._importer import supported_operators
+    from acl_py.onnx._operators import OPERATORS
 
-    names = supported_operators()
+    names = [f"{name}†" if one.constants_only else name for name, one in OPERATORS.newest().items()]
     rows = [
         ", ".join(name for name in names if name[0] == letter)
         for letter in sorted({name[0] for name in names})

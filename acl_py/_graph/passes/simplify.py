@@ -19,7 +19,8 @@ def simplifier() -> Rewriter:
     def simplify(value: Value, readers: Readers) -> Value | None:
         if value.op in ("input", "state", "apply"):
             return None
-        if value.op != "dequantize" and (result := fold(value)) is not None:  # int8 weights stay as they are
+        # int8 weights stay as they are, and so does what may be the start of a softmax.
+        if value.op != "dequantize" and not does(value, "max") and (result := fold(value)) is not None:
             value = result
         for rule in (_views, _products, _clamps, _gates, _norms, _softmax, _signs):
             if value.inputs and (result := rule(value)) is not None:

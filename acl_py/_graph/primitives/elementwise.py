@@ -198,7 +198,10 @@ def _unary(y: Type, x: Placed, *, function: str, a: float, b: float, to: To) -> 
 
 
 @Primitive
-def binary(a: Value, b: Value, *, function: str, to: To = None, clamp: Clamp = None) -> Type:
+def binary(
+    a: Value, b: Value, *, function: str, to: To = None, clamp: Clamp = None, wraps: bool = False
+) -> Type:
+    """Integers saturate, unless it `wraps`, which is for uint8, int16 and int32."""
     shape = broadcast(a.shape, b.shape)
     return Type(shape, "bool") if function in COMPARISONS else a.type.shaped(shape).quantized(to)
 
@@ -216,17 +219,18 @@ def _expand_binary(backend: str, y: Value) -> Value | None:
     if a.dtype.kind == "i" and function in ("add", "subtract", "multiply"):
         kind = a.type.element
         if not accepts(backend, _ARITHMETIC[function], kind, kind, kind, *_options(function)):
-            real = remade(y, exactly_as_floats(a), exactly_as_floats(b))
-            return cast(exactly_as_floats(real), dtype=y.type.dtype)
+            real = exactly_as_floats(remade(y, exactly_as_floats(a), exactly_as_floats(b), wraps=False))
+            return cast(real, dtype=y.type.dtype)
     return None
 
 
-def _options(function: str) -> tuple[Any, ...]:
+def _options(function: str, wraps: bool = False) -> tuple[Any, ...]:
     if function in COMPARISONS:
         return (ComparisonOperation[COMPARISONS[function]],)
+    policy = ConvertPolicy.WRAP if wraps else ConvertPolicy.SATURATE
     if function == "multiply":
-        return 1.0, ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
-    return (ConvertPolicy.SATURATE,) * (function in ("add", "subtract"))
+        return 1.0, policy, RoundingPolicy.TO_ZERO
+    return (policy,) if function in ("add", "subtract") else ()
 
 
 def _lined_up(shape: Shape, *operands: Placed) -> tuple[Shape, list[Placed]]:
@@ -247,7 +251,7 @@ def _lined_up(shape: Shape, *operands: Placed) -> tuple[Shape, list[Placed]]:
 
 
 @binary.lowering
-def _binary(y: Type, a: Placed, b: Placed, *, function: str, to: To, clamp: Clamp) -> Placed:
+def _binary(y: Type, a: Placed, b: Placed, *, function: str, to: To, clamp: Clamp, wraps: bool) -> Placed:
     order, (a, b) = _lined_up(y.shape, a, b)
     if a.type.dtype == "complex64":
         result = compute("ComplexPixelWiseMultiplication", a, b, OUT)
@@ -255,7 +259,7 @@ def _binary(y: Type, a: Placed, b: Placed, *, function: str, to: To, clamp: Clam
         family = "ElementwiseComparison" if a.lowering.target.backend == "NE" else "Comparison"
         result = compute(family, a, b, Result(y), *_options(function))
     else:
-        result = clamped(compute(_ARITHMETIC[function], a, b, Result(y), *_options(function)), clamp)
+        result = clamped(compute(_ARITHMETIC[function], a, b, Result(y), *_options(function, wraps)), clamp)
     overflows = function in ("add", "subtract", "multiply")
     return (checked_int64(result, y) if overflows else result).laid_like(order, y.shape)
 
@@ -263,7 +267,8 @@ def _binary(y: Type, a: Placed, b: Placed, *, function: str, to: To, clamp: Clam
 def broadcast_to(x: Value, shape: Shape) -> Value:
     x = reshape(x, shape=(1,) * (len(shape) - x.ndim) + x.shape)
     for axis in reversed(range(len(shape))):
-        x = tile(x, axis=axis, times=shape[axis] // x.shape[axis])
+        if x.shape[axis] != shape[axis]:
+            x = tile(x, axis=axis, times=shape[axis])
     return x
 
 

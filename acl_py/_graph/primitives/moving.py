@@ -10,7 +10,7 @@ from ..._values.scalars import PixelValue
 from ..constants import Held
 from ..placed import OUT, Placed, along, bits, compute, in_order, leading, spec_of
 from ..types import Shape, Type, require
-from ..value import Primitive, Value
+from ..value import Primitive, Value, filled_with
 
 
 @Primitive
@@ -60,7 +60,8 @@ def _retype(y: Type, x: Placed, **attributes: object) -> Placed:
 
 @Primitive
 def slice(x: Value, *, axis: int, start: int, count: int, step: int) -> Type:
-    require(start >= 0 < step and start + (count - 1) * step < x.shape[axis], "the slice is outside its axis")
+    is_inside = start >= 0 < step and start + (count - 1) * step < x.shape[axis]
+    require(is_inside or not count, "the slice is outside its axis")
     kind = x.type.resized(axis, count)
     return kind._replace(scale=kind.scale[start::step][:count]) if len(kind.scale) > 1 and not axis else kind
 
@@ -111,6 +112,12 @@ def concatenate(*parts: Value, axis: int) -> Type:
     return parts[0].type.resized(axis, sum(x.shape[axis] for x in parts))
 
 
+@concatenate.on_empty
+def _without_empty_parts(y: Type, *parts: Value, axis: int) -> Value:
+    others = [x for x in parts if x.size]
+    return others[0] if len(others) == 1 else concatenate(*others, axis=axis)
+
+
 @concatenate.lowering
 def _concatenate(y: Type, *parts: Placed, axis: int) -> Placed:
     order = leading(parts).order
@@ -123,6 +130,12 @@ def _concatenate(y: Type, *parts: Placed, axis: int) -> Placed:
 def pad(x: Value, *, sides: tuple[tuple[int, int], ...], value: float) -> Type:
     """`value` is a real one."""
     return x.type.shaped([size + sum(pair) for size, pair in zip(x.shape, sides, strict=True)])
+
+
+@pad.on_empty
+def _padding_alone(y: Type, x: Value, *, sides: object, value: float) -> Value:
+    require(not y.scale, "cannot pad an empty quantized value")
+    return filled_with(value, y)
 
 
 @pad.lowering
@@ -168,6 +181,9 @@ def index_copy(x: Value, indices: Value, source: Value, *, axis: int) -> Type:
     wanted = x.type.resized(axis, indices.size)
     require(source.type == wanted, f"source must be {wanted}")
     return x.type
+
+
+index_copy.on_empty(lambda y, x, *others, axis: x)
 
 
 @index_copy.lowering

@@ -7,8 +7,8 @@ from ..._generated.options import FullyConnectedLayerInfo, GEMMInfo
 from ..._mirror import catalogue
 from ..placed import OUT, Placed, Result, compute
 from ..types import Clamp, To, Type, require
-from ..value import Primitive, Value
-from .elementwise import clamp_info, through_floats
+from ..value import Primitive, Value, filled_with
+from .elementwise import broadcast_to, clamp_info, through_floats
 from .images import conv
 from .moving import reshape, transpose
 
@@ -21,6 +21,16 @@ def linear(x: Value, weight: Value, bias: Value | None, *, to: To = None, clamp:
         "weight must have the shape (outputs, inputs), where inputs is the last size of input",
     )
     return x.type.resized(x.ndim - 1, weight.shape[0]).quantized(to)
+
+
+def _sum_of_nothing(
+    y: Type, x: Value, weight: Value, bias: Value | None = None, **attributes: object
+) -> Value:
+    require(not y.scale, "needs at least one term for a quantized result")
+    return filled_with(0, y) if bias is None else broadcast_to(bias, y.shape)
+
+
+linear.on_empty(_sum_of_nothing)
 
 
 @linear.expansion
@@ -63,6 +73,9 @@ def _stacks(a: Placed, b: Placed) -> tuple[Placed, Placed]:
 def matmul(a: Value, b: Value, *, to: To = None) -> Type:
     """b is one matrix, or one for each of a's."""
     return _product(a, b).quantized(to)
+
+
+matmul.on_empty(_sum_of_nothing)
 
 
 @matmul.expansion

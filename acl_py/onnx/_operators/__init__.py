@@ -1,5 +1,21 @@
-"""ONNX's operators, each written over acl_py.ops."""
+"""ONNX's operators. Each is one function, for constants and for data."""
 
-from . import elementwise, images, moving, products, quantized, recurrent, reducing, resize
+from . import (
+    attention,
+    constants,
+    elementwise,
+    images,
+    indexing,
+    moving,
+    products,
+    quantized,
+    recurrent,
+    reducing,
+    resize,
+)
+from .table import OPERATORS
 
-__all__ = ["elementwise", "images", "moving", "products", "quantized", "recurrent", "reducing", "resize"]
+__all__ = [
+    "OPERATORS", "attention", "constants", "elementwise", "images", "indexing", "moving", "products",
+    "quantized", "recurrent", "reducing", "resize",
+]  # fmt: skip

@@ -4,105 +4,140 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from ... import ops
 from ..._graph.types import require
+from ..._model import xp
+from ..._model.xp import Data
 from ..._values.data_types import Array
 from ...ops import Value
-from .._node import Node, Operand, operator
+from .._types import dtype_of
+from .table import operator
 
-_PLAIN: dict[str, Callable[..., Value]] = {
-    "Abs": ops.abs, "Add": ops.add, "And": ops.logical_and, "Ceil": ops.ceil, "Cos": ops.cos,
-    "Equal": ops.equal, "Erf": ops.erf, "Exp": ops.exp, "Floor": ops.floor, "Greater": ops.greater,
-    "GreaterOrEqual": ops.greater_equal, "HardSwish": ops.hardswish, "Less": ops.less,
-    "LessOrEqual": ops.less_equal, "Log": ops.log, "Mish": ops.mish, "Mul": ops.multiply,
-    "Neg": ops.negative, "Not": ops.logical_not, "Or": ops.logical_or, "Round": ops.round,
-    "Sigmoid": ops.sigmoid, "Sin": ops.sin, "Softplus": ops.softplus, "Sqrt": ops.sqrt,
-    "Sub": ops.subtract, "Tanh": ops.tanh, "Where": ops.where, "Xor": ops.not_equal,
+_UNARY: dict[str, Callable[[Data], Data]] = {
+    "Abs": xp.abs, "Ceil": xp.ceil, "Cos": xp.cos, "Exp": xp.exp, "Floor": xp.floor, "Log": xp.log,
+    "Neg": xp.negative, "Not": xp.logical_not, "Round": xp.round, "Sin": xp.sin, "Sqrt": xp.sqrt,
+    "Tanh": xp.tanh,
+    "Identity": lambda x: x,
+    "OptionalGetElement": lambda x: x,
+    "IsNaN": lambda x: xp.not_equal(x, x),
+    "Reciprocal": lambda x: xp.divide(xp.number(1, x), x),
 }  # fmt: skip
-_JOINED: dict[str, Callable[..., Value]] = {
-    "Max": ops.maximum,
-    "Mean": ops.add,
-    "Min": ops.minimum,
-    "Sum": ops.add,
-}
-CURVES: dict[str, Callable[[Node, Value], Value]] = {
-    "Celu": lambda n, x: ops.elu(x / n.get("alpha", 1.0)) * n.get("alpha", 1.0),
-    "Elu": lambda n, x: ops.elu(x, n.get("alpha", 1.0)),
-    "Gelu": lambda n, x: ops.gelu(x, n.get("approximate", "none")),
-    "HardSigmoid": lambda n, x: ops.clip(x * n.get("alpha", 0.2) + n.get("beta", 0.5), 0, 1),
-    "Identity": lambda n, x: x,
-    "IsNaN": lambda n, x: x != x,
-    "LeakyRelu": lambda n, x: ops.leaky_relu(x, n.get("alpha", 0.01)),
-    "Reciprocal": lambda n, x: 1 / x,
-    "Relu": lambda n, x: ops.relu(x) if x.dtype.kind == "f" else ops.maximum(x, 0),
-    "Selu": lambda n, x: ops.elu(x, n.get("alpha", 1.6732632)) * n.get("gamma", 1.050701),
-    "Sign": lambda n, x: ops.where(x > 0, 1, x if x.dtype.kind == "u" else ops.where(x < 0, -1, x)),
-    "Softsign": lambda n, x: x / (abs(x) + 1),
-    "Swish": lambda n, x: ops.silu(x) if n.get("alpha", 1) == 1 else x * ops.sigmoid(x * n.get("alpha")),
-    "ThresholdedRelu": lambda n, x: ops.where(x <= n.get("alpha", 1.0), 0, x),
-}
-operator(*_PLAIN)(lambda n, *inputs: _PLAIN[n.op_type](*inputs))
-operator(*CURVES)(lambda n, x: CURVES[n.op_type](n, x))
+_BINARY: dict[str, Callable[[Data, Data], Data]] = {
+    "Add": xp.add, "And": xp.logical_and, "Div": xp.divide, "Equal": xp.equal, "Greater": xp.greater,
+    "GreaterOrEqual": xp.greater_equal, "Less": xp.less, "LessOrEqual": xp.less_equal, "Mul": xp.multiply,
+    "Or": xp.logical_or, "Pow": xp.power, "Sub": xp.subtract, "Xor": xp.not_equal,
+}  # fmt: skip
+for _name, _unary in _UNARY.items():
+    operator(_name, on_arrays=True)(_unary)
+for _name, _binary in _BINARY.items():
+    operator(_name, on_arrays=True)(_binary)
+operator("Elu")(lambda x, *, alpha=1.0: ops.elu(x, alpha))
+operator("Erf")(lambda x: ops.erf(x))
+operator("Gelu")(lambda x, *, approximate="none": ops.gelu(x, approximate))
+operator("HardSigmoid")(lambda x, *, alpha=0.2, beta=0.5: ops.clip(x * alpha + beta, 0, 1))
+operator("HardSwish")(lambda x: ops.hardswish(x))
+operator("LeakyRelu")(lambda x, *, alpha=0.01: ops.leaky_relu(x, alpha))
+operator("Mish")(lambda x: ops.mish(x))
+operator("Selu")(lambda x, *, alpha=1.6732632, gamma=1.050701: ops.elu(x, alpha) * gamma)
+operator("Sigmoid")(lambda x: ops.sigmoid(x))
+operator("Softplus")(lambda x: ops.softplus(x))
+operator("Softsign")(lambda x: x / (abs(x) + 1))
+operator("Swish")(lambda x, *, alpha=1.0: ops.silu(x) if alpha == 1 else x * ops.sigmoid(x * alpha))
+operator("ThresholdedRelu")(lambda x, *, alpha=1.0: ops.where(x <= alpha, 0, x))
+operator("Where", on_arrays=True)(xp.where)
+operator("Max", on_arrays=True)(lambda x, *others: functools.reduce(xp.maximum, others, x))
+operator("Min", on_arrays=True)(lambda x, *others: functools.reduce(xp.minimum, others, x))
 
 
-@operator(*_JOINED)
-def join(n: Node, *inputs: Value) -> Value:
-    total = functools.reduce(_JOINED[n.op_type], inputs)
-    return total / len(inputs) if n.op_type == "Mean" else total
+@operator("Sum", on_arrays=True)
+def total(x: Data, *others: Data) -> Data:
+    return functools.reduce(xp.add, others, x)
 
 
-@operator("Div")
-def divide(n: Node, a: Value, b: Value) -> Value:
-    return ops.divide(a, b, rounding_mode=None if a.dtype.kind == "f" else "trunc")
+@operator("Mean", on_arrays=True)
+def mean(x: Data, *others: Data) -> Data:
+    return xp.divide(total(x, *others), xp.number(1 + len(others), x))
 
 
-@operator("Pow")
-def power(n: Node, x: Value, exponent: Value) -> Value:
-    if x.dtype.kind == "f" or exponent.dtype.kind != "f":
-        return ops.pow(x, exponent)
-    real = ops.pow(
-        ops.divide(x, 1, rounding_mode="trunc").astype(np.float32), exponent
-    )  # which checks the range
-    whole: Value = ops.where(exponent == ops.round(exponent), ops.round(real), real).astype(x.dtype)
-    return whole
+@operator("Relu", on_arrays=True)
+def relu(x: Data) -> Data:
+    return ops.relu(x) if xp.is_traced(x) and x.type.is_float else xp.maximum(x, xp.number(0, x))
 
 
-@operator("PRelu")
-def prelu(n: Node, x: Value, slope: Value) -> Value:
+@operator("Sign", on_arrays=True)
+def sign(x: Data) -> Data:
+    capped = xp.where(x > 0, xp.number(1, x), x)
+    return capped if x.dtype.kind == "u" else xp.where(x < 0, xp.number(-1, x), capped)
+
+
+@operator("IsInf", on_arrays=True)
+def is_infinite(x: Data, *, detect_negative: int = 1, detect_positive: int = 1) -> Data:
+    low = xp.number(-np.inf if detect_negative else np.nan, x)  # nothing equals NaN
+    high = xp.number(np.inf if detect_positive else np.nan, x)
+    return xp.logical_or(xp.equal(x, low), xp.equal(x, high))
+
+
+@operator("Celu")
+def celu(x: Value, *, alpha: float = 1.0) -> Value:
+    if alpha > 0:
+        return ops.elu(x / alpha) * alpha
+    return ops.where(x < 0, (ops.exp(x / alpha) - 1) * alpha, x)
+
+
+@operator("PRelu", since=7)
+def prelu(x: Value, slope: Value) -> Value:
     sizes = (1,) * (x.ndim - slope.ndim) + slope.shape
-    if x.dtype.kind == "f" and slope.size in (1, *sizes[1:2]):
+    if x.dtype.kind == "f" and slope.ndim <= x.ndim and slope.size in (1, *sizes[1:2]):
         return ops.prelu(x, slope.reshape(-1))
-    return ops.where(x < 0, x * slope, x)
+    return ops.where(x < 0, xp.multiply(x, slope), x)
 
 
-@operator("Clip")
-def clip(n: Node, x: Value, low: Operand = None, high: Operand = None) -> Value:
-    return ops.clip(x, n.get("min", low), n.get("max", high))
+@operator("Clip", on_arrays=True)
+def clip(x: Data, min: Data = None, max: Data = None) -> Data:
+    """Before opset 11 the bounds are attributes."""
+    low, high = (_bound(one, x) for one in (min, max))
+    if xp.is_traced(x) and x.type.is_float and not xp.is_traced(low, high):
+        return ops.clip(x, *(None if one is None else one.item() for one in (low, high)))
+    x = x if low is None else xp.maximum(x, low)
+    return x if high is None else xp.minimum(x, high)
 
 
-def _cast(x: Value, dtype: Any) -> Value:
-    narrows = (
-        x.dtype.kind in "iu" and dtype.kind in "iu" and dtype.itemsize < 4 and not np.can_cast(x.dtype, dtype)
-    )
-    if narrows:  # ONNX drops the high bits, where astype saturates
-        wide, limits = x.astype(np.int32), np.iinfo(dtype)
-        span = limits.max - limits.min + 1
-        x = wide - ops.divide(wide - limits.min, span, rounding_mode="floor") * span
-    return ops.astype(x, dtype)
+def _bound(bound: Data, x: Data) -> Data:
+    bound = xp.as_array(bound)
+    if bound is None or xp.is_traced(bound):
+        return bound
+    bound = np.asarray(bound, x.dtype).reshape(())
+    # Exporters leave an int64 open with the ends of that type, and data has 32 bits.
+    is_open = xp.is_traced(x) and x.dtype == np.int64 and abs(bound.item()) >= 2**63 - 1
+    return np.asarray(bound.clip(-(2**31), 2**31 - 1)) if is_open else bound
 
 
-operator("Cast")(lambda n, x: _cast(x, helper.tensor_dtype_to_np_dtype(n.get("to"))))
-operator("CastLike")(lambda n, x, like: _cast(x, like.dtype))
+# saturate and round_mode are for 8-bit floats, which are refused.
+@operator("Cast", on_arrays=True)
+def cast(x: Data, *, to: int, saturate: int = 1, round_mode: str = "up") -> Data:
+    return xp.astype(x, dtype_of(to))
 
 
-@operator("Dropout", known=(1, 2))
+@operator("CastLike", measured="like", on_arrays=True)
+def cast_like(x: Data, like: Data, *, saturate: int = 1, round_mode: str = "up") -> Data:
+    require(like.dtype.isbuiltin == 1, f"ACL does not compute in {like.dtype}")
+    return xp.astype(x, like.dtype)
+
+
+def _kept(x: Data, dtype: type | np.dtype[np.generic]) -> tuple[Data, Array]:
+    return x, np.broadcast_to(np.ones((), dtype), x.shape)
+
+
+operator("Dropout", since=7, on_arrays=True)(lambda x, *, ratio=0.5: _kept(x, x.dtype))
+operator("Dropout", since=10, on_arrays=True)(lambda x, *, ratio=0.5: _kept(x, bool))
+
+
+@operator("Dropout", since=12, known="ratio training", on_arrays=True)
 def dropout(
-    n: Node, x: Value, ratio: Array | None = None, training: Array | None = None
-) -> tuple[Value, Array]:
+    x: Data, ratio: Array | None = None, training: Array | None = None, *, seed: int = 0
+) -> tuple[Data, Array]:
     require(not training or (ratio is not None and not ratio), "ACL does not train")
-    return x, np.ones(x.shape if n.wants(1) else (), bool if n.opset >= 10 else x.dtype)
+    return _kept(x, bool)

@@ -3,13 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import ops
 from ..._graph.types import require
 from ..._values.sliding import Slide
 from ...ops import Value
-from .._node import Node, Operand, operator
+from .table import operator
+
+Ints = Sequence[int]
+
+
+class Window(NamedTuple):
+    """The attributes that say how a kernel slides."""
+
+    auto_pad: str
+    kernel_shape: Ints
+    strides: Ints
+    pads: Ints
+    dilations: Ints
+
+    def slides(self, x: Value, weight: Value | None = None) -> list[Slide]:
+        """With no padding yet, unless `pads` gives it."""
+        axes = x.ndim - 2
+        kernel = self.kernel_shape if weight is None else weight.shape[2:]
+        strides, gaps = self.strides or [1] * axes, self.dilations or [1] * axes
+        pads = self.pads if self.pads and self.auto_pad == "NOTSET" else [0] * 2 * axes
+        require(
+            self.auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+            f"auto_pad cannot be {self.auto_pad!r}",
+        )
+        require(self.auto_pad == "NOTSET" or not any(self.pads), "takes either auto_pad or pads")
+        require(list(self.kernel_shape or kernel) == list(kernel), "kernel_shape must be that of the weight")
+        require(
+            len(kernel) == len(strides) == len(gaps) == len(pads) / 2 == axes > 0,
+            f"its kernel, strides, dilations and pads must be for {axes} spatial axes",
+        )
+        require(min(*kernel, *strides, *gaps) > 0, "kernel_shape, strides and dilations must be above 0")
+        return [
+            Slide(x.shape[2 + at], kernel[at], strides[at], pads[at], pads[axes + at], gaps[at])
+            for at in range(axes)
+        ]
+
+    def shared(self, slide: Slide, total: int) -> Slide:
+        before = total // 2 if self.auto_pad == "SAME_UPPER" else total - total // 2
+        return slide._replace(before=before, after=total - before)
+
+    def padded(self, x: Value, weight: Value | None = None) -> list[Slide]:
+        slides = self.slides(x, weight)
+        if not self.auto_pad.startswith("SAME"):
+            return slides
+        return [self.shared(one, max(one.reach(-(-one.size // one.stride)) - one.size, 0)) for one in slides]
 
 
 def _for_rank(x: Value, *functions: Any) -> Any:
@@ -17,81 +61,105 @@ def _for_rank(x: Value, *functions: Any) -> Any:
     return functions[x.ndim - 3]
 
 
-def _shared(total: int, mode: str) -> tuple[int, int]:
-    return (total // 2, total - total // 2) if mode == "SAME_UPPER" else (total - total // 2, total // 2)
-
-
-def slides(n: Node, x: Value, kernel: Sequence[int], is_transposed: bool = False) -> list[Slide]:
-    axes, mode, found = x.ndim - 2, n.get("auto_pad", "NOTSET"), []
-    pads, strides, gaps = (
-        n.get("pads", [0] * 2 * axes),
-        n.get("strides", [1] * axes),
-        n.get("dilations", [1] * axes),
-    )
-    for at in range(axes):
-        slide = Slide(x.shape[2 + at], kernel[at], strides[at], dilation=gaps[at])
-        require(
-            min(slide.kernel, slide.stride, slide.dilation) > 0,
-            "kernel_shape, strides and dilations must be above 0",
-        )
-        sides = (pads[at], pads[axes + at]) if mode == "NOTSET" else (0, 0)
-        if is_transposed and (mode.startswith("SAME") or n.get("output_shape")):
-            wanted = n.get("output_shape")[at - axes] if n.get("output_shape") else slide.size * slide.stride
-            sides = _shared(slide.spread + n.get("output_padding", [0] * axes)[at] - wanted, mode)
-            sides = (0, sum(sides)) if sum(sides) < 0 else sides
-        elif mode.startswith("SAME"):
-            sides = _shared(max(slide.reach(-(-slide.size // slide.stride)) - slide.size, 0), mode)
-        found.append(slide._replace(before=sides[0], after=sides[1]))
-    return found
-
-
-def _window(*arguments: Any) -> dict[str, Any]:
-    found = slides(*arguments)
+def _options(slides: Sequence[Slide]) -> dict[str, Any]:
     return {
-        "stride": [one.stride for one in found],
-        "padding": [(one.before, one.after) for one in found],
-        "dilation": [one.dilation for one in found],
+        "stride": [one.stride for one in slides],
+        "padding": [(one.before, one.after) for one in slides],
+        "dilation": [one.dilation for one in slides],
     }
 
 
 @operator("Conv")
-def conv(n: Node, x: Value, weight: Value, bias: Operand = None) -> Value:
+def conv(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    *,
+    group: int = 1,
+    auto_pad: str = "NOTSET",
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    pads: Ints = (),
+    dilations: Ints = (),
+) -> Value:
+    slides = Window(auto_pad, kernel_shape, strides, pads, dilations).padded(x, weight)
     function = _for_rank(x, ops.conv1d, ops.conv2d, ops.conv3d)
-    y: Value = function(x, weight, bias, groups=n.get("group", 1), **_window(n, x, weight.shape[2:]))
+    y: Value = function(x, weight, bias, groups=group, **_options(slides))
     return y
 
 
 @operator("ConvTranspose")
-def conv_transpose(n: Node, x: Value, weight: Value, bias: Operand = None) -> Value:
-    function, window = (
-        _for_rank(x, ops.conv_transpose1d, ops.conv_transpose2d),
-        _window(n, x, weight.shape[2:], True),
+def conv_transpose(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    *,
+    group: int = 1,
+    auto_pad: str = "NOTSET",
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    pads: Ints = (),
+    dilations: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+) -> Value:
+    window = Window(auto_pad, kernel_shape, strides, () if output_shape else pads, dilations)
+    slides = window.slides(x, weight)
+    extras = output_padding or [0] * len(slides)
+    if output_shape or auto_pad.startswith("SAME"):
+        sizes = output_shape[-len(slides) :] or [one.size * one.stride for one in slides]
+        crops = [one.spread + extra - size for one, extra, size in zip(slides, extras, sizes, strict=True)]
+        slides = [
+            window.shared(one, crop) if crop >= 0 else one._replace(after=crop)
+            for one, crop in zip(slides, crops, strict=True)
+        ]
+    function = _for_rank(x, ops.conv_transpose1d, ops.conv_transpose2d)
+    y: Value = function(x, weight, bias, output_padding=extras, groups=group, **_options(slides))
+    return y
+
+
+@operator("MaxPool")
+def max_pool(
+    x: Value,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    strides: Ints = (),
+    pads: Ints = (),
+    dilations: Ints = (),
+    ceil_mode: int = 0,
+    storage_order: int = 0,  # of the indices, which are refused
+) -> Value:
+    slides = Window(auto_pad, kernel_shape, strides, pads, dilations).padded(x)
+    function = _for_rank(x, ops.max_pool1d, ops.max_pool2d, ops.max_pool3d)
+    y: Value = function(x, kernel_shape, ceil_mode=ceil_mode and auto_pad == "NOTSET", **_options(slides))
+    return y
+
+
+@operator("AveragePool")
+def average_pool(
+    x: Value,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    strides: Ints = (),
+    pads: Ints = (),
+    dilations: Ints = (),
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+) -> Value:
+    slides = Window(auto_pad, kernel_shape, strides, pads, dilations).padded(x)
+    rounds_up = ceil_mode and auto_pad == "NOTSET"
+    require(
+        not (count_include_pad and rounds_up and max(dilations or [1]) > 1),
+        "with dilations, ceil_mode and count_include_pad, ONNX's tests and onnxruntime divide differently",
     )
+    function = _for_rank(x, ops.avg_pool1d, ops.avg_pool2d, ops.avg_pool3d)
     y: Value = function(
-        x, weight, bias, output_padding=n.get("output_padding", 0), groups=n.get("group", 1), **window
+        x, kernel_shape, ceil_mode=rounds_up, count_include_pad=count_include_pad, **_options(slides)
     )
     return y
 
 
-@operator("MaxPool", "AveragePool")
-def pool(n: Node, x: Value) -> Value:
-    kernel = n.get("kernel_shape")
-    options: dict[str, Any] = _window(n, x, kernel) | {
-        "ceil_mode": bool(n.get("ceil_mode")) and n.get("auto_pad", "NOTSET") == "NOTSET"
-    }
-    if n.op_type == "MaxPool":
-        function = _for_rank(x, ops.max_pool1d, ops.max_pool2d, ops.max_pool3d)
-    else:
-        function = _for_rank(x, ops.avg_pool1d, ops.avg_pool2d, ops.avg_pool3d)
-        options["count_include_pad"] = bool(n.get("count_include_pad"))
-        require(
-            not (options["count_include_pad"] and options["ceil_mode"] and max(options["dilation"]) > 1),
-            "with dilations, ceil_mode and count_include_pad, "
-            "ONNX's tests and onnxruntime divide differently",
-        )
-    y: Value = function(x, kernel, **options)
-    return y
-
-
-operator("GlobalAveragePool")(lambda n, x: ops.mean(x, range(2, x.ndim), keepdims=True))
-operator("GlobalMaxPool")(lambda n, x: ops.max(x, range(2, x.ndim), keepdims=True))
+operator("GlobalAveragePool")(lambda x: ops.mean(x, range(2, x.ndim), keepdims=True))
+operator("GlobalMaxPool")(lambda x: ops.max(x, range(2, x.ndim), keepdims=True))

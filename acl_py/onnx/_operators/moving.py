@@ -4,111 +4,114 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
 
-import numpy as np
-
-from ... import ops
-from ..._graph.types import require
+from ..._graph.types import broadcast, require
+from ..._model import xp
+from ..._model.xp import Data
 from ..._values.data_types import Array
-from ...ops import Value
-from .._evaluation import evaluate
-from .._node import Node, operator
+from .table import chosen, operator
+
+# Older opsets have an attribute where newer ones have an input, and one parameter takes either.
+Numbers = Array | list[int]
 
 
-@operator("ConstantOfShape", "Range", known=(0, 1, 2))
-def from_numbers(n: Node, *inputs: Array) -> list[Array]:
-    return evaluate(n, dict(zip(n.proto.input, inputs, strict=True)))
+@operator("Reshape", known="shape", on_arrays=True)
+def reshape(x: Data, shape: Numbers, *, allowzero: int = 0) -> Data:
+    sizes = [size if size or allowzero else x.shape[at] for at, size in enumerate(xp.ints(shape))]
+    require(min(sizes, default=0) >= -1, f"cannot reshape to {sizes}")
+    return x.reshape(sizes)
 
 
-@operator("Reshape", known=(1,))
-def reshape(n: Node, x: Value, shape: Array) -> Value:
-    keeps_zero = n.get("allowzero", 0)
-    return x.reshape([size if size or keeps_zero else x.shape[at] for at, size in enumerate(shape.tolist())])
+@operator("Flatten", on_arrays=True)
+def flatten(x: Data, *, axis: int = 1) -> Data:
+    require(-x.ndim <= axis <= x.ndim, f"axis must be from {-x.ndim} to {x.ndim}")
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
-operator("Flatten")(lambda n, x: x.reshape(math.prod(x.shape[: n.get("axis", 1)]), -1))
-operator("Squeeze", known=(1,))(lambda n, x, axes=None: ops.squeeze(x, n.ints("axes", axes)))
-operator("Unsqueeze", known=(1,))(lambda n, x, axes=None: ops.expand_dims(x, n.ints("axes", axes)))
-operator("Transpose")(lambda n, x: ops.transpose(x, n.get("perm")))
-operator("Tile", known=(1,))(lambda n, x, repeats: ops.tile(x, repeats.tolist()))
-operator("Expand", known=(1,))(
-    lambda n, x, shape: ops.broadcast_to(x, np.broadcast_shapes(x.shape, shape.tolist()))
-)
-operator("Concat")(lambda n, *parts: ops.concatenate([x for x in parts if x.size], n.get("axis")))
-operator("Gather")(lambda n, x, indices: ops.take(x, indices, n.get("axis", 0)))
+@operator("Squeeze", known="axes", on_arrays=True)
+def squeeze(x: Data, axes: Numbers | None = None) -> Data:
+    named = () if axes is None else {range(x.ndim)[axis] for axis in xp.ints(axes)}
+    return xp.squeeze(x, tuple(named) or None)
 
 
-@operator("Trilu", known=(1,))
-def triangle(n: Node, x: Value, k: Array | None = None) -> Value:
-    return (ops.triu if n.get("upper", 1) else ops.tril)(x, 0 if k is None else int(k.item()))
+operator("Unsqueeze", known="axes", on_arrays=True)(lambda x, axes: xp.expand_dims(x, xp.ints(axes)))
+operator("Transpose", on_arrays=True)(lambda x, *, perm=None: x.transpose(perm or range(x.ndim)[::-1]))
+operator("Concat", on_arrays=True)(lambda x, *others, axis: xp.concatenate([x, *others], axis))
 
 
-def _part(x: Value, index: Sequence[slice]) -> Value | Array:
-    """ACL has no empty tensors, so one is a constant."""
-    shape = [len(range(size)[one]) for size, one in zip(x.shape, index, strict=True)]
-    return x[tuple(index)] if all(shape) else np.empty(shape, x.dtype)
+@operator("Tile", known="repeats", on_arrays=True)
+def tile(x: Data, repeats: Array) -> Data:
+    require(repeats.shape == (x.ndim,), "needs one count for each axis")
+    return xp.tile(x, xp.ints(repeats))
 
 
-@operator("Slice", known=(1, 2, 3, 4))
+@operator("Expand", known="shape", on_arrays=True)
+def expand(x: Data, shape: Array) -> Data:
+    return xp.broadcast_to(x, broadcast(x.shape, tuple(xp.ints(shape))))
+
+
+@operator("Trilu", known="k", on_arrays=True)
+def triangle(x: Data, k: Array | None = None, *, upper: int = 1) -> Data:
+    require(x.ndim >= 2, "needs a matrix, or a batch of them")
+    diagonal = 0 if k is None else max(-x.shape[-2], min(k.item(), x.shape[-1]))
+    return (xp.triu if upper else xp.tril)(x, diagonal)
+
+
+@operator("Slice", known="starts ends axes steps", on_arrays=True)
 def cut(
-    n: Node,
-    x: Value,
-    starts: Array | None = None,
-    ends: Array | None = None,
-    axes: Array | None = None,
-    steps: Array | None = None,
-) -> Value | Array:
-    first, index = n.ints("starts", starts), [slice(None)] * x.ndim
-    along, strides = n.ints("axes", axes, range(len(first))), n.ints("steps", steps, [1] * len(first))
-    for axis, start, end, step in zip(along, first, n.ints("ends", ends), strides, strict=True):
-        size = x.shape[axis]
+    x: Data, starts: Numbers, ends: Numbers, axes: Numbers | None = None, steps: Numbers | None = None
+) -> Data:
+    firsts, index = xp.ints(starts), [slice(None)] * x.ndim
+    along = range(len(firsts)) if axes is None else xp.ints(axes)
+    strides = [1] * len(firsts) if steps is None else xp.ints(steps)
+    for axis, start, end, step in zip(along, firsts, xp.ints(ends), strides, strict=True):
+        size = x.shape[axis] or 1
         index[axis] = slice(max(start, -size), end, max(-size, min(step, size)))
-    return _part(x, index)
+    return x[tuple(index)]
 
 
-@operator("Split", known=(1,))
-def split(n: Node, x: Value, given: Array | None = None) -> list[Value | Array]:
-    axis, count = range(x.ndim)[n.get("axis", 0)], len(n.proto.output)
-    sizes = n.ints("split", given)
-    require(sizes is None or sum(sizes) == x.shape[axis], f"the sizes {sizes} must add up to {x.shape[axis]}")
-    ends = itertools.accumulate(sizes or [-(-x.shape[axis] // count)] * count, initial=0)
-    return [
-        _part(x, [slice(*pair) if at == axis else slice(None) for at in range(x.ndim)])
-        for pair in itertools.pairwise(ends)
-    ]
+@operator("Split", known="split", on_arrays=True)
+def parts(
+    x: Data, split: Numbers | None = None, *, axis: int = 0, num_outputs: int = 0, output_count: int
+) -> list[Data]:
+    axis, count = range(x.ndim)[axis], num_outputs or output_count
+    length, sizes = x.shape[axis], [] if split is None else xp.ints(split)
+    require(count == output_count, f"num_outputs is {count}, but it has {output_count} outputs")
+    require(
+        not sizes or (sum(sizes) == length and min(sizes) >= 0), f"the sizes {sizes} must add up to {length}"
+    )
+    ends = itertools.accumulate(sizes or [-(-length // count)] * count, initial=0)
+    return [x[(*[slice(None)] * axis, slice(*pair))] for pair in itertools.pairwise(ends)]
 
 
-@operator("Pad", known=(1, 2, 3))
+@operator("Pad", known="pads value axes", on_arrays=True)
 def pad(
-    n: Node, x: Value, pads: Array | None = None, value: Array | None = None, axes: Array | None = None
-) -> Value:
-    amounts, sides, mode = n.ints("pads", pads), [(0, 0)] * x.ndim, n.get("mode", "constant")
-    for at, axis in enumerate(n.ints("axes", axes, range(x.ndim))):
-        sides[axis] = amounts[at], amounts[at + len(amounts) // 2]
-    flat = [amount for pair in reversed(sides) for amount in pair]
-    if mode == "constant":
-        return ops.pad(x, flat, value=n.get("value", 0) if value is None or not value.size else value.item())
-    x = ops.pad(x, [min(amount, 0) for amount in flat])
-    for axis, pair in enumerate(sides):
-        if max(pair) > 0:
-            require(sum(pair) < 2**29, "the padding is too large")
-            x = ops.take(x, np.pad(np.arange(x.shape[axis]), np.maximum(pair, 0), mode), axis)
-    return x
+    x: Data, pads: Numbers, value: Data = None, axes: Array | None = None, *, mode: str = "constant"
+) -> Data:
+    amounts, sides = xp.ints(pads), [(0, 0)] * x.ndim
+    along = range(x.ndim) if axes is None else xp.ints(axes)
+    require(len(amounts) == 2 * len(along), "needs two amounts for each axis")
+    for at, axis in enumerate(along):
+        sides[axis] = amounts[at], amounts[at + len(along)]
+    if not isinstance(value, float):
+        value = value.item() if value is not None and value.size else 0
+    return xp.pad(x, sides, mode, value)
 
 
-@operator("DepthToSpace")
-def depth_to_space(n: Node, x: Value) -> Value:
-    size, (batch, _, height, width) = n.get("blocksize"), x.shape
-    if n.get("mode", "DCR") == "CRD":
-        return ops.pixel_shuffle(x, size)
-    blocks = x.reshape(batch, size, size, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
-    return blocks.reshape(batch, -1, height * size, width * size)
+@operator("DepthToSpace", on_arrays=True)
+def depth_to_space(x: Data, *, blocksize: int, mode: str = "DCR") -> Data:
+    size, (batch, channels, height, width) = blocksize, x.shape
+    depth = channels // size**2
+    if chosen("mode", mode, {"DCR": True, "CRD": False}):
+        blocks = x.reshape(batch, size, size, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        blocks = x.reshape(batch, depth, size, size, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(batch, depth, height * size, width * size)
 
 
-@operator("SpaceToDepth")
-def space_to_depth(n: Node, x: Value) -> Value:
-    size, (batch, channels, height, width) = n.get("blocksize"), x.shape
-    order = (0, 1, 3, 5, 2, 4) if n.get("mode", "DCR") == "CRD" else (0, 3, 5, 1, 2, 4)
+@operator("SpaceToDepth", on_arrays=True)
+def space_to_depth(x: Data, *, blocksize: int, mode: str = "DCR") -> Data:
+    size, (batch, channels, height, width) = blocksize, x.shape
+    order = chosen("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
     blocks = x.reshape(batch, channels, height // size, size, width // size, size).transpose(order)
-    return blocks.reshape(batch, -1, height // size, width // size)
+    return blocks.reshape(batch, channels * size**2, height // size, width // size)

@@ -6,72 +6,92 @@ import itertools
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from ... import ops
 from ..._graph.types import require
 from ..._graph.value import array_of, held_by
-from ..._values.data_types import Array
+from ..._model import xp
+from ..._model.xp import Data
 from ...ops import Value
-from .._node import Node, operator
-from .images import conv, slides
+from .._types import dtype_of
+from .images import Ints, Window, conv
+from .table import operator
 
-Number = Value | Array  # a scale or a zero point, which may be known or be computed on each run
 _ROUNDER = 1.5 * 2**23  # adding it rounds a small float32 to a whole one, for a third of the work of round
+_BYTES = ("int8", "uint8")
 
 
-def _is_one(*numbers: Number | None) -> bool:
+def _is_one(*numbers: Data) -> bool:
+    """Whether each of these scales and zero points is one known number, or absent."""
     return all(one is None or (isinstance(one, np.ndarray) and one.size == 1) for one in numbers)
 
 
-def _spread(number: Any, x: Value, axis: int, block: int) -> Any:
+def _spread(number: Data, x: Data, axis: int, block: int, dtype: Any = np.float32) -> Data:
     """As floats that broadcast with x."""
-    number = number.astype(np.float32)
+    number = xp.astype(number, dtype)
     if block:
-        return (np if isinstance(number, np.ndarray) else ops).take(
-            number, np.arange(x.shape[axis]) // block, axis
-        )
-    return number.reshape(()) if number.size == 1 else number.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+        return xp.take(number, np.arange(x.shape[axis]) // block, axis)
+    if number.size == 1:
+        return number.reshape(())
+    require(number.shape == (x.shape[axis],), f"needs one scale, or one for each index of axis {axis}")
+    return number.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
 
 
-def _quantize(x: Value, scale: Any, zero: Any, dtype: Any, axis: int = 1, block: int = 0) -> Value:
-    x = ops.astype(x, np.float32)
-    if _is_one(scale, zero) and scale.item() > 0:
+def _quantize(
+    x: Data, scale: Data, zero: Data, dtype: Any, axis: int = 1, block: int = 0, precision: Any = np.float32
+) -> Data:
+    x = xp.astype(x, precision)
+    is_native = xp.is_traced(x) and np.dtype(dtype).name in _BYTES
+    if is_native and precision == np.float32 and _is_one(scale, zero) and scale.item() > 0:
         return ops.stored_values(ops.quantize(x, scale.item(), 0 if zero is None else zero.item(), dtype))
-    steps: Value = ops.round(x / _spread(scale, x, axis, block))
+    steps = xp.round(xp.astype(xp.divide(x, _spread(scale, x, axis, block, precision)), np.float32))
     steps = steps if zero is None else steps + _spread(zero, x, axis, block)
-    return ops.stored_values(ops.quantize(steps, 1.0, 0, dtype))
+    return ops.stored_values(ops.quantize(steps, 1.0, 0, dtype)) if is_native else xp.astype(steps, dtype)
 
 
-def _dequantize(x: Value, scale: Any, zero: Any, axis: int = 1, block: int = 0) -> Value:
-    is_known = (
-        isinstance(scale, np.ndarray) and not isinstance(zero, Value) and not block and (scale > 0).all()
-    )
-    if is_known and x.dtype.name in ("int8", "uint8") and _is_one(scale, zero):
+def _dequantize(x: Value, scale: Data, zero: Data, axis: int = 1, block: int = 0) -> Value:
+    """int8 weights stay as they are, for the passes."""
+    is_known = not xp.is_traced(scale, zero) and not block and (scale > 0).all()
+    if is_known and x.dtype.name in _BYTES and _is_one(scale, zero):
         return ops.dequantize(ops.as_quantized(x, scale.item(), 0 if zero is None else zero.item()))
     if is_known and x.dtype == np.int8 and held_by(x) and not np.any(zero):
         return ops.dequantize(ops.as_quantized(x.swapaxes(0, axis), scale)).swapaxes(0, axis)
-    steps = ops.astype(x, np.float32)
-    steps = steps if zero is None else steps - _spread(zero, x, axis, block)
-    result: Value = steps * _spread(scale, x, axis, block)
-    return result
+    steps = xp.astype(xp.as_array(x), np.float32)
+    steps = steps if zero is None else xp.subtract(steps, _spread(zero, x, axis, block))
+    return xp.as_value(xp.multiply(steps, _spread(scale, x, axis, block)))
 
 
-@operator("QuantizeLinear", scales=(1, 2))
-def quantize(n: Node, x: Value, scale: Number, zero: Number | None = None) -> Value:
-    dtype = helper.tensor_dtype_to_np_dtype(n.get("output_dtype") or 2) if zero is None else zero.dtype
-    require(scale.dtype == np.float32, f"needs a float32 scale, not {scale.dtype}")
-    return _quantize(x, scale, zero, dtype, n.get("axis", 1), n.get("block_size", 0))
+@operator("QuantizeLinear", scales="scale zero", on_arrays=True)
+def quantize(
+    x: Data,
+    scale: Data,
+    zero: Data = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,  # for 8-bit floats, which are refused
+) -> Data:
+    dtype = dtype_of(output_dtype) if output_dtype else np.dtype(np.uint8) if zero is None else zero.dtype
+    require(zero is None or zero.dtype == dtype, "output_dtype must be the type of the zero point")
+    require(dtype.kind in "iu", f"ACL does not quantize to {dtype}")
+    divided_in = dtype_of(precision) if precision else scale.dtype
+    require(divided_in.kind == "f", f"ACL does not divide in {divided_in}")
+    return _quantize(x, scale, zero, dtype, axis, block_size, divided_in)
 
 
-@operator("DequantizeLinear", scales=(1, 2))
-def dequantize(n: Node, x: Value, scale: Number, zero: Number | None = None) -> Value:
-    dtype = helper.tensor_dtype_to_np_dtype(n.get("output_dtype")) if n.get("output_dtype") else scale.dtype
-    return ops.astype(_dequantize(x, scale, zero, n.get("axis", 1), n.get("block_size", 0)), dtype)
+@operator("DequantizeLinear", scales="scale zero")
+def dequantize(
+    x: Value, scale: Data, zero: Data = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Data:
+    real = _dequantize(x, scale, zero, axis, block_size)
+    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    return real if real.dtype == dtype else xp.astype(xp.as_array(real), dtype)
 
 
 @operator("DynamicQuantizeLinear")
-def dynamic_quantize(n: Node, x: Value) -> tuple[Value, Value, Value]:
+def dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
     low, high = ops.minimum(ops.min(x), 0), ops.maximum(ops.max(x), 0)
     scale = ops.where(high == low, 1, (high - low) / 255)
     zero = ops.round(ops.clip(-low / scale, 0, 255))
@@ -80,21 +100,28 @@ def dynamic_quantize(n: Node, x: Value) -> tuple[Value, Value, Value]:
     return steps, scale, ops.astype(zero, np.uint8)
 
 
-@operator("QLinearConv", scales=(1, 2, 4, 5, 6, 7))
-def quantized_conv(n: Node, x: Value, *rest: Any) -> Value:
-    x_scale, x_zero, weight, w_scale, w_zero, scale, zero = rest[:7]
-    bias = (
-        None
-        if len(rest) < 8 or rest[7] is None
-        else _dequantize(rest[7], w_scale * x_scale.reshape(()), None, 0)
-    )
-    y = conv(n, _dequantize(x, x_scale, x_zero), _dequantize(weight, w_scale, w_zero, 0), bias)
+@operator("QLinearConv", scales="x_scale x_zero w_scale w_zero scale zero")
+def quantized_conv(
+    x: Value,
+    x_scale: Data,
+    x_zero: Data,
+    weight: Value,
+    w_scale: Data,
+    w_zero: Data,
+    scale: Data,
+    zero: Data,
+    bias: Value | None = None,
+    **attributes: Any,
+) -> Data:
+    bias = None if bias is None else _dequantize(bias, w_scale * x_scale.reshape(()), None, 0)
+    y = conv(_dequantize(x, x_scale, x_zero), _dequantize(weight, w_scale, w_zero, 0), bias, **attributes)
     return _quantize(y, scale, zero, zero.dtype)
 
 
-@operator("QLinearMatMul", scales=(1, 2, 4, 5, 6, 7))
-def quantized_matmul(n: Node, a: Value, *rest: Any) -> Value:
-    a_scale, a_zero, b, b_scale, b_zero, scale, zero = rest
+@operator("QLinearMatMul", scales="a_scale a_zero b_scale b_zero scale zero")
+def quantized_matmul(
+    a: Value, a_scale: Data, a_zero: Data, b: Value, b_scale: Data, b_zero: Data, scale: Data, zero: Data
+) -> Data:
     require(
         max(one.ndim for one in (a_scale, b_scale, scale)) <= 1,
         "takes one scale, or one for each row or column",
@@ -112,8 +139,8 @@ def _sums(x: Value, axis: int) -> Any:
     )
 
 
-@operator("MatMulInteger", scales=(2, 3))
-def integer_matmul(n: Node, a: Value, b: Value, a_zero: Any = None, b_zero: Any = None) -> Value:
+@operator("MatMulInteger", scales="a_zero b_zero")
+def integer_matmul(a: Value, b: Value, a_zero: Any = None, b_zero: Any = None) -> Value:
     """A zero point that is not one known number is taken off afterwards, from the middle of its type."""
     zeros = [np.zeros((), np.int32) if one is None else one for one in (a_zero, b_zero)]
     zeros = [one.flat[:1] if isinstance(one, np.ndarray) and not np.ptp(one) else one for one in zeros]
@@ -132,10 +159,22 @@ def integer_matmul(n: Node, a: Value, b: Value, a_zero: Any = None, b_zero: Any 
     return y
 
 
-@operator("ConvInteger", scales=(2, 3))
-def integer_conv(n: Node, x: Value, weight: Value, x_zero: Any = None, w_zero: Any = None) -> Value:
+@operator("ConvInteger", scales="x_zero w_zero")
+def integer_conv(
+    x: Value,
+    weight: Value,
+    x_zero: Data = None,
+    w_zero: Data = None,
+    *,
+    group: int = 1,
+    auto_pad: str = "NOTSET",
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    pads: Ints = (),
+    dilations: Ints = (),
+) -> Value:
     """A product of the image's patches, for each group."""
-    found, groups = slides(n, x, weight.shape[2:]), n.get("group", 1)
+    found, groups = Window(auto_pad, kernel_shape, strides, pads, dilations).padded(x, weight), group
     sides = [(one.before, one.after) for one in found]
     padded = ops.pad(x, [amount for pair in reversed(sides) for amount in pair])
     if x_zero is not None and padded is not x:
@@ -160,7 +199,7 @@ def integer_conv(n: Node, x: Value, weight: Value, x_zero: Any = None, w_zero: A
     )
     w_zero = w_zero if w_zero is None or w_zero.size == 1 else w_zero.reshape(groups, 1, -1)
     return (
-        integer_matmul(n, patches, filters, x_zero, w_zero)
+        integer_matmul(patches, filters, x_zero, w_zero)
         .swapaxes(2, 3)
         .reshape(len(x), len(weight), *[one.positions for one in found])
     )

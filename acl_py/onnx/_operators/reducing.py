@@ -4,129 +4,218 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from ... import ops
+from ..._graph.types import require
+from ..._model import xp
+from ..._model.xp import Data
 from ..._values.data_types import Array
 from ...ops import Value
-from .._node import Node, Operand, operator
+from .._types import FLOAT, dtype_of
+from .moving import Numbers, flatten
+from .table import operator
+
+Axes = Sequence[int]
 
 
-def _log_sum_exp(x: Value, axes: Any) -> Value:
-    largest = ops.clip(ops.max(x, axes, keepdims=True), -3e38, 3e38)  # inf - inf would be NaN
-    return ops.log(ops.sum(ops.exp(x - largest), axes, keepdims=True)) + largest
+def _log_sum_exp(x: Data, axes: Axes) -> Data:
+    limit = np.finfo(x.dtype).max  # inf - inf would be NaN
+    largest = xp.minimum(xp.maximum(xp.max(x, axes), xp.number(-limit, x)), xp.number(limit, x))
+    return xp.log(xp.sum(xp.exp(x - largest), axes)) + largest
 
 
-def _mean(x: Value, axes: Any) -> Value:
-    if x.dtype.kind == "f":
-        return ops.mean(x, axes, keepdims=True)
-    total = ops.sum(x, axes, keepdims=True)
-    return ops.divide(total, x.size // total.size, rounding_mode="trunc")
+def _sum_of_squares(x: Data, axes: Axes) -> Data:
+    return xp.sum(xp.multiply(x, x), axes)
 
 
-_REDUCTIONS: dict[str, Callable[[Value, Any], Value]] = {
-    "ReduceL1": lambda x, axes: ops.sum(abs(x), axes, keepdims=True),
-    "ReduceL2": lambda x, axes: ops.sqrt(ops.sum(x * x, axes, keepdims=True)),
-    "ReduceLogSum": lambda x, axes: ops.log(ops.sum(x, axes, keepdims=True)),
-    "ReduceLogSumExp": _log_sum_exp,
-    "ReduceMax": lambda x, axes: ops.max(x, axes, keepdims=True),
-    "ReduceMean": _mean,
-    "ReduceMin": lambda x, axes: ops.min(x, axes, keepdims=True),
-    "ReduceProd": lambda x, axes: ops.prod(x, axes, keepdims=True),
-    "ReduceSum": lambda x, axes: ops.sum(x, axes, keepdims=True),
-    "ReduceSumSquare": lambda x, axes: ops.sum(x * x, axes, keepdims=True),
+_REDUCTIONS: dict[str, Callable[[Data, Axes], Data]] = {
+    "ReduceL1": lambda x, axes: xp.sum(xp.abs(x), axes),
+    "ReduceL2": lambda x, axes: xp.sqrt(_sum_of_squares(_floats(x), axes)),
+    "ReduceLogSum": lambda x, axes: xp.log(xp.sum(_floats(x), axes)),
+    "ReduceLogSumExp": lambda x, axes: _log_sum_exp(_floats(x), axes),
+    "ReduceMean": xp.mean,
+    "ReduceMin": xp.min,
+    "ReduceProd": xp.prod,
+    "ReduceSum": xp.sum,
+    "ReduceSumSquare": _sum_of_squares,
 }
 
 
-@operator(*_REDUCTIONS, known=(1,))
-def reduce(n: Node, x: Value, given: Array | None = None) -> Value:
-    axes = n.ints("axes", given) or ([] if n.get("noop_with_empty_axes") else list(range(x.ndim)))
-    y = ops.astype(_REDUCTIONS[n.op_type](x, axes), x.dtype)
-    return y if n.get("keepdims", 1) else ops.squeeze(y, axes)
+def _floats(x: Data) -> Data:
+    require(x.dtype.kind == "f", f"needs floats, not {x.dtype}")
+    return x
 
 
-@operator("ArgMax", "ArgMin")
-def search(n: Node, x: Value) -> Value:
-    axis, from_end = range(x.ndim)[n.get("axis", 0)], n.get("select_last_index")
-    seen = x[(*[slice(None)] * axis, slice(None, None, -1))] if from_end else x
-    found = (ops.argmax if n.op_type == "ArgMax" else ops.argmin)(
-        seen, axis, keepdims=bool(n.get("keepdims", 1))
-    )
-    return ops.astype(x.shape[axis] - 1 - found if from_end else found, np.int64)
+def _reduce(
+    function: Callable[[Data, Axes], Data],
+    x: Data,
+    axes: Numbers | None = None,
+    *,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Data:
+    named = {range(x.ndim)[axis] for axis in xp.ints([] if axes is None else axes)}
+    along = tuple(named if named or noop_with_empty_axes else range(x.ndim))
+    y = xp.astype(function(_stashed(x), along), x.dtype)
+    return y if keepdims else xp.squeeze(y, along)
 
 
-@operator("CumSum", known=(1,))
-def cumsum(n: Node, x: Value, given: Array) -> Value:
-    axis = range(x.ndim)[int(given.item())]
-    order = (*[slice(None)] * axis, slice(None, None, -1 if n.get("reverse") else 1))
+for _name, _function in _REDUCTIONS.items():
+    operator(_name, known="axes", on_arrays=True)(functools.partial(_reduce, _function))
+
+
+@operator("ReduceMax", known="axes")
+def largest(x: Value, axes: Numbers | None = None, **attributes: int) -> Data:
+    """A softmax that is written out starts with this, so the passes must see it on constant floats too."""
+    return _reduce(xp.max, x if x.type.is_float and x.size else xp.as_array(x), axes, **attributes)
+
+
+def _along(axis: int, step: int) -> tuple[slice, ...]:
+    return (*[slice(None)] * axis, slice(None, None, step))
+
+
+def _search(
+    function: Callable[..., Data], x: Data, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Data:
+    axis = range(x.ndim)[axis]
+    found = function(x[_along(axis, -1)] if select_last_index else x, axis, keepdims=bool(keepdims))
+    return xp.astype(x.shape[axis] - 1 - found if select_last_index else found, np.int64)
+
+
+operator("ArgMax", on_arrays=True)(functools.partial(_search, xp.argmax))
+operator("ArgMin", on_arrays=True)(functools.partial(_search, xp.argmin))
+
+
+@operator("CumSum", known="axis", on_arrays=True)
+def cumsum(x: Data, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Data:
+    along = range(x.ndim)[axis.item()]
+    order = _along(along, -1 if reverse else 1)
     terms = x[order]
-    if n.get("exclusive"):
-        terms = ops.pad(terms, [0, 0] * (x.ndim - 1 - axis) + [1, -1])
-    return ops.cumsum(terms, axis)[order]
+    if exclusive and x.size:
+        terms = xp.pad(terms, [(1, -1) if other == along else (0, 0) for other in range(x.ndim)])
+    return xp.cumsum(terms, along)[order]
 
 
-@operator("Softmax", "LogSoftmax")
-def softmax(n: Node, x: Value) -> Value:
-    function: Callable[[Value, int], Value]
-    function = ops.softmax if n.op_type == "Softmax" else functools.partial(ops.log_softmax, precise=True)
-    if n.opset >= 13:
-        return function(x, n.get("axis", -1))
-    return function(ops.flatten(x, n.get("axis", 1)), -1).reshape(x.shape)
+@operator("Softmax", since=13)
+def softmax(x: Value, *, axis: int = -1) -> Value:
+    return ops.softmax(x, axis)
 
 
-@operator("BatchNormalization")
+@operator("LogSoftmax", since=13)
+def log_softmax(x: Value, *, axis: int = -1) -> Value:
+    return ops.log_softmax(x, axis, precise=True)
+
+
+def _over_the_last_axes(function: Callable[[Value], Value], x: Value, *, axis: int = 1) -> Value:
+    return function(flatten(x, axis=axis)).reshape(x.shape)
+
+
+operator("Softmax")(functools.partial(_over_the_last_axes, softmax))
+operator("LogSoftmax")(functools.partial(_over_the_last_axes, log_softmax))
+
+
+@operator("BatchNormalization", since=7)
 def batch_norm(
-    n: Node, x: Value, weight: Value, bias: Value, mean: Value, variance: Value
+    x: Value,
+    weight: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+    spatial: int = 1,
 ) -> Sequence[Value]:
-    eps, wide = n.get("epsilon", 1e-5), x.reshape(-1, 1) if x.ndim == 1 else x
-    if not n.get("training_mode"):
-        return [ops.batch_norm(wide, mean, variance, weight, bias, eps=eps).reshape(x.shape)]
-    axes, kept = [0, *range(2, wide.ndim)], n.get("momentum", 0.9)
+    wide = x.reshape(-1, 1) if x.ndim == 1 else x
+    if not spatial:  # each element of a sample has its own statistics
+        wide = x.reshape(len(x), -1)
+        weight, bias, mean, variance = (one.reshape(-1) for one in (weight, bias, mean, variance))
+    if not training_mode:
+        return [ops.batch_norm(wide, mean, variance, weight, bias, eps=epsilon).reshape(x.shape)]
+    axes = [0, *range(2, wide.ndim)]
     centre = ops.mean(wide, axes, keepdims=True)
     own = centre.reshape(-1), ops.mean((wide - centre) ** 2, axes)
-    y = ops.batch_norm(wide, own[0], own[1], weight, bias, eps=eps).reshape(x.shape)
-    return y, mean * kept + own[0] * (1 - kept), variance * kept + own[1] * (1 - kept)
+    y = ops.batch_norm(wide, own[0], own[1], weight, bias, eps=epsilon).reshape(x.shape)
+    return y, mean * momentum + own[0] * (1 - momentum), variance * momentum + own[1] * (1 - momentum)
+
+
+def _stashed(x: Data) -> Data:
+    """Statistics are in float32 whatever the stash_type: its error is within our bound for float64 too."""
+    return xp.astype(x, np.float32) if x.dtype == np.float16 else x
 
 
 @operator("LayerNormalization")
-def layer_norm(n: Node, x: Value, weight: Value, bias: Operand = None) -> Sequence[Value]:
-    axes, eps = list(range(x.ndim))[n.get("axis", -1) :], n.get("epsilon", 1e-5)
-    y = ops.layer_norm(x, x.shape[axes[0] :], eps=eps) * weight
+def layer_norm(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = FLOAT,
+    output_count: int,
+) -> Sequence[Value]:
+    first, wide = range(x.ndim)[axis], _stashed(x)
+    y = ops.astype(ops.layer_norm(wide, x.shape[first:], eps=epsilon), x.dtype) * weight
     y = y if bias is None else y + bias
-    if len(n.proto.output) == 1:
+    if output_count == 1:
         return [y]
-    mean = ops.mean(x, axes, keepdims=True)
-    return y, mean, ops.rsqrt(ops.mean((x - mean) ** 2, axes, keepdims=True) + eps)
+    axes = range(first, x.ndim)
+    mean = ops.mean(wide, axes, keepdims=True)
+    spread = ops.rsqrt(ops.mean((wide - mean) ** 2, axes, keepdims=True) + epsilon)
+    return y, ops.astype(mean, dtype_of(stash_type)), ops.astype(spread, dtype_of(stash_type))
 
 
 @operator("RMSNormalization")
-def rms_norm(n: Node, x: Value, weight: Value) -> Value:
-    return ops.rms_norm(x, x.shape[n.get("axis", -1) :], eps=n.get("epsilon", 1e-5)) * weight
+def rms_norm(
+    x: Value, weight: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = FLOAT
+) -> Value:
+    y = ops.rms_norm(_stashed(x), x.shape[range(x.ndim)[axis] :], eps=epsilon)
+    return ops.astype(y, weight.dtype) * weight
 
 
-@operator("GroupNormalization", "InstanceNormalization")
-def group_norm(n: Node, x: Value, weight: Value, bias: Value) -> Value:
-    channels = x.shape[1]
-    # Before opset 21 there is one of each for a group.
-    weight, bias = (ops.tile(one[:, None], channels // len(one)).reshape(-1) for one in (weight, bias))
-    return ops.group_norm(x, n.get("num_groups", channels), weight, bias, n.get("epsilon", 1e-5))
+@operator("GroupNormalization", since=21)
+def group_norm(
+    x: Value, weight: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = FLOAT
+) -> Value:
+    return ops.astype(
+        ops.group_norm(_stashed(x), num_groups, _stashed(weight), _stashed(bias), epsilon), x.dtype
+    )
+
+
+@operator("GroupNormalization")
+def group_norm_by_group(
+    x: Value, weight: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5
+) -> Value:
+    """It has a weight and a bias for each group."""
+    weight, bias = (ops.tile(one[:, None], x.shape[1] // len(one)).reshape(-1) for one in (weight, bias))
+    return group_norm(x, weight, bias, num_groups=num_groups, epsilon=epsilon)
+
+
+@operator("InstanceNormalization")
+def instance_norm(x: Value, weight: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
+    return group_norm(x, weight, bias, num_groups=x.shape[1], epsilon=epsilon)
 
 
 @operator("MeanVarianceNormalization")
-def mean_variance(n: Node, x: Value) -> Value:
-    axes = n.get("axes", [0, 2, 3])
-    centred = x - ops.mean(x, axes, keepdims=True)
-    return centred / (ops.sqrt(ops.mean(centred**2, axes, keepdims=True)) + 1e-9)
+def mean_variance(x: Value, *, axes: Axes = (0, 2, 3), epsilon: float = 1e-9) -> Value:
+    along = axes or range(x.ndim)
+    wide: Value = _stashed(x)
+    centred = wide - ops.mean(wide, along, keepdims=True)
+    return ops.astype(centred / (ops.sqrt(ops.mean(centred**2, along, keepdims=True)) + epsilon), x.dtype)
 
 
-operator("LpNormalization")(lambda n, x: ops.normalize(x, n.get("p", 2), n.get("axis", -1), 1e-37))
+operator("LpNormalization")(lambda x, *, axis=-1, p=2: ops.normalize(x, p, axis, 1e-37))
 
 
 @operator("LRN")
-def local_response(n: Node, x: Value) -> Value:
-    size, options = n.get("size"), (n.get("alpha", 1e-4), n.get("beta", 0.75), n.get("bias", 1.0))
+def local_response(
+    x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Value:
     if size % 2:
-        return ops.local_response_norm(x, size, *options)
-    return ops.local_response_norm(x[:, ::-1], size, *options)[:, ::-1]  # an even window leans the other way
+        return ops.local_response_norm(x, size, alpha, beta, bias)
+    # An even window leans the other way than in PyTorch.
+    return ops.local_response_norm(x[:, ::-1], size, alpha, beta, bias)[:, ::-1]

@@ -1,0 +1,94 @@
+"""A model as plain data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._graph.constants import Constant, Held
+from .._graph.types import Type, require
+from .._graph.value import Value, constant_of
+from .._values.data_types import Array
+from .._values.info import MAX_BYTES
+from ..errors import ValidationError
+
+
+class Node(NamedTuple):
+    op: str
+    version: int  # of the operator set that gives `op` its meaning
+    name: str
+    inputs: tuple[str, ...]  # "" for an optional one that is absent; so too in outputs
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+
+    def titles(self) -> dict[str, str]:
+        """What `intermediates` calls each output -> its name in the model."""
+        return {
+            f"{self.name}:{at}" if at else self.name: name for at, name in enumerate(self.outputs) if name
+        }
+
+
+class Input(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...] | None  # with text for a symbolic size; None if even the rank is open
+
+
+class Model(NamedTuple):
+    name: str
+    inputs: tuple[Input, ...]
+    outputs: tuple[str, ...]
+    nodes: tuple[Node, ...]  # each after those that it reads
+    weights: dict[str, Value]
+
+
+def adopted(array: Array) -> Value:
+    """A constant that takes the array over, without a copy."""
+    return constant_of(Held(Constant(array)), Type(array.shape, array.dtype.name))
+
+
+def require_size(name: str, shape: Sequence[int], dtype: Any) -> None:
+    if min(shape, default=0) < 0:
+        raise ValidationError(f"{name} has a negative size, {tuple(shape)}")
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size > MAX_BYTES:
+        raise ValidationError(
+            f"{name} would be {np.dtype(dtype)} {tuple(shape)}, {size} bytes; the limit is 2 GiB"
+        )
+
+
+def in_order(nodes: Iterable[Node], given: Iterable[str], outputs: Iterable[str]) -> tuple[Node, ...]:
+    """The nodes that the outputs need. They keep their order, unless one comes before its inputs."""
+    nodes, defined = list(nodes), {"", *given}
+    makers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.outputs):
+            require(name not in defined and name not in makers, f"the value {name!r} is defined twice")
+            makers[name] = index
+
+    def makers_of(names: Iterable[str]) -> list[int]:
+        for name in names:
+            require(name in defined or name in makers, f"nothing defines the value {name!r}")
+        return [makers[name] for name in names if name in makers]
+
+    needed = set(waiting := makers_of(list(outputs)))
+    while waiting:
+        new = set(makers_of(nodes[waiting.pop()].inputs)) - needed
+        needed |= new
+        waiting += new
+
+    ordered: dict[int, Node] = {}
+    entered: set[int] = set()
+    stack = sorted(needed, reverse=True)
+    while stack:
+        index = stack[-1]
+        if missing := [maker for maker in makers_of(nodes[index].inputs) if maker not in ordered]:
+            require(index not in entered, f"the node {nodes[index].name} depends on its own result")
+            entered.add(index)
+            stack += missing
+        else:
+            ordered.setdefault(stack.pop(), nodes[index])
+    return tuple(ordered.values())
