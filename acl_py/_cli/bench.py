@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .._files import overwriting
 from .._mirror.explanation import shapes_text
 from .._mirror.scheduler import Scheduler
 from .._pipeline import progress
@@ -19,7 +20,7 @@ from .._pipeline.listing import table
 from .._pipeline.pipeline import Pipeline, latest_of
 from .._transport import launch
 from ..errors import UnavailableError, ValidationError
-from . import subjects
+from . import models, subjects
 
 Row = dict[str, Any]
 _FIGURES = ("median_ms", "min_ms", "max_ms", "gflops", "kernel")
@@ -116,7 +117,8 @@ def _plot(path: Path, rows: list[Row]) -> None:
     axes.set_xlabel(f"median ms{', emulated' * rows[0]['emulated']}")
     axes.set_title(rows[0]["subject"], parse_math=False)
     try:
-        figure.savefig(path)
+        with overwriting(path) as file:  # given a name with no suffix, matplotlib would write another file
+            figure.savefig(file, format=path.suffix[1:] or "png")
     except ValueError as error:
         raise ValidationError(f"--plot: {error}") from None
 
@@ -124,6 +126,8 @@ def _plot(path: Path, rows: list[Row]) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.plot and importlib.util.find_spec("matplotlib") is None:
         raise UnavailableError("--plot needs matplotlib: pip install matplotlib")
+    model = Path(arguments.subject) if subjects.is_model(arguments.subject) else None
+    models.check_outputs(model, arguments, "json", "csv", "plot")
     rows = _rows(arguments)
     print(_text(rows))
     if arguments.json:

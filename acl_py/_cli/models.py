@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import argparse
 import functools
+import importlib.util
+import itertools
+import math
 import random
 import sys
 from collections.abc import Sequence
@@ -12,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from .._files import is_same_file, refuse_inputs
 from .._graph.arrays import pack
 from .._graph.types import Shape, Type, require
 from .._pipeline import progress, storing
@@ -21,10 +25,32 @@ from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 
+_MOST_AXES = 32  # of a NumPy 1 array
+
 
 def is_pipeline_file(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == b"PK"
+
+
+def _files_of(model: Path) -> list[Path]:
+    """With its external data. A model that cannot be read is left for `opened` to report."""
+    if not model.is_file() or is_pipeline_file(model) or importlib.util.find_spec("onnx") is None:
+        return [model]
+    from .external_data import files_beside
+
+    return [model, *files_beside(model)]
+
+
+def check_outputs(model: Path | None, arguments: argparse.Namespace, *options: str) -> None:
+    """Refuses, before any work, to write over a file that the command reads, or twice to one file."""
+    outputs = {option: path for option in options if (path := getattr(arguments, option))}
+    for (option, path), (other, other_path) in itertools.combinations(outputs.items(), 2):
+        require(not is_same_file(path, other_path), f"--{option} and --{other} name the same file, {path}")
+    if existing := [path for path in outputs.values() if path.exists()]:
+        inputs = [*(path for _, path in arguments.input), *(_files_of(model) if model else ())]
+        for path in existing:
+            refuse_inputs(path, inputs)
 
 
 def opened(path: Path, precision: str | None, fast_math: bool | None) -> Variants:
@@ -45,7 +71,9 @@ def opened(path: Path, precision: str | None, fast_math: bool | None) -> Variant
 def seeded(kind: Type, seed: object) -> Any:
     """Floats are from -1 to 1. Wide integers are 0 or 1, which suits any table that they index."""
     dtype = np.dtype(kind.dtype)
-    require(kind.size * dtype.itemsize <= MAX_BYTES, f"an input is under 2 GiB, and {kind} is not")
+    require(len(kind.shape) <= _MOST_AXES, f"an input has at most {_MOST_AXES} axes, not {len(kind.shape)}")
+    size = math.prod(filter(None, kind.shape)) * dtype.itemsize  # NumPy limits an empty array's shape too
+    require(size <= MAX_BYTES, f"an input is under 2 GiB, and {kind} is not")
     source = random.Random(str(seed))
     chunks = [source.randbytes(2 * min(kind.size - at, 1 << 24)) for at in range(0, kind.size, 1 << 24)]
     noise = np.frombuffer(b"".join(chunks), np.int16).reshape(kind.shape)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._files import overwriting
 from .._graph.arrays import leaves, unpack
 from .._graph.types import require
 from .._mirror.scheduler import Scheduler
@@ -31,7 +32,7 @@ def _by_name(results: Any) -> dict[str, Any]:
 
 def _write(path: Any, results: dict[str, Any]) -> None:
     """np.savez would take an output named `file` for its own argument."""
-    with zipfile.ZipFile(path, "w") as archive:
+    with overwriting(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, result in results.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, unpack(result)[0])
@@ -42,6 +43,7 @@ def main(arguments: argparse.Namespace) -> int:
         not (arguments.check and models.is_pipeline_file(arguments.model)),
         "--check needs the ONNX model itself",
     )
+    models.check_outputs(arguments.model, arguments, "output", "save")
     if arguments.threads:
         Scheduler.get().set_num_threads(arguments.threads)
     start = time.perf_counter()

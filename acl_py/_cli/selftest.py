@@ -125,18 +125,19 @@ def _junit(results: dict[str, list[Outcome]], header: Sequence[str]) -> bytes:
 
 
 def run(names: Sequence[str], seed: int, timeout: float, junit_xml: Path | None, is_raw: bool = False) -> int:
-    if junit_xml is not None:  # a bad path shows now, and no older report outlives an interrupted run
-        junit_xml.parent.mkdir(parents=True, exist_ok=True)
-        junit_xml.write_bytes(b"")
     start = time.monotonic()
     cases_for(names[0])  # imports the cases once, for every child
-    with contextlib.closing(Child(timeout)) as child:
+    with contextlib.ExitStack() as stack:
+        if junit_xml is not None:  # a bad path shows now, and no older report outlives an interrupted run
+            junit_xml.parent.mkdir(parents=True, exist_ok=True)
+            report = stack.enter_context(junit_xml.open("wb"))
+        child = stack.enter_context(contextlib.closing(Child(timeout)))
         header = machine.summary(child.call(machine.describe))
         header += ["Raw: ACL itself, with none of acl_py's remedies"] * is_raw
         print(*header, sep="\n")
         results = _table(child, _usable(child, names), seed, is_raw)
-    if junit_xml is not None:
-        junit_xml.write_bytes(_junit(results, header))
+        if junit_xml is not None:
+            report.write(_junit(results, header))
 
     remedied = {name: sorted({id for one in row for id in one.faults}) for name, row in results.items()}
     if any(remedied.values()):

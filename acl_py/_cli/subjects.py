@@ -92,12 +92,16 @@ def _op_call(
     return lambda **arrays: function(**arrays, **options), names[:count]
 
 
+def is_model(subject: str) -> bool:
+    return subject not in LAYERS and subject not in ops.__all__
+
+
 def built(
     arguments: argparse.Namespace, shapes: Sequence[Shape], dtype: str, method: str
 ) -> tuple[Pipeline, list[Shape]]:
     """It has run once. Also returns the shapes of its arrays."""
     subject = arguments.subject
-    if subject not in LAYERS and subject not in ops.__all__:
+    if is_model(subject):
         require(
             Path(subject).is_file(),
             f"{subject!r} is no file, no op and no layer; `acl-py list` names the layers",

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .._files import replacing
 from .._values.data_types import Array
 from ..errors import ValidationError
 from .arrays import pack, unpack
@@ -110,27 +111,12 @@ class Writer:
             _DIGEST: np.frombuffer(_digest(manifest, arrays), np.uint8),
         }
         members.update({f"array_{at}": array for at, array in enumerate(arrays)})
-        with _replacing(file) as opened:
+        with (
+            replacing(file)
+            if isinstance(file, (str, os.PathLike))
+            else contextlib.nullcontext(file) as opened
+        ):
             np.savez(opened, **members)
-
-
-@contextlib.contextmanager
-def _replacing(file: File) -> Iterator[BinaryIO]:
-    """The old file stays whole until the new one is."""
-    if not isinstance(file, (str, os.PathLike)):
-        yield file
-        return
-    path = os.path.realpath(file)
-    partial = f"{path}.{os.urandom(4).hex()}.partial"
-    try:
-        with open(partial, "xb") as opened:
-            yield opened
-            opened.flush()
-            os.fsync(opened.fileno())
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(partial)
 
 
 class Reader:

@@ -87,6 +87,8 @@ class Pipeline:
         settings = settings_of(backend, precision, fast_math)
         importer: Importer = provider("importer")
         name, source, examples = importer.source_of(model)
+        if isinstance(model, (str, os.PathLike)):
+            source.files = [os.path.abspath(model)]
         return pipeline_of(Variants(f"Pipeline({name})", source, settings), examples)
 
     @staticmethod
@@ -251,7 +253,7 @@ class Pipeline:
             if not executable.runner.has_run:
                 executable.runner.run()
             records = [executable.runner.perform(Program.run_recorded) for _ in range(runs)]
-        return Profile(self._name, self._rows(), records)
+        return Profile(self._name, self._rows(), records, self._variants.source.files)
 
     def export_cpp(self, folder: str | os.PathLike[str]) -> None:
         """Writes a CMake project that needs ACL alone, for the shapes of the latest call."""

@@ -6,10 +6,11 @@ import html
 import json
 import os
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._engine.records import KernelTime, Record, median_kernels
+from .._files import refuse_inputs
 from .._mirror.explanation import Shapes
 from .._transport import launch
 from .listing import COLUMNS, Row, table
@@ -33,7 +34,8 @@ class LayerTime(NamedTuple):
 class Profile:
     """`layers` has a LayerTime for each layer. Print it, show it in a notebook, or call save_trace."""
 
-    def __init__(self, name: str, rows: list[Row], runs: list[list[Record]]) -> None:
+    def __init__(self, name: str, rows: list[Row], runs: list[list[Record]], files: Sequence[str]) -> None:
+        self._model_files = files
         medians = [
             statistics.median(sum(run[at].seconds for at in row.steps) for run in runs) for row in rows
         ]
@@ -76,6 +78,7 @@ class Profile:
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for Perfetto or chrome://tracing."""
+        refuse_inputs(path, self._model_files)
         place = {"pid": 0, "tid": 0}
         events: list[Any] = [{"ph": "M", "name": "process_name", "args": {"name": self._heading}, **place}]
         start = 0.0

@@ -30,6 +30,7 @@ class Inputs:
 class Source(Inputs, ABC):
     is_dynamic = True
     shapes: Sequence[tuple[int | str, ...] | None] = ()  # as a model declares them, with text for a symbol
+    files: Sequence[str] = ()  # those of a model, which nothing may be saved over
 
     @abstractmethod
     def graph(self, examples: Sequence[Example]) -> Graph:
@@ -105,7 +106,7 @@ class Calibrated(Source):
 
     def __init__(self, source: Source, ranges: dict[str, tuple[float, float]]) -> None:
         super().__init__(source.inputs, source.dtypes, source.fixed)
-        self.is_dynamic = source.is_dynamic
+        self.is_dynamic, self.files = source.is_dynamic, source.files
         self._source, self._ranges = source, ranges
 
     def graph(self, examples: Sequence[Example]) -> Graph:

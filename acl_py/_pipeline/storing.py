@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+
+from .._files import refuse_inputs
 from .._graph.constants import Constant
 from .._graph.file import File, Writer, reading, tuples
 from .._graph.primitives.images import METHODS
@@ -15,6 +18,8 @@ _ADVICE = "a file holds the shapes that its pipeline had seen, so call that on t
 
 def write(variants: Variants, latest: Variant, file: File) -> None:
     writer, source, graphs = Writer(), variants.source, []
+    if isinstance(file, (str, os.PathLike)):
+        refuse_inputs(file, source.files)
     for key, examples in sorted(
         variants.seen.items(), key=lambda item: variants.cache.get(item[0]) is latest
     ):
