@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,12 @@ _LONGEST_TIMEOUT = 86400
 def _seconds(text: str) -> float:
     if not 0 < float(text) <= _LONGEST_TIMEOUT:
         raise argparse.ArgumentTypeError(f"must be above 0 and at most {_LONGEST_TIMEOUT}")
+    return float(text)
+
+
+def _tolerance(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be finite and not negative, not {text}")
     return float(text)
 
 
@@ -101,7 +108,7 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     add("--threads", type=_count(1), help="(default: one for each core)")
     add("--profile", action="store_true", help="print each layer and its kernels, with their times")
     add("--check", action="store_true", help="compare with onnxruntime, or with onnx's reference evaluator")
-    add("--tolerance", type=float, help="for --check, as a part of each output's largest value")
+    add("--tolerance", type=_tolerance, help="for --check, as a part of each output's largest value")
     add("--output", type=Path, metavar="FILE.npz", help="write the results")
     add("--save", type=Path, metavar="FILE", help="write a pipeline file, for a board")
     add(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx.inliner
 from onnx.reference import ReferenceEvaluator
@@ -14,9 +16,10 @@ from .._values.data_types import Array
 from ..errors import UnavailableError
 from ..onnx._importer import names_of
 from ..onnx._node import Node
-from ..testing import assert_all_close
+from ..testing._close import assert_within, largest_of
 
 _EXACT, _ROUGH = 1e-3, 5e-2
+_ROUNDING = 1e-5  # a result that is no more than this part of what feeds it is zero but for rounding
 
 
 def _onnxruntime(model: onnx.ModelProto) -> Any:
@@ -41,6 +44,31 @@ def _reference(model: onnx.ModelProto, inputs: dict[str, Array]) -> tuple[str, d
     raise UnavailableError(f"--check has no reference. {'; '.join(reasons)}")
 
 
+def _every_value(model: onnx.ModelProto, inputs: dict[str, Array]) -> dict[str, Array]:
+    whole = onnx.ModelProto()
+    whole.CopyFrom(model)
+    inner = {name for node in model.graph.node for name in node.output if name}
+    inner -= {one.name for one in model.graph.output}
+    whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+    weights = {one.name: onnx.numpy_helper.to_array(one) for one in model.graph.initializer}
+    return weights | inputs | _reference(whole, inputs)[1]
+
+
+def _scales(model: onnx.ModelProto, values: dict[str, Array]) -> dict[str, float]:
+    """What the tolerance of each float is a part of: its largest magnitude, unless that is only rounding.
+
+    It then has the scale of its node's smallest input, so a small product is still held to its own size.
+    That counts as at most 1, so that a mask's huge values excuse nothing.
+    """
+    scales = {name: largest_of(one) for name, one in values.items() if np.asarray(one).dtype.kind == "f"}
+    for node in model.graph.node:
+        feeding = min([1.0, *(scales[name] for name in node.input if scales.get(name))])
+        for name in node.output:
+            if name in scales and scales[name] <= _ROUNDING * feeding:
+                scales[name] = feeding
+    return scales
+
+
 def check(
     path: Path,
     pipe: Pipeline,
@@ -56,24 +84,26 @@ def check(
     )
     tolerance = (_ROUGH if is_rough else _EXACT) if tolerance is None else tolerance
     judge, expected = _reference(model, inputs)
+    every_value = functools.cache(lambda: _every_value(model, inputs))
+    scales = {name: largest_of(one) for name, one in expected.items() if np.asarray(one).dtype.kind == "f"}
+    if min(scales.values(), default=1) <= _ROUNDING:
+        scales = _scales(model, every_value())
     try:
-        assert_all_close(results, expected, tolerance=tolerance)
+        assert_within(results, expected, {name: tolerance * scales.get(name, 0) for name in expected})
     except AssertionError as error:
         print(f"check against {judge} failed: {error}")
     else:
         print(f"check passed: within {tolerance:g} of each output's largest value under {judge}")
         return 0
-    found = pipe.intermediates(**inputs)
-    names = {
-        title: name
-        for node in model.graph.node
-        for title, name in names_of(Node(node, 0)).items()
-        if title in found
-    }
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(names.values()) - set(expected))
-    inner = _reference(model, inputs)[1]
+    found, inner = pipe.intermediates(**inputs), every_value()
+    titles = {title: name for node in model.graph.node for title, name in names_of(Node(node, 0)).items()}
+    names, scales = {title: titles[title] for title in found if title in titles}, _scales(model, inner)
     try:
-        assert_all_close(found, {title: inner[name] for title, name in names.items()}, tolerance=tolerance)
+        assert_within(
+            found,
+            {title: inner[name] for title, name in names.items()},
+            {title: tolerance * scales.get(name, 0) for title, name in names.items()},
+        )
     except AssertionError as error:
         print(f"among the nodes, {error}")
     return 1

@@ -37,6 +37,12 @@ def real_values(tensor: BaseTensor, *, channel_axis: int = 0) -> Array:
     return Data(spec.data_type, stored, quantization=spec.quantization, channel_axis=axis).real
 
 
+def _check_tolerances(**tolerances: float | None) -> None:
+    for name, tolerance in tolerances.items():
+        if tolerance is not None and not 0 <= tolerance < np.inf:
+            raise ValidationError(f"{name} must be finite and not negative, not {tolerance}")
+
+
 def assert_close(
     actual: BaseTensor | ArrayLike,
     expected: BaseTensor | ArrayLike,
@@ -51,8 +57,7 @@ def assert_close(
     `expected` holds real values, unless it is an array of the tensor's own dtype.
     """
     __tracebackhide__ = True
-    if not all(0 <= tolerance < np.inf for tolerance in (rtol, atol) if tolerance is not None):
-        raise ValidationError(f"rtol and atol must be finite and not negative, not {rtol} and {atol}")
+    _check_tolerances(rtol=rtol, atol=atol)
     wanted = real_values(expected) if isinstance(expected, BaseTensor) else np.atleast_1d(expected)
     kind = storage_of(actual).spec.data_type if isinstance(actual, BaseTensor) else None
     if not isinstance(actual, BaseTensor):
@@ -73,26 +78,37 @@ def assert_close(
 
 
 def assert_all_close(
-    actual: Mapping[str, Any], expected: Mapping[str, Any], *, tolerance: float = 1e-4
+    actual: Mapping[str, Any], expected: Mapping[str, Any], *, tolerance: float = 1e-4, atol: float = 0
 ) -> None:
     """Compares two dicts, such as those of Pipeline.intermediates, and names the first value that goes wrong.
 
-    `tolerance` is a part of each expected value's largest magnitude. A QuantizedArray counts as its real
-    values,
-    and may be one step off besides. Names that only one side has are passed over.
+    `tolerance` is a part of each expected value's largest magnitude, or of 1 if it is all zeros, and `atol`
+    is added to that. A QuantizedArray counts as its real values, and may be one step off besides. Names that
+    only one side has are passed over.
     """
     __tracebackhide__ = True
-    names = [name for name in actual if name in expected]
-    if not names:
+    _check_tolerances(tolerance=tolerance, atol=atol)
+    scales = {name: largest_of(expected[name]) or 1 for name in actual if name in expected}
+    assert_within(actual, expected, {name: tolerance * scale for name, scale in scales.items()}, atol)
+
+
+def largest_of(item: Any) -> float:
+    """The largest finite magnitude."""
+    values = _real(item)[0]
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def assert_within(
+    actual: Mapping[str, Any], expected: Mapping[str, Any], allowed: Mapping[str, float], atol: float = 0
+) -> None:
+    """`allowed` is the error of each value to compare, unless it is expected as integers, which are exact."""
+    __tracebackhide__ = True
+    if not allowed:
         raise AssertionError("the two have no name in common")
-    for count, name in enumerate(names):
+    for count, (name, error) in enumerate(allowed.items()):
         (found, step), (wanted, other_step) = _real(actual[name]), _real(expected[name])
-        largest = (
-            float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)) if wanted.dtype.kind in "fc" else 0
-        )
-        if problem := compare(
-            found, wanted, rtol=0, atol=tolerance * largest + 1.001 * max(step, other_step)
-        ).problem:
+        limit = atol + 1.001 * max(step, other_step) + (error if wanted.dtype.kind in "fc" else 0)
+        if problem := compare(found, wanted, rtol=0, atol=limit).problem:
             raise AssertionError(
                 f"the first value that differs is {name!r}, after {count} that agree: {problem}"
             )

@@ -63,6 +63,54 @@ def test_check_names_the_first_node_that_differs(command, monkeypatch):
     )
 
 
+def checked(command, body, *options, status=0):
+    model = onnx_model(f"(float[3, 8] x) => (float[3, 8] y) {{ {body} }}", tiny=np.float32(1e-9))
+    with open("check.onnx", "wb") as file:
+        file.write(model.SerializeToString())
+    return command("run", "check.onnx", "--input", "x=x.npy", "--check", *options, status=status)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = Tanh(x) h = Add(x, x) s = Sigmoid(h) d = Add(s, s) e = Sub(d, t) r = Round(e) y = Sub(e, r)",
+        "a = Exp(x) b = Log(a) c = Sub(b, x) y = Neg(c)",
+    ],
+)
+def test_check_takes_rounding_for_zero(command, body):
+    assert "check passed" in checked(command, body, "--output", "y.npz")
+    assert 0 < abs(np.load("y.npz")["y"]).max() < 1e-5
+
+
+@pytest.mark.parametrize("body", ["t = Tanh(x) y = Mul(t, tiny)", "t = Tanh(x) u = Tanh(x) y = Sub(t, u)"])
+def test_check_sees_what_is_wrong_in_a_small_result(command, monkeypatch, body):
+    from acl_py._cli import run
+
+    by_name = run._by_name
+    error = 1e-10 if "tiny" in body else 1e-2
+    assert "check passed" in checked(command, body)
+    monkeypatch.setattr(run, "_by_name", lambda results: {"y": by_name(results)["y"] + error})
+    assert "failed" in checked(command, body, status=1)
+
+
+@pytest.mark.parametrize("value", ["nan", "inf", "-1"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", MODEL, "--check", "--tolerance"],
+        ["run", MODEL, "--threads"],
+        ["run", MODEL, "--seed"],
+        ["bench", MODEL, "--runs"],
+        ["selftest", "--timeout"],
+        ["faults", "--timeout"],
+    ],
+)
+def test_a_number_that_means_nothing_is_refused(command, capsys, arguments, value):
+    with pytest.raises(SystemExit, match="2"):
+        command(*arguments, value)
+    assert f"argument {arguments[-1]}" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -72,6 +120,8 @@ def test_check_names_the_first_node_that_differs(command, monkeypatch):
         (["run", MODEL, "--input", "x==my model.onnx"], "not a whole .npy file"),
         (["run", MODEL, "--shape", "x=2x9"], "must have the shape"),
         (["run", MODEL, "--shape", "x=99999999999x8"], "under 2 GiB"),
+        (["run", MODEL, "--shape", f"x={10**30}x0"], "under 2 GiB"),
+        (["bench", "relu", "--shapes", "x".join("1" * 70)], "at most 32 axes"),
         (["bench", "nothing"], "no file, no op and no layer"),
         (["bench", "relu"], "needs --shapes"),
         (["bench", "conv2d", "--shapes", "1x3x8x8"], "weight"),

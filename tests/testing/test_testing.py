@@ -9,7 +9,7 @@ import pytest
 
 import acl_py as acl
 from acl_py._values.data_types import STORAGE
-from acl_py.testing import Backend, RandomTensors, assert_close, real_values
+from acl_py.testing import Backend, RandomTensors, assert_all_close, assert_close, real_values
 
 BOARD_SUITE = Path(__file__).parents[2] / "examples" / "board_suite"
 HALVES = acl.QuantizationInfo(0.5, 10)
@@ -58,6 +58,21 @@ def test_tolerances_can_be_given_but_not_switched_off():
         assert_close(quantized(10), quantized(11), atol=0)
     with pytest.raises(ValueError, match="finite"):
         assert_close([1.0], [2.0], atol=np.nan)
+
+
+@pytest.mark.parametrize("name", ["tolerance", "atol"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1])
+def test_nor_can_those_of_dicts(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be finite"):
+        assert_all_close({"y": [1.0]}, {"y": [2.0]}, **{name: value})
+
+
+def test_zeros_allow_rounding_and_small_values_keep_their_scale():
+    assert_all_close({"y": np.float32([8e-8])}, {"y": np.float32([0])})
+    assert_all_close({"y": np.float32([8e-8])}, {"y": np.float32([-3e-8])}, atol=1e-6)
+    for actual, expected in [([1e-3], [0.0]), ([8e-8], [3e-8]), ([10**6 + 1], [10**6])]:
+        with pytest.raises(AssertionError, match="differs is 'y'"):
+            assert_all_close({"y": np.array(actual)}, {"y": np.array(expected)})
 
 
 def test_real_values_apply_scales_along_the_channel_axis():
