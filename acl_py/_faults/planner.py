@@ -23,7 +23,7 @@ from .._values.option import call_function, map_bound, map_tensors
 from .._values.signature import NativeClass, Overload, Signature
 from ..errors import ValidationError
 from .problem import Data
-from .record import REGISTRY, Apart, Detour, Fault, Refusal, parameters_of
+from .record import REGISTRY, Apart, Detour, Fault, Need, Refusal, parameters_of
 from .registry import faults_of
 
 # The class of a back end and a family, if this build has one. The classes are in a folder above.
@@ -61,6 +61,18 @@ class Planner:
         self._restartable, self._given = restartable, set[Storage]()
         self.outcomes: tuple[_Branch, ...] = ()  # on which the steps that are being added depend
 
+    # A Survey answers these three in its own way.
+
+    def faults_for(self, native: NativeClass) -> tuple[Fault, ...]:
+        return present_faults(native, self.catalogue)
+
+    def remedies(self, fault: Fault, trail: tuple[str, ...]) -> bool:
+        """Whether a fault that applies gets its remedy."""
+        return True
+
+    def meets(self, need: Need) -> bool:
+        return need.is_met()
+
     def require_live(self) -> None:
         if self.is_skipping:
             raise _Skip
@@ -93,7 +105,7 @@ class Planner:
     ) -> None:
         raw = self.plan.raw
         call = Call(self.plan, native, overload, arguments, self.title, raw)
-        faults = () if raw else present_faults(native, self.catalogue)
+        faults = () if raw else self.faults_for(native)
         declare(call, raw)
         steps = Steps(self, call, call.arguments, call.roles, faults, trail)
         steps.check_as_declared()
@@ -177,6 +189,10 @@ class Steps:
     def has(self, family: str) -> bool:
         return self._planner.catalogue(self.backend, family) is not None
 
+    def meets(self, need: Need) -> bool:
+        """The way to ask about the CPU. What follows from a yes must be right on any other too."""
+        return self._planner.meets(need)
+
     def ask(self, method: str, *args: Any) -> Any:
         """A static function of this class, such as get_convolution_method."""
         return call_function(self._call.native_class.methods[method], *args)
@@ -211,7 +227,7 @@ class Steps:
         self._shared = {}
         try:
             for index, fault in enumerate(faults):
-                if not self._pass_to(fault.applies):
+                if not (self._pass_to(fault.applies) and self._planner.remedies(fault, self._trail)):
                     continue
                 if isinstance(fault.remedy, Apart):
                     self.roles.in_place = False

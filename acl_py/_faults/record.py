@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import enum
 import functools
 from collections.abc import Callable, Sequence
@@ -26,16 +27,45 @@ class Need(NamedTuple):
     is_met: Callable[[], bool]
 
 
+Facts = dict[str, bool]  # by names such as "dotprod" and "sve_kernels"
+_supposed = contextvars.ContextVar[Facts | None]("acl_py.supposed", default=None)
+
+
+def _fact(name: str, is_so_here: bool) -> bool:
+    supposed = _supposed.get()
+    return is_so_here if supposed is None else supposed.setdefault(name, True)
+
+
 def cpu_has(feature: str) -> bool:
     cpu = CPUInfo()
-    return hasattr(cpu, f"has_{feature}") and bool(getattr(cpu, f"has_{feature}")())
+    return hasattr(cpu, f"has_{feature}") and _fact(feature, bool(getattr(cpu, f"has_{feature}")()))
+
+
+def has_sve_kernels() -> bool:
+    return _fact("sve_kernels", build.HAS_SVE_KERNELS)
+
+
+def cases_of(needs: Sequence[Need]) -> list[Facts]:
+    """The CPUs and builds of this release that meet the needs, found by trying each answer that they ask."""
+    cases, pending = [], [Facts()]
+    while pending:
+        facts = pending.pop()
+        settled, token = len(facts), _supposed.set(facts)
+        try:
+            if all(need.is_met() for need in needs):
+                cases.append(facts)
+        finally:
+            _supposed.reset(token)
+        asked = list(facts.items())
+        pending += [dict([*asked[:at], (asked[at][0], False)]) for at in range(settled, len(asked))]
+    return cases
 
 
 ARMHF = Need("a 32-bit build", lambda: build.IS_ARMHF)
 AARCH64 = Need("a 64-bit build", lambda: not build.IS_ARMHF)
-F16 = Need("F16 kernels", lambda: build.HAS_F16_KERNELS and cpu_has("fp16"))
+F16 = Need("F16 kernels", lambda: _fact("f16_kernels", build.HAS_F16_KERNELS) and cpu_has("fp16"))
 BF16 = Need("a CPU with BF16", lambda: cpu_has("bf16"))
-SVE = Need("SVE kernels", lambda: build.HAS_SVE_KERNELS and cpu_has("sve"))
+SVE = Need("SVE kernels", lambda: has_sve_kernels() and cpu_has("sve"))
 F32_MMLA = Need("SVE's F32 matrix instruction", lambda: SVE.is_met() and cpu_has("svef32mm"))
 
 

@@ -6,14 +6,14 @@ from ..._engine.operand import Operand
 from ..._generated.enums import ConvertPolicy, DataType, RoundingPolicy
 from ..._rules._common import QUANTIZED_8
 from ..._rules.arithmetic import is_one_255th
-from ..._values.build import HAS_SVE_KERNELS, IS_ARMHF
+from ..._values.build import IS_ARMHF
 from ..._values.scalars import QuantizationInfo
 from ..detours import as_f32, at_width, plain, through_f32
 from ..formulas import Term, in_steps, reach
 from ..lanes import alike, has_tail, in_whole_vectors
 from ..planner import Steps
 from ..problem import Data, Problem, holding, wanted
-from ..record import ALL, F16, Detour, Fault, Need, Symptom, Where, cpu_has
+from ..record import ALL, F16, Detour, Fault, Need, Symptom, Where, cpu_has, has_sve_kernels
 
 U8, S16, S32, QSYMM16 = DataType.U8, DataType.S16, DataType.S32, DataType.QSYMM16
 SATURATE = ConvertPolicy.SATURATE
@@ -296,7 +296,7 @@ Fault(
 )
 
 
-_SME_UNBUILT = Need("SME in the CPU but not in the build", lambda: cpu_has("sme2") and not HAS_SVE_KERNELS)
+_SME_UNBUILT = Need("SME in the CPU but not in the build", lambda: cpu_has("sme2") and not has_sve_kernels())
 
 Fault(
     "multiply-missing-sme",

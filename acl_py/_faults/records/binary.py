@@ -139,7 +139,7 @@ def _as_columns(steps: Steps, **tensors: Operand) -> bool:
 
 def _mend_power(steps: Steps, input1: Operand, input2: Operand, output: Operand) -> None:
     def detour() -> None:
-        if SVE.is_met() or not _as_columns(steps, input1=input1, input2=input2, output=output):
+        if steps.meets(SVE) or not _as_columns(steps, input1=input1, input2=input2, output=output):
             if not steps.has("LogicalOr"):
                 steps.refuse("give the tensors fewer dimensions")
             formulas.write(steps, output, formulas.power, input1, input2)

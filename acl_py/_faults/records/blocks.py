@@ -7,13 +7,12 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated.enums import DataLayout, DataType
 from ..._generated.options import Size2D
-from ..._values import build
 from ..._values.dimensions import around
 from ..._values.info import layout_axis
 from ..._values.scalars import PixelValue
 from ..planner import Steps
 from ..problem import Problem, holding, wanted
-from ..record import ALL, Detour, Fault, Need, Symptom, Where, cpu_has
+from ..record import ALL, Detour, Fault, Need, Symptom, Where, cpu_has, has_sve_kernels
 from ._moving import BY_COPY, as_bits, numbered
 
 Fault(
@@ -100,7 +99,7 @@ Fault(
 
 
 _LACKS_BF16 = Need(
-    "a multi-ISA build on a CPU without BF16", lambda: build.HAS_SVE_KERNELS and not cpu_has("bf16")
+    "a multi-ISA build on a CPU without BF16", lambda: has_sve_kernels() and not cpu_has("bf16")
 )
 
 Fault(

@@ -164,8 +164,8 @@ Fault(
 
 def _may_square_the_least(conv: Convolution) -> bool:
     """The kernel adds products that are eight apart in 16 bits. An unsigned input is made signed for it."""
-    is_that_kernel = conv.steps.backend == "NE" and conv.family in _OVER_GEMM and NO_DOTPROD.is_met()
-    return is_that_kernel and is_signed(conv.weights) and conv.terms > 8
+    is_by_gemm = conv.steps.backend == "NE" and conv.family in _OVER_GEMM
+    return is_by_gemm and is_signed(conv.weights) and conv.terms > 8 and conv.steps.meets(NO_DOTPROD)
 
 
 def _fits_in_f32(conv: Convolution) -> bool:

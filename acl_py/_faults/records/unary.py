@@ -87,7 +87,7 @@ Fault(
 
 def _mend_sin(steps: Steps, input: Operand, output: Operand) -> None:
     built = _by(formulas.sin, steps, input, output)
-    detour = built if SVE.is_met() else lambda: in_scalars(steps, input, output)
+    detour = built if steps.meets(SVE) else lambda: in_scalars(steps, input, output)
     unless_within(steps, detour, (input, -6.28, 6.28), allows_nan=True)
 
 
