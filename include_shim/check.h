@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convert.h"
+#include "exported/range_check.h"
 #include <optional>
 
 namespace acl_py
@@ -9,8 +10,7 @@ namespace acl_py
 struct Check
 {
     StandIn *tensor;
-    double   low, high; // with low above high, the values must stay out of the gap between them
-    bool     allows_nan;
+    Bounds   bounds;
     bool     throws; // otherwise a failure only picks which later steps run
     bool     once;   // a change to the tensor makes a new program, so the first verdict holds
 

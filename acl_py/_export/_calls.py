@@ -96,12 +96,12 @@ class Arguments:
         self._locals = 0
         self._lstm_tensor = "ITensor"
 
-    def _write(self, key: str, arguments: Sequence[Any]) -> str:
+    def _texts(self, key: str, arguments: Sequence[Any]) -> list[str]:
         step = self._step
         scope = wire.Scope(
             {use.operand: slot for slot, use in enumerate(step.uses)}, step.uses[0].operand.spec
         )
-        form, _, types = _spelling(key)
+        types = _spelling(key)[2]
         given = [
             self._text(_parsed(wire.encode([one], scope)), kind)
             for one, kind in zip(arguments, types, strict=False)
@@ -109,6 +109,10 @@ class Arguments:
         for at, kind in enumerate(types[: len(given)]):
             if kind.name == "GEMMLowpOutputStageInfo":  # a kernel keeps a pointer to it
                 given[at] = self._local("static const auto {}", given[at])
+        return given
+
+    def _write(self, key: str, arguments: Sequence[Any]) -> str:
+        (form, _, types), given = _spelling(key), self._texts(key, arguments)
         if len(given) < len(types):
             form = form.partition(f", @{len(given)}")[0] + ")"
         return _filled(form, given)
@@ -131,6 +135,16 @@ class Arguments:
             return self._write(overload.native_validate, [self._step.arguments[at] for at in overload.order])
         finally:
             self._lstm_tensor = "ITensor"
+
+    def has_opt_impl(self) -> str:
+        """It takes validate's four tensors, and some of its options."""
+        step, overload = self._step, self._step.overload
+        assert overload.native_validate is not None
+        texts = self._texts(overload.native_validate, [step.arguments[at] for at in overload.order])
+        by_name = {overload.configure.names[at]: text for at, text in zip(overload.order, texts, strict=True)}
+        options = [by_name[name] for name in step.native.methods["has_opt_impl"][0].names[4:]]
+        found = self._local("auto {}", "WeightFormat::ANY")
+        return f"{class_of(step, self._headers)}::has_opt_impl({joined([found, *texts[:4], *options])})"
 
     def _local(self, declaration: str, text: str) -> str:
         self._locals += 1

@@ -19,7 +19,7 @@ from .._graph.executable import Executable, Overflow
 from .._graph.placed import narrowed, spec_of
 from .._graph.port import Port
 from .._graph.types import Type
-from .._mirror.layer import Configurable, twin_of
+from .._mirror.layer import Configurable, runner_of, twin_of
 from .._mirror.request import Request
 from .._mirror.scheduler import Scheduler
 from .._values import info
@@ -28,6 +28,7 @@ from ..errors import UnavailableError, ValidationError
 from ._calls import class_of
 from ._memory import Layout
 from ._network import Edge, Network
+from ._platform import gaps_of
 from ._project import write_project
 from ._report import Run, write_report
 
@@ -55,13 +56,8 @@ def export_pipeline(executable: Executable, input_names: list[str], folder: Fold
         _settled(runner)
         inputs, outputs = [], []
         for name, port in zip(executable.graph.inputs, executable.inputs, strict=True):
-            title = name + ", which ACL reads on the first run alone" * (port.tensor in executable.baked)
-            inputs.append(
-                (
-                    edge(f"input_{input_names.index(name)}", title, port.tensor, port.type),
-                    unpack(port.read())[0],
-                )
-            )
+            member = f"input_{input_names.index(name)}"
+            inputs.append((edge(member, name, port.tensor, port.type), unpack(port.read())[0]))
         ports = leaves(executable.outputs)
         is_named = isinstance(executable.outputs, dict) and len(executable.outputs) == len(ports)
         for at, (name, port) in enumerate(
@@ -74,8 +70,15 @@ def export_pipeline(executable: Executable, input_names: list[str], folder: Fold
                 )
             outputs.append(edge(f"output_{at}", name, port.tensor, port.type))
         layout = Layout(runner.plan, [one.storage for one, _ in inputs], [one.storage for one in outputs])
+        requests = [layer.request for layer in executable.layers if layer.request]
         network = Network(
-            executable.name, runner.plan, layout, [*dict(inputs), *outputs], runner.scratch is not None
+            executable.name,
+            runner.plan,
+            layout,
+            [one for one, _ in inputs],
+            outputs,
+            managed=runner.scratch is not None,
+            gaps=None if executable.target.raw else gaps_of(requests),
         )
         if executable.overflow_counts:
             network.refuse_overflow(*[port.tensor for port in executable.overflow_counts])
@@ -91,7 +94,7 @@ def export_pipeline(executable: Executable, input_names: list[str], folder: Fold
 
 
 def export_layer(layer: Configurable, folder: Folder) -> None:
-    """Its inputs are the tensors that it reads on every run, in the order of configure's arguments."""
+    """Its inputs are the tensors that it reads, less constant weights, in the order of the arguments."""
     request, runner = twin_of(layer)
     _settled(runner)
     plan = runner.plan
@@ -114,7 +117,7 @@ def export_layer(layer: Configurable, folder: Folder) -> None:
     ):
         root = use.operand.storage.root
         first_uses[root] = first_uses.get(root, use.flags) | use.flags & WRITE
-    baked = {operand.storage.root for operand in runner.program().baked}
+    baked = {one.storage.root for one in runner.program().baked if one.storage.spec.constant}
     named = {storage: name for name, storage in reversed(request.storages().items())}
 
     def edges(word: str, flag: int) -> list[Edge]:
@@ -130,7 +133,10 @@ def export_layer(layer: Configurable, folder: Folder) -> None:
 
     inputs, outputs = [(edge, edge.storage.read()) for edge in edges("input", READ)], edges("output", WRITE)
     layout = Layout(plan, [edge.storage for edge, _ in inputs], [])
-    network = Network(runner.name, plan, layout, [*dict(inputs), *outputs], request.managed)
+    gaps = gaps_of([request], runner_of(layer).has_seen_new_weights)
+    network = Network(
+        runner.name, plan, layout, [edge for edge, _ in inputs], outputs, managed=request.managed, gaps=gaps
+    )
     runner.run()
     write_project(Path(folder), network, layout, inputs, [(edge, edge.storage.read()) for edge in outputs])
 

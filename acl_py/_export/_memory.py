@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import BinaryIO
 
 import numpy as np
 
@@ -52,7 +51,11 @@ class Layout:
         steps = ", ".join(f"{{{count}, {stride}}}" for count, stride in outer)
         return f"{{{self.start(storage, memory)}, {run}{f', {{{steps}}}' * bool(outer)}}}"
 
-    def write_weights(self, file: BinaryIO) -> None:
+    def weights(self) -> list[bytes | memoryview]:
+        """The pieces of the file, in order."""
+        pieces: list[bytes | memoryview] = []
+        end = 0
         for offset, values in self._stored:
-            file.seek(offset)
-            file.write(values.data)
+            pieces += [bytes(offset - end), values.data]
+            end = offset + values.size
+        return pieces

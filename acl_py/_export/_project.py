@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from .._generated import build_config
 from .._values.data_types import Array
 from ._calls import SUPPORT
+from ._folder import Pieces, write_folder
 from ._memory import Layout
 from ._network import Edge, Network
 from ._text import element_type
@@ -52,21 +51,15 @@ _MAIN = """\
 
 #include <iostream>
 
-static std::unique_ptr<Network> loaded()
-{{
-    auto network = std::make_unique<Network>();
-{reads}
-    return network;
-}}
-
 int main(int argc, char **argv)
 try
 {{
-    const auto network = loaded();
+    const auto network = std::make_unique<Network>();
+{reads}
     network->run();
 {writes}
     if (argc > 1)
-        acl_py::time_runs(argv[1], [&] {{ {again}->run(); }});
+        acl_py::time_runs(argv[1], [&] {{ network->run(); }});
     return 0;
 }}
 catch (const std::exception &error)
@@ -97,20 +90,15 @@ def write_project(
         line = '    acl_py::{0}<{1}>("{2}.bin", network->{2});'
         return "\n".join(line.format(function, element_type(edge.dtype), edge.member) for edge, _ in edges)
 
-    again = "loaded()" if network.runs_once else "network"
     texts = {
         "CMakeLists.txt": _CMAKE.format(version=build_config.VERSION),
-        "main.cpp": _MAIN.format(
-            reads=lines("read_input", inputs), writes=lines("write_output", outputs), again=again
-        ),
+        "main.cpp": _MAIN.format(reads=lines("read_input", inputs), writes=lines("write_output", outputs)),
         "network.h": network.header(),
         "network.cpp": network.source(),
         **support_headers({"files.h", *network.headers}),
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    with (folder / "weights.bin").open("wb") as file:
-        layout.write_weights(file)
+    files: dict[str, Pieces] = {name: [text.encode()] for name, text in texts.items()}
+    files["weights.bin"] = layout.weights()
     for edge, values in (*inputs, *outputs):
-        np.ascontiguousarray(values).tofile(folder / f"{edge.member.replace('output', 'expected')}.bin")
+        files[f"{edge.member.replace('output', 'expected')}.bin"] = [values.tobytes()]
+    write_folder(folder, files)

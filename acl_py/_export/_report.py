@@ -16,6 +16,7 @@ from .._values.build import RELEASE
 from .._values.data_types import Array
 from ..errors import UnavailableError
 from ._calls import Arguments, class_of
+from ._folder import write_folder
 from ._network import MANAGER_HEADERS, includes, pack_lines, tensor_names
 from ._project import support_headers
 from ._text import element_type, indented, info_text, joined, paragraph, real
@@ -132,5 +133,4 @@ def write_report(
         *indented([*body, "return is_right ? 0 : 1;"]),
         "}",
     ]
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "main.cpp").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    write_folder(folder, {"main.cpp": [f"{line}\n".encode() for line in lines]})

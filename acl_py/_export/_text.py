@@ -33,6 +33,15 @@ def comment(text: str) -> str:
     return f"// {text if is_plain else json.dumps(text)}"
 
 
+def string(text: str) -> str:
+    """A literal that holds a user's text, whatever is in it."""
+    characters = (
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
+        for byte in text.encode(errors="backslashreplace")
+    )
+    return f'"{"".join(characters)}"'
+
+
 def paragraph(text: str) -> list[str]:
     return [comment(line) for line in textwrap.wrap(text, WIDTH - 16)]
 

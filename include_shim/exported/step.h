@@ -87,23 +87,6 @@ template <class T> struct Array
 
 template <class T> Array<T> array_at(uint8_t *start, size_t size) { return {reinterpret_cast<T *>(start), size}; }
 
-// With `low` above `high`, the values must stay out of the gap between the two.
-template <class T> bool is_within(const Span &place, double low, double high, bool allows_nan)
-{
-    const auto admits = [=](T one) {
-        const auto value = static_cast<double>(one);
-        return std::isnan(value) ? allows_nan : low <= high ? low <= value && value <= high : low <= value || value <= high;
-    };
-    Cursor cursor(place);
-    for (size_t left = place.size(); left != 0; left -= place.run, cursor.advance(place.run))
-    {
-        const T *values = reinterpret_cast<const T *>(cursor.at);
-        if (!std::all_of(values, values + place.run / sizeof(T), admits))
-            return false;
-    }
-    return true;
-}
-
 inline void read_file(const std::string &path, void *target, size_t size)
 {
     std::ifstream file(path, std::ios::binary | std::ios::ate);

@@ -3,18 +3,21 @@
 import contextlib
 import os
 import random
+import re
 import subprocess
 
 import numpy as np
 import pytest
-from exporting import assert_outputs, compiled, compiled_together, needs_compiler, run
+from exporting import assert_outputs, compiled, compiled_together, needs_compiler, numbered, run, several_runs
 from helpers import RELU, configured, noise
 
 import acl_py as acl
 from acl_py import _cli
+from acl_py._engine.plan import BAKED
 from acl_py._faults.problem import Unsupported
 from acl_py._faults.registry import all_faults
 from acl_py._generated.index import LAYERS
+from acl_py._mirror.layer import runner_of
 from acl_py.testing._cases import cases_for
 from acl_py.testing._trial import Mismatch, Trial
 
@@ -38,6 +41,9 @@ def exported(name, folder):
             try:
                 trial.layer.export_cpp(folder)
             except acl.UnavailableError as error:
+                if "needs Python" in str(error):
+                    assert name == "NESpaceToBatchLayer"
+                    continue
                 assert "public headers alone" in str(error) and trial.layer.__native__.role == "Kernel"
                 return None
             # FillBorder writes padding alone, so its export has no output.
@@ -64,6 +70,61 @@ def test_a_class_gives_pythons_bits(mode, tmp_path):
             assert_outputs(folder, outputs[folder])
         except AssertionError as error:
             wrong.append(str(error).splitlines()[0])
+    assert not wrong, wrong
+
+
+def keeps_something(layer):
+    steps = runner_of(layer).plan.steps
+    return any(step.single_use or any(use.flags & BAKED for use in step.uses) for step in steps)
+
+
+def exported_with_changing_weights(name, folder):
+    """Two problems of one form, for a layer that would keep something of its first run; or None."""
+    source, cases = random.Random(name), list(cases_for(name))
+    for case in source.sample(cases, len(cases))[:8]:
+        with contextlib.suppress(Unsupported, acl.AclError):
+            draw = case.draw(source, False)
+            first, second = case.problem(draw), case.problem(draw.again())
+            if EVERY > 1 and not keeps_something(Trial(case.layer, first, None).layer):
+                continue
+            for data in first.tensors():
+                data.constant = False
+            trial = Trial(case.layer, first, None, poison=0)
+            results = {at: actual.tobytes() for at, _, actual in trial.results(first)}
+            trial.fill(first)
+            trial.layer.export_cpp(folder)
+            given = {
+                at: one.values.tobytes() for at, one in enumerate(first.tensors()) if one.values is not None
+            }
+            inputs, outputs = positions(folder, "input", given), positions(folder, "expected", results)
+            return [first.tensors(), second.tensors()], inputs, outputs
+    return None
+
+
+def positions(folder, word, contents):
+    """Which of a problem's tensors each of these files holds."""
+    found = []
+    for path in numbered(folder, word):
+        found.append(next(at for at in contents if contents[at] == path.read_bytes() and at not in found))
+    return found
+
+
+def test_each_run_of_a_class_sees_new_weights(tmp_path):
+    pattern = "." if EVERY == 1 else "Conv|conv|GEMM|Gemm|Connected|LSTM|RNN|Histogram"
+    names = [name for name in CLASSES if re.search(pattern, name)]
+    found = {name: one for name in names if (one := exported_with_changing_weights(name, tmp_path / name))}
+    print(f"{len(found)} classes: {list(found)}")
+    assert {"NEConvolutionLayer", "NEDeconvolutionLayer", "NEFullyConnectedLayer", "NELSTMLayer"} < set(found)
+    program, wrong = compiled_together(tmp_path, [tmp_path / name for name in found]), []
+    for at, (name, ((first, second), inputs, outputs)) in enumerate(found.items()):
+        problems = [first, second, second, first]
+        runs = [[tensors[place].values for place in inputs] for tensors in problems]
+        for tensors, results in zip(problems, several_runs(program, at, tmp_path / name, runs), strict=True):
+            assert isinstance(results, list), f"{name}: {results}"
+            for data, result in zip((tensors[place] for place in outputs), results, strict=True):
+                actual = np.frombuffer(result, data.expected.dtype).reshape(data.expected.shape)
+                if problem := data.compare(actual).problem:
+                    wrong.append(f"{name}: {problem}")
     assert not wrong, wrong
 
 
@@ -95,7 +156,7 @@ def test_a_raw_layer_is_one_file_with_its_values_inside(tmp_path):
     with acl.raw():
         layer = configured(acl.NEActivationLayer, x, y, RELU)
     layer.export_cpp(folder := tmp_path / "a report")
-    (file,) = folder.iterdir()
+    (file,) = folder.glob("[!.]*")
     assert "{-1.5f, INFINITY, 2.25f}" in file.read_text() and "ActivationFunction::RELU" in file.read_text()
     done = run(compiled(folder))
     assert (done.returncode, done.stdout) == (0, "output: 0 inf 2.25\n")

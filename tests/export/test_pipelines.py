@@ -75,7 +75,9 @@ def test_networks_give_pythons_bits_on_the_latest_inputs_and_on_new_ones(tmp_pat
         assert_outputs(
             folder, results.values() if name == "onnx" else results if name == "edges" else [results]
         )
-    assert "Left to the caller" in (tmp_path / "onnx/network.cpp").read_text()
+    np.int64([0, 5, 1]).tofile(tmp_path / "onnx/input_0.bin")
+    done = run(program, str(list(subjects).index("onnx")), cwd=tmp_path / "onnx")
+    assert done.returncode == 1 and NASTY in done.stderr and " holds 5; " in done.stderr
 
 
 def test_the_cmake_project_builds_times_its_runs_and_checks_its_files(tmp_path):
