@@ -112,6 +112,21 @@ def a_cache_and_a_bad_position():
     ]
 
 
+@subject
+def a_cache_that_is_written_before_a_bad_token():
+    cache = ops.State(np.zeros((4, 3), np.float32))
+
+    def step(at, row, ids):
+        cache.value = ops.index_copy(cache.value, 0, at, row)
+        return ops.embedding(ids, cache.value) + ops.sum(cache.value, 0)
+
+    return step, [
+        ([np.int32([0]), TABLE[:1], np.int32([0])], 2 * TABLE[0]),
+        ([np.int32([1]), TABLE[1:2], np.int32([9])], "holds 9"),
+        ([np.int32([2]), TABLE[2:3], np.int32([1])], TABLE[0] + TABLE[2]),
+    ]
+
+
 def space_to_batch(x, block):
     output = acl.TensorInfo((3, 6, 4, 2), 1, acl.DataType.F32)
     return ops.apply(acl.NESpaceToBatchLayer, x, block, np.zeros((2, 2), np.int32), output=output)
