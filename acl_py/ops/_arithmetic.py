@@ -5,6 +5,9 @@ Integers saturate. Quantized operands need the scale and zero_point of the resul
 
 from __future__ import annotations
 
+import itertools
+import math
+
 from .._graph import primitives as p
 from .._graph.primitives.elementwise import exactly_as_floats
 from .._graph.types import To, broadcast, require
@@ -77,19 +80,46 @@ def divide(input: Value, other: Value, *, rounding_mode: str | None = None) -> V
     )
     if rounding_mode and input.dtype.kind in "iu" and not input.type.scale:
         _require_alike(input, other)
-        quotient = divide(exactly_as_floats(input), exactly_as_floats(other), rounding_mode=rounding_mode)
+        # Of such integers, no quotient is so near a whole number that it is rounded to it.
+        quotient = exactly_as_floats(input) / exactly_as_floats(other)
+        whole = p.unary(quotient, function="floor") if rounding_mode == "floor" else _truncated(quotient)
         return p.cast(
-            p.check(quotient, low=-(2**24), high=2**24, problem="an integer was divided by 0"),
+            p.check(whole, low=-(2**24), high=2**24, problem="an integer was divided by 0"),
             dtype=input.type.dtype,
         )
     require_floats(input, other)
+    if rounding_mode == "floor":
+        _require_alike(input, other)
+        return _floor_divided(input.astype("float32"), other.astype("float32")).astype(input.dtype)
     quotient = _combine("divide", input, other)
-    if rounding_mode is None:
-        return quotient
-    down = p.unary(quotient, function="floor")
-    return (
-        down if rounding_mode == "floor" else where(quotient < 0, -p.unary(-quotient, function="floor"), down)
-    )
+    return quotient if rounding_mode is None else _truncated(quotient)
+
+
+def _truncated(x: Value) -> Value:
+    return where(x < 0, -p.unary(-x, function="floor"), p.unary(x, function="floor"))
+
+
+def _halves(x: Value) -> tuple[Value, Value]:
+    """Veltkamp's split of a float32 into two of 12 bits, so that products of such parts are exact."""
+    spread = x * (2**12 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def _floor_divided(a: Value, b: Value) -> Value:
+    """The floor of the exact quotient. That of 1 / 0.1 is 9, though float32 rounds the quotient up to 10.
+
+    It is the nearest whole number, less 1 if that leaves a remainder whose sign is not b's.
+    """
+    quotient = a / b
+    nearest = p.unary(quotient, function="round")
+    shrink = where(abs(a) > 1, constant(2**-32, "float32"), 1)  # with the clamp, no product overflows
+    divisor = p.unary(abs(b) * shrink, function="clamp", a=-math.inf, b=2**100)
+    remainder = where(b < 0, -a, a) * shrink
+    for first, second in itertools.product(_halves(nearest), _halves(divisor)):
+        remainder = remainder - first * second
+    floor: Value = nearest - (remainder < 0).astype("float32")
+    return where(b == 0, quotient, floor - (a - a))  # an infinite a gives NaN, as in PyTorch
 
 
 @op

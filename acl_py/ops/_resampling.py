@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._graph import primitives as p
-from .._graph.types import require
+from .._graph.types import Shape, require
 from .._graph.value import Value
 from .._values.data_types import Array
 from .._values.scalars import as_real
@@ -25,6 +25,7 @@ _AXES = {
     "trilinear": (3,),
 }
 _LONGEST_IN_FLOATS = 512  # ACL works out places in float32, which on a longer axis is off by over 1e-4
+_SMALL_IMAGE = 128  # up to this height plus width of the result, PyTorch has another kernel for nearest
 
 
 @op
@@ -79,8 +80,14 @@ def interpolate(
     new = per_axis(size, len(old), "size")
     x.type.shaped((*x.shape[:2], *new)).within_limits()
     ratios = np.divide(old, new)
-    steps = ratios if factors is None or recompute_scale_factor or align_corners else np.divide(1, factors)
-    is_plain = len(old) == 2 and np.allclose(steps, ratios, rtol=1e-9) and not (align_corners and 1 in new)
+    if factors is None or recompute_scale_factor or align_corners:
+        steps = ratios
+    else:
+        steps = _steps(old, new, factors, mode)
+    # ACL's step is the ratio of the sizes. It does for a step that differs by float64's rounding alone.
+    is_plain = (
+        len(old) == 2 and np.allclose(steps, ratios, rtol=1e-12, atol=0) and not (align_corners and 1 in new)
+    )
     is_exact = (
         not is_linear
         or max(old) <= _LONGEST_IN_FLOATS
@@ -91,8 +98,20 @@ def interpolate(
         return restore(p.resize(x, size=(new[0], new[1]), mode=mode, align_corners=bool(align_corners)))
     y = p.dequantize(x) if is_linear and x.type.scale else x
     for axis, (length, count, step) in enumerate(zip(old, new, steps, strict=True), 2):
-        y = resample(y, axis, *_taps(length, count, step, mode, bool(align_corners)))
+        if step != 1 or count != length:
+            y = resample(y, axis, *_taps(length, count, step, mode, bool(align_corners)))
     return restore(p.quantize(y, dtype=x.type.dtype, to=x.type.to) if is_linear and x.type.scale else y)
+
+
+def _steps(old: Shape, new: Shape, factors: list[float], mode: str) -> Array:
+    """How far apart the outputs lie in the input. For some sizes PyTorch ignores the factor."""
+    if mode.endswith("linear"):
+        ignored_at = [1]
+    elif mode == "nearest" and len(new) == 2 and sum(new) <= _SMALL_IMAGE:
+        ignored_at = [1, 2]
+    else:
+        ignored_at = []
+    return np.where(np.isin(np.divide(new, old), ignored_at), np.divide(old, new), np.divide(1, factors))
 
 
 def _taps(length: int, count: int, step: float, mode: str, align_corners: bool) -> tuple[Array, Array | None]:

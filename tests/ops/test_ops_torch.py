@@ -123,3 +123,64 @@ def test_quantize_rounds_as_pytorch_does(torch):
     x = np.arange(-41, 42, dtype=np.float32).reshape(1, -1) * np.float32([[0.25], [0.3], [9]])
     expected = torch.fake_quantize_per_tensor_affine(torch.from_numpy(x), 0.5, 3, -128, 127)
     np.testing.assert_array_equal(ops.dequantize(ops.quantize(x, 0.5, 3)), expected)
+
+
+def hard_quotients():
+    """Dividends at and beside whole multiples of their divisors, at all scales; and every pair of edges."""
+    random = np.random.default_rng(0)
+    b = np.float32(random.uniform(-2, 2, 3000) * 2.0 ** random.integers(-100, 100, 3000))
+    a = b * np.float32(np.round(random.uniform(-1, 1, 3000) * 2.0 ** random.integers(0, 22, 3000)))
+    a = np.concatenate([a, np.nextafter(a, 0), np.nextafter(a, 2 * a), a + b / 2, random.permutation(a)])
+    edges = np.float32([0, 1, 0.1, 3, 1e-30, 1e30, 3e38, np.inf, np.nan])
+    first, second = np.meshgrid(*[np.concatenate([edges, -edges])] * 2)
+    return np.append(a, first), np.append(np.tile(b, 5), second)
+
+
+@pytest.mark.parametrize("mode", ["floor", "trunc"])
+def test_a_rounded_quotient_is_pytorch_s(torch, mode):
+    a, b = hard_quotients()
+    expected = torch.div(torch.from_numpy(a), torch.from_numpy(b), rounding_mode=mode).numpy()
+    is_exact = ~(abs(expected) > 2**21)  # beyond, PyTorch's own steps round
+    traced = acl.Pipeline(lambda a: ops.divide(a, b, rounding_mode=mode), a)
+    for result in (ops.divide(a, b, rounding_mode=mode), traced(a)):
+        np.testing.assert_array_equal(result[is_exact], expected[is_exact])
+        np.testing.assert_allclose(result, expected, rtol=1e-6)
+    assert ops.divide(1, 0.1, rounding_mode=mode) == {"floor": 9, "trunc": 10}[mode]
+
+
+@pytest.mark.parametrize("mode", ["floor", "trunc"])
+def test_a_rounded_quotient_of_large_integers_is_pytorch_s(torch, mode):
+    random = np.random.default_rng(0)
+    b = random.choice([-1, 1], 2000) * (2 ** random.uniform(0, 23, 2000)).astype(np.int64)
+    a = random.integers(-(2**23), 2**23, 2000) // b * b + random.integers(-1, 2, 2000)
+    expected = torch.div(torch.from_numpy(a), torch.from_numpy(b), rounding_mode=mode)
+    np.testing.assert_array_equal(ops.divide(a, b, rounding_mode=mode), expected)
+
+
+def resizings(axes):
+    """Sizes and factors. An axis may keep its size, or double it, though its factor is not 1 or 2."""
+    random, factors = (
+        np.random.default_rng(axes),
+        [0.1, 0.3, 1 / 3, 0.7, 1, 1.01, 1.1, 1.5, 2, 2.02, 2.1, 2.9],
+    )
+    yield from (([8] * axes, factor) for factor in (1.1, 2.1))
+    for factor in (0.1, 0.7, 1.001, 2.001):
+        yield [*[10] * (axes - 1), 640], factor
+    for _ in range(EXAMPLES):
+        yield random.integers(10, 150 // axes**2 + 10, axes).tolist(), random.choice(factors, axes).tolist()
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear", "corners"])
+def test_interpolate_takes_any_factor_as_pytorch_does(torch, mode, axes):
+    corners = mode == "corners" or None
+    if not mode.startswith("nearest"):
+        mode = ("linear", "bilinear", "trilinear")[axes - 1]
+    for at, (sizes, factor) in enumerate(resizings(axes)):
+        x, options = noise(1, 1, *sizes), (None, factor, mode, corners, at % 5 == 4)
+        # The choice of a pixel is held to float32's, and a blend of pixels to the exact one.
+        exact = torch.from_numpy(x if "nearest" in mode else np.float64(x))
+        expected = torch.nn.functional.interpolate(exact, *options)
+        np.testing.assert_allclose(
+            ops.interpolate(x, *options), expected, atol=2e-4, err_msg=f"{sizes} {factor}"
+        )
