@@ -12,6 +12,8 @@ import numpy as np
 from .._values.data_types import Array
 from .arrays import same_bits
 
+_MOST_MOVES = 32  # a longer chain of moves is made in parts, so that each read does not repeat it all
+
 
 class Constant:
     """Values that never change. `array` may be swapped for an equal one, to share a tensor's memory."""
@@ -47,7 +49,8 @@ class Held(NamedTuple):
     moves: tuple[tuple[Any, ...], ...] = ()
 
     def then(self, *move: Any) -> Held:
-        return Held(self.constant, (*self.moves, move))
+        held = self if len(self.moves) < _MOST_MOVES else derived(self, self.array)
+        return Held(held.constant, (*held.moves, move))
 
     def array(self) -> Array:
         array = self.constant.array

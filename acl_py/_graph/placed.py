@@ -89,7 +89,8 @@ _tensors: weakref.WeakKeyDictionary[Constant, weakref.WeakValueDictionary[Any, R
 
 def _tensor_holding(held: Held, kind: Type, device: Device) -> RootStorage:
     """Every layer of every pipeline shares it, and so does the constant itself if it can."""
-    known, key = _tensors.setdefault(held.constant, weakref.WeakValueDictionary()), (held.moves, device)
+    known = _tensors.setdefault(held.constant, weakref.WeakValueDictionary())
+    key = held.moves, kind.stored, device  # int64 values are narrowed, but not those of an S64 tensor
     tensor = known.get(key)
     if tensor is None:
         values, is_first = narrowed(held.array(), kind), not known

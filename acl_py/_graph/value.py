@@ -29,7 +29,11 @@ class Origin(NamedTuple):
         return f"{self.op} at {self.place}" if self.place else self.op
 
     def joined(self, later: Origin) -> Origin:
-        return self if later == self else Origin(f"{self.op}+{later.op}", self.place)
+        return (
+            self
+            if later == self or later.op in self.op.split("+")
+            else Origin(f"{self.op}+{later.op}", self.place)
+        )
 
 
 _NO_ORIGIN = Origin()
@@ -100,9 +104,9 @@ def scalar_of(x: Value) -> float | None:
 def precomputed(name: str, function: Callable[..., Any], *arguments: Any) -> Value:
     """function(*arguments), with arrays for the constants among them.
 
-    `name` tells it from other functions.
+    `name` tells it from other functions. The other arguments are numbers, or tuples of them.
     """
-    key = (name, *[(held_by(one), one.type) if isinstance(one, Value) else one for one in arguments])
+    key = (name, *[(held_by(one), one.type) if isinstance(one, Value) else repr(one) for one in arguments])
     held = derived(
         key, lambda: function(*[array_of(one) if isinstance(one, Value) else one for one in arguments])
     )

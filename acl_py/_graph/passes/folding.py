@@ -24,7 +24,7 @@ def fold(value: Value, readers: Counter[Value] | None = None) -> Value | None:
 
     key = (
         value.op,
-        *value.attributes.items(),
+        repr(value.attributes),  # unlike ==, it tells 0.0 from -0.0
         *[None if one is None else (held_by(one), one.type) for one in value.inputs],
     )
     return constant_of(derived(key, run), value.type)

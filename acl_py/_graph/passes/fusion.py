@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import primitives as p
 from ..value import Value, array_of, coming_from, held_by, precomputed, remade
-from .matching import Readers, as_linear, behind_views, both_orders, does
+from .matching import LONGEST_PATTERN, Readers, as_linear, behind_views, both_orders, does
 
 _WEIGHTED = ("conv", "linear")
 
@@ -141,14 +141,16 @@ def _by_number(y: Value, readers: Readers) -> Value | None:
     return _scaled(x, y, a, readers) if not b and _is_moderate(a) else None
 
 
-def _scaled(x: Value, y: Value, factor: float, readers: Readers) -> Value | None:
+def _scaled(
+    x: Value, y: Value, factor: float, readers: Readers, depth: int = LONGEST_PATTERN
+) -> Value | None:
     """x * factor at no cost, as attention's scores can be had through the weights of its queries."""
-    if not (found := behind_views(x, readers)):
+    if not depth or not (found := behind_views(x, readers)):
         return None
     x, seen = found
     if _has_plain_weights(x):
         return seen(_then(x, y, factor, None))
-    if x.op == "matmul" and (first := _scaled(x.inputs[0], y, factor, readers)) is not None:
+    if x.op == "matmul" and (first := _scaled(x.inputs[0], y, factor, readers, depth - 1)) is not None:
         return seen(_absorb(x, x, first, x.inputs[1]))
     return None
 

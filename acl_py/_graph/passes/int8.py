@@ -14,7 +14,7 @@ from ..quantization import covering, per_channel, weight_and_bias
 from ..types import To
 from ..value import Value, coming_from, held_by, precomputed, remade
 from .folding import fold
-from .matching import Readers
+from .matching import LONGEST_PATTERN, Readers
 
 _MOVES = ("reshape", "transpose", "slice", "tile", "gather", "reorg")
 _CURVES = ("clamp", "gelu", "hardswish", "leaky_relu", "sigmoid", "silu", "tanh")
@@ -68,14 +68,14 @@ def to_integers(y: Value, readers: Readers) -> Value | None:
     return signed if signed.type == y.type else remade(y, signed)
 
 
-def _quantized(y: Value, to: To) -> Value | None:
+def _quantized(y: Value, to: To, depth: int = LONGEST_PATTERN) -> Value | None:
     """y as int8 values of that scale."""
     if (steps := _steps(y)) is not None and len(steps.type.scale) == 1:
         steps = _as_int8(steps)
         return steps if steps.type.to == to else p.quantize(steps, dtype="int8", to=to)
     with coming_from(y.origin):
-        if y.op in ("reshape", "transpose"):
-            inner = _quantized(y.inputs[0], to)
+        if depth and y.op in ("reshape", "transpose"):
+            inner = _quantized(y.inputs[0], to, depth - 1)
             return None if inner is None else remade(y, inner)
         operands = y.inputs[:2] if y.op in ("conv", "linear") else y.inputs
         inputs = [_as_int8(steps) for steps in map(_steps, operands) if steps is not None]

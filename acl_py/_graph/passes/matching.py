@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from ..value import Value, remade, scalar_of
 
 Readers = Counter[Value]
-_LONGEST_PATTERN = 8
+LONGEST_PATTERN = 8  # no rule looks further back, so that a pass takes time in proportion to the graph
 
 
 def does(x: Value, function: str) -> bool:
@@ -59,7 +59,7 @@ def factors(x: Value, depth: int = 3) -> tuple[list[Value], float]:
     return [x], 1.0
 
 
-def polynomial(y: Value, x: Value, depth: int = _LONGEST_PATTERN) -> dict[int, float] | None:
+def polynomial(y: Value, x: Value, depth: int = LONGEST_PATTERN) -> dict[int, float] | None:
     """The coefficients of y in x, by power."""
     if y is x or not depth:
         return {1: 1.0} if y is x else None
@@ -93,8 +93,8 @@ def is_polynomial(y: Value, x: Value, *coefficients: float) -> bool:
 
 def behind_views(x: Value, readers: Readers) -> tuple[Value, Callable[[Value], Value]] | None:
     """What x is a reshape or transpose of, and how to see another value so. None if others read any of it."""
-    views = []
-    while readers[x] <= 1 and x.op in ("reshape", "transpose"):
+    views: list[Value] = []
+    while readers[x] <= 1 and x.op in ("reshape", "transpose") and len(views) < LONGEST_PATTERN:
         views.append(x)
         x = x.inputs[0]
 

@@ -29,7 +29,7 @@ def simplifier() -> Rewriter:
             value.op,
             value.type,
             repr(value.attributes),
-            *[one is None or one.serial for one in value.inputs],
+            *[None if one is None else one.serial for one in value.inputs],
         )
         return known.setdefault((held, value.type) if (held := held_by(value)) else key, value)
 
