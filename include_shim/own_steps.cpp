@@ -1,4 +1,4 @@
-// The two steps that are not ACL's. Neither does arithmetic on the data. Exported C++ gets their headers.
+// The steps that are not ACL's. None does arithmetic on the data. Exported C++ gets their headers.
 #include "exported/index_copy.h"
 #include "exported/overflow_count.h"
 
@@ -11,7 +11,15 @@ static const Table table{
     bind("IndexCopy::configure", +[](IFunction &self, ITensor *target, const ITensor *indices, const ITensor *source) {
         as<IndexCopy>(self).configure(target, indices, source);
     }),
+    bind("StateIndexCopy", construct<StateIndexCopy>),
+    bind("StateIndexCopy::configure", +[](IFunction &self, ITensor *target, const ITensor *indices, const ITensor *source, const ITensor *clock, ITensor *note, ITensor *old_rows) {
+        as<StateIndexCopy>(self).configure(target, indices, source, clock, note, old_rows);
+    }),
+    bind("Tick", construct<Tick>),
+    bind("Tick::configure", +[](IFunction &self, ITensor *clock) { as<Tick>(self).configure(clock); }),
     bind("OverflowCount", construct<OverflowCount>),
     bind("OverflowCount::configure", +[](IFunction &self, ITensor *count) { as<OverflowCount>(self).configure(count); }),
+    bind("OverflowCheck", construct<OverflowCheck>),
+    bind("OverflowCheck::configure", +[](IFunction &self, ITensor *count) { as<OverflowCheck>(self).configure(count); }),
 };
 } // namespace acl_py

@@ -23,6 +23,10 @@ class Surprise(ValidationError):
     """Only a runner sees it."""
 
 
+class Overflow(ValidationError):
+    """Float16 could not hold a value, and the run was stopped there."""
+
+
 @functools.lru_cache(maxsize=256)
 def _check_code(low: float, high: float, allows_nan: bool, refuses: bool, once: bool) -> bytes:
     return wire.invoke("check", wire.pick(0), float(low), float(high), allows_nan, refuses, once)
@@ -228,6 +232,8 @@ class Program:
             return (Surprise if step.bounds.problem in (SURPRISE, None) else ValidationError)(
                 f"{step.title}: {step.uses[0].operand} holds {reason}; {step.bounds.problem}"
             )
+        if step.native.name == "OverflowCheck":
+            return Overflow(f"{step.title}: {reason}")
         inner = "" if step.title == step.native.name else f" (in {step.native.name})"
         return AclError(f"{step.title}{inner}: ACL failed while running: {reason}")
 
@@ -235,8 +241,12 @@ class Program:
         """Each step's seconds. None means that the program is outdated."""
         return self._run_with_checks("program.time", False)
 
+    def run_alone(self) -> list[float] | None:
+        """The same, while other threads' layers wait."""
+        return self._run_with_checks("program.time", True)
+
     def run_recorded(self) -> list[Record] | None:
-        """The same with each step's kernels. Other threads' layers wait meanwhile."""
+        """As run_alone, with each step's kernels."""
         records = self._run_with_checks("program.record", True)
         return records and [
             Record(seconds, [KernelTime(*one) for one in found]) for seconds, found in records

@@ -44,6 +44,12 @@ _TENSOR = Type("tensor", "ITensor")
 _WRITTEN = {
     "IndexCopy": ("IndexCopy", "index_copy.h", []),
     "IndexCopy::configure": ("configure(@0, @1, @2)", "", [_TENSOR] * 3),
+    "StateIndexCopy": ("StateIndexCopy", "index_copy.h", []),
+    "StateIndexCopy::configure": ("configure(@0, @1, @2, @3, @4, @5)", "", [_TENSOR] * 6),
+    "Tick": ("Tick", "index_copy.h", []),
+    "Tick::configure": ("configure(@0)", "", [_TENSOR]),
+    "OverflowCheck": ("OverflowCheck", "overflow_count.h", []),
+    "OverflowCheck::configure": ("configure(@0)", "", [_TENSOR]),
     "OverflowCount": ("OverflowCount", "overflow_count.h", []),
     "OverflowCount::configure": ("configure(@0)", "", [_TENSOR]),
     "pixel": (

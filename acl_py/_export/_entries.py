@@ -10,12 +10,13 @@ import numpy as np
 
 from .._engine.devices import HOST
 from .._engine.plan import KEEP, READ, WRITE
+from .._engine.program import Overflow
 from .._engine.runner import Runner
 from .._engine.storage import RootStorage, Storage
 from .._faults.problem import Data
 from .._faults.record import Fault, Setup
 from .._graph.arrays import leaves, unpack
-from .._graph.executable import Executable, Overflow
+from .._graph.executable import Executable
 from .._graph.placed import narrowed, spec_of
 from .._graph.port import Port
 from .._graph.types import Type
@@ -77,15 +78,12 @@ def export_pipeline(executable: Executable, input_names: list[str], folder: Fold
         network = Network(
             executable.name, runner.plan, layout, [*dict(inputs), *outputs], runner.scratch is not None
         )
-        if executable.overflow_counts:
-            network.refuse_overflow(*[port.tensor for port in executable.overflow_counts])
-        with executable.keeping_states():
-            try:
-                results = leaves(executable.run([values for _, values in inputs]))
-            except Overflow:
-                raise ValidationError(
-                    f"{executable.name}: the latest inputs overflow float16; export it in float32"
-                ) from None
+        try:
+            results = leaves(executable.dry_run([values for _, values in inputs]))
+        except Overflow:
+            raise ValidationError(
+                f"{executable.name}: the latest inputs overflow float16; export it in float32"
+            ) from None
         expected = [(one, unpack(result)[0]) for one, result in zip(outputs, results, strict=True)]
         write_project(Path(folder), network, layout, inputs, expected)
 

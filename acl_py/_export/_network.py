@@ -146,13 +146,6 @@ class Network:
         tests = " && ".join(self._conditions(at, step))
         self._run.append(f"{f'if ({tests}) ' * bool(tests)}{run} {comment(step.title)}")
 
-    def refuse_overflow(self, before: Storage, after: Storage) -> None:
-        counts = (f"*reinterpret_cast<uint32_t *>({self._layout.start(one)})" for one in (before, after))
-        self._run += [
-            f"if ({' != '.join(counts)})",
-            '    throw std::overflow_error("a value overflowed float16; export in float32");',
-        ]
-
     def header(self) -> str:
         edges = [
             f"acl_py::Array<{edge.element}> {edge.member}; "

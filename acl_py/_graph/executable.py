@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
-from .._engine.devices import device_of
+from .._engine.devices import HOST, device_of
 from .._engine.lifetimes import share_memory
 from .._engine.plan import Plan
+from .._engine.program import Overflow, Program
 from .._engine.runner import Runner
 from .._engine.scratch import Scratch
-from .._engine.storage import RootStorage
-from .._rules.own_steps import OVERFLOW_COUNT
+from .._engine.storage import RootStorage, Storage
+from .._rules.own_steps import OVERFLOW_CHECK, OVERFLOW_COUNT, TICK
 from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
 from . import primitives  # noqa: F401  (they register themselves)
-from .arrays import leaves, map_nested, pack, same_bits
+from .arrays import leaves, map_nested, pack, same_bits, unpack
 from .graph import Graph, rewrite
+from .journal import in_turn
 from .placed import OUT, Lowering, Placed, Target, compute, in_order, narrowed, native_class, spec_of
 from .port import Port
-from .trace import tensor_of
+from .trace import State, tensors_of, turns_of
 from .types import Type
 from .value import PRIMITIVES, Value, array_of, held_by
 
+_T = TypeVar("_T")
 Progress = Callable[[int, int], None]  # told how many of how many values are lowered
 
 
@@ -46,7 +49,9 @@ def expanded(graph: Graph, backend: str) -> Graph:
     return graph
 
 
-def _lower(graph: Graph, lowering: Lowering, progress: Progress | None) -> dict[Value, Any]:
+def _lower(
+    graph: Graph, states: Mapping[State, RootStorage], lowering: Lowering, progress: Progress | None
+) -> dict[Value, Any]:
     values, readers = graph.values(), graph.readers()
     placed: dict[Any, Any] = {None: None}
     for value in graph.inputs.values():
@@ -58,9 +63,7 @@ def _lower(graph: Graph, lowering: Lowering, progress: Progress | None) -> dict[
         if value.op == "constant":
             placed[value] = in_order(lowering, value.attributes["held"], value.type)
         elif value.op == "state":
-            placed[value] = in_order(
-                lowering, tensor_of(value.attributes["state"], lowering.device), value.type
-            )
+            placed[value] = in_order(lowering, states[value.attributes["state"]], value.type)
             if value in updated and readers[value] == 1:
                 lowering.overwritable.add(placed[value].source)
         elif value.op != "input":
@@ -86,15 +89,30 @@ def _lower_one(value: Value, inputs: list[Any], lowering: Lowering) -> Any:
         lowering.overwritable = may_overwrite
 
 
-def _count_overflows(lowering: Lowering, beside: Value) -> Port:
-    kind = Type((1,), "uint32")
-    lowering.value = beside
-    lowering.add(OVERFLOW_COUNT, tensor := lowering.variable(spec_of(kind)))
-    return Port(tensor, kind)
+def _watch_overflows(lowering: Lowering) -> None:
+    """Around each run of layers in float16. Those in float32 may overflow at no harm, as softmax does."""
+    layers, lowering.layers = lowering.layers, []
+    for is_half, group in itertools.groupby(layers, lambda layer: layer.value.type.dtype == "float16"):
+        watched = list(group)
+        if is_half:
+            lowering.value = watched[0].value
+            lowering.add(OVERFLOW_COUNT, count := lowering.variable(spec_of(Type((1,), "uint32"))))
+        lowering.layers += watched
+        if is_half:
+            lowering.value = watched[-1].value
+            lowering.add(OVERFLOW_CHECK, count)
 
 
-class Overflow(Exception):
-    """Float16 could not hold a value of the run that has just ended."""
+def _commit(lowering: Lowering, copies: Sequence[tuple[Storage, Storage, Value]]) -> None:
+    """The plan's last steps, which cannot fail. A GPU has no clock, as its states end with their worker."""
+    if lowering.device is HOST:
+        lowering.add(TICK, lowering.journal.clock)
+    for state, new, value in copies:
+        lowering.value = value
+        lowering.add(native_class(lowering.target.backend, "Copy"), new, state)
+        lowering.journal.copies.append((state, new))
+    if lowering.device is HOST:
+        lowering.add(TICK, lowering.journal.clock)
 
 
 class _Fixed:
@@ -112,24 +130,11 @@ class Executable:
         self.name, self.target, self.runner = name, target, Runner(name)
         self.graph = graph = expanded(graph._replace(names={}), target.backend)
         lowering = Lowering(target)
-        halves = (
-            [value for value in graph.values() if value.type.dtype == "float16"]
-            if target.watches_overflow
-            else []
-        )
-        self.overflow_counts = [_count_overflows(lowering, value) for value in halves[:1]]
-        placed = _lower(graph, lowering, progress)
+        self.states = tensors_of(graph.states(), lowering.device)
+        self._turns, self._journal = turns_of(self.states), lowering.journal
+        placed = _lower(graph, self.states, lowering, progress)
         self.inputs = [Port(placed[value].source, value.type) for value in graph.inputs.values()]
-        self.states = {
-            value.attributes["state"]: placed[value].source
-            for value in placed
-            if value is not None and value.op == "state"
-        }
-        changed = {tensor_of(state.attributes["state"], lowering.device): new for state, new in graph.updates}
-        self.states.update(
-            (state.attributes["state"], tensor)
-            for (state, _), tensor in zip(graph.updates, changed, strict=True)
-        )
+        changed = {self.states[state.attributes["state"]]: new for state, new in graph.updates}
 
         def in_place(tensor: RootStorage) -> bool:
             new = changed[tensor]
@@ -146,18 +151,15 @@ class Executable:
             return _Fixed(value) if held_by(value) else Port(settled(value).tensor(), value.type)
 
         self.outputs = map_nested(as_output, graph.outputs)
-        for tensor, new in [
-            (tensor, settled(new)) for tensor, new in changed.items() if not in_place(tensor)
-        ]:
-            lowering.value = changed[tensor]
-            lowering.add(native_class(target.backend, "Copy"), new.tensor(), tensor)
-        self.overflow_counts += [_count_overflows(lowering, value) for value in halves[-1:]]
-        self.layers = lowering.layers
-        ports = [
-            port
-            for port in (*self.inputs, *leaves(self.outputs), *self.overflow_counts)
-            if isinstance(port, Port)
+        copies = [
+            (tensor, settled(new).tensor(), new) for tensor, new in changed.items() if not in_place(tensor)
         ]
+        if target.watches_overflow:
+            _watch_overflows(lowering)
+        if changed:
+            _commit(lowering, copies)
+        self.layers = lowering.layers
+        ports = [port for port in (*self.inputs, *leaves(self.outputs)) if isinstance(port, Port)]
         self._edges = {port.tensor.root for port in ports} | set(self.states.values())
         self._configure(lowering)
 
@@ -204,23 +206,48 @@ class Executable:
             else:
                 port.write(array)
 
-    @contextlib.contextmanager
-    def keeping_states(self) -> Iterator[None]:
-        saved = {state: state.value for state in self.states}
-        try:
-            yield
-        finally:
-            for state, values in saved.items():
-                state.value = values
+    def latest_inputs(self) -> list[Array]:
+        with self.runner.lock:
+            return [unpack(port.read())[0] for port in self.inputs]
 
     def run(self, arrays: Sequence[Array]) -> Any:
         with self.runner.lock:
-            self.load(arrays)
+            return in_turn(self._turns, lambda: self._step(arrays)) if self._turns else self._run(arrays)
+
+    def _step(self, arrays: Sequence[Array]) -> Any:
+        for turns in self._turns:
+            turns.unsettled = self._journal
+        results = self._run(arrays)
+        for turns in self._turns:
+            turns.unsettled = None
+        return results
+
+    def _run(self, arrays: Sequence[Array]) -> Any:
+        self.load(arrays)
+        try:
             self.runner.run()
-            if (
-                self.overflow_counts
-                and self.overflow_counts[0].host_array[0] != self.overflow_counts[1].host_array[0]
-            ):
-                raise Overflow
-            outputs = self.outputs
-            return outputs.read() if type(outputs) is Port else map_nested(lambda port: port.read(), outputs)
+        except Overflow:  # ACL's threads serve other callers too, so it may have been another's
+            self.runner.perform(Program.run_alone)
+        outputs = self.outputs
+        return outputs.read() if type(outputs) is Port else map_nested(lambda port: port.read(), outputs)
+
+    def alone(self, action: Callable[[], _T]) -> _T:
+        """Does `action` while no other thread uses this, or its states."""
+        with self.runner.lock:
+            return in_turn(self._turns, action)
+
+    def rehearse(self, action: Callable[[], _T]) -> _T:
+        """The same for an action that drives the runner. The states are then put back."""
+
+        def keeping_states() -> _T:
+            for turns in self._turns:
+                turns.unsettled = self._journal
+            self._journal.saved = [(tensor, tensor.read()) for tensor in self.states.values()]
+            return action()
+
+        result = self.alone(keeping_states)
+        self.alone(self._journal.settle)
+        return result
+
+    def dry_run(self, arrays: Sequence[Array]) -> Any:
+        return self.rehearse(lambda: self._run(arrays))

@@ -19,7 +19,7 @@ from ..errors import ValidationError
 from .arrays import pack, unpack
 from .constants import Constant, Held
 from .graph import Graph, ancestry
-from .trace import State, initial_of
+from .trace import State, initial_of, values_of
 from .types import Type, require
 from .value import PRIMITIVES, Origin, Value, coming_from, constant_of
 
@@ -97,9 +97,9 @@ class Writer:
             [
                 state.type,
                 self.array(Constant(initial_of(state))),
-                self.array(Constant(unpack(state.value)[0])),
+                self.array(Constant(unpack(present)[0])),
             ]
-            for state in self._states
+            for state, present in zip(self._states, values_of(self._states), strict=True)
         ]
         arrays = [constant.array for constant in self._constants]
         forms = [[array.shape, array.dtype.name] for array in arrays]

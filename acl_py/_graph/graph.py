@@ -26,6 +26,11 @@ class Graph(NamedTuple):
         """Those that the results depend on, each after its inputs."""
         return ancestry(self.results)
 
+    def states(self) -> list[Any]:
+        """The States that it reads or writes."""
+        values = [*self.values(), *(state for state, _ in self.updates)]
+        return list(dict.fromkeys(value.attributes["state"] for value in values if value.op == "state"))
+
     def readers(self) -> Counter[Value]:
         counts = Counter(self.results)
         for value in self.values():

@@ -28,6 +28,7 @@ from .._values.signature import NativeClass
 from ..errors import UnavailableError
 from .arrays import quantization_of, type_of
 from .constants import Constant, Held
+from .journal import Journal
 from .types import Shape, Type, inverse, require
 from .value import Value
 
@@ -109,6 +110,7 @@ class Lowering:
         self.layers: list[Lowered] = []
         self.value: Value  # the one being lowered
         self.overwritable: set[Storage] = set()  # the states that this value may change in place
+        self.journal = Journal()
         self.transposed: dict[Any, Storage] = {}
 
     def variable(self, spec: Spec) -> RootStorage:

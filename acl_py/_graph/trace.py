@@ -6,7 +6,7 @@ import contextvars
 import weakref
 import zlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,14 @@ from ..errors import StateError, ValidationError
 from .arrays import QuantizedArray, map_nested, pack, unpack
 from .constants import Held, copied
 from .graph import Graph, ancestry
+from .journal import Turns, in_turn
 from .placed import narrowed, spec_of
 from .port import Port
 from .types import Type
 from .value import Origin, Value, coming_from, constant_of
 
 current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("acl_py.trace", default=None)
+_UNPLACED = Turns()  # those of the states that no pipeline has used yet
 
 
 def _checksum(array: Array) -> int:
@@ -121,7 +123,8 @@ def foreign(value: Value) -> StateError:
 class State:
     """An array that stays between the calls of a function, such as an RNN's hidden state or a KV cache.
 
-    Read and assign `value`, inside the function or outside it. Pipelines that use one State share it.
+    Read and assign `value`, inside the function or outside it. Pipelines that use one State share it, and
+    take turns. A pipeline's call makes all its updates or none.
     """
 
     __module__ = "acl_py.ops"
@@ -131,14 +134,14 @@ class State:
         self.type = kind.within_limits()
         self._initial = narrowed(array, kind).astype(kind.dtype)
         self._present: Array | Port = self._initial
+        self._turns = _UNPLACED
 
     @property
     def value(self) -> Any:
         """A copy of the values, or while a Pipeline traces, a traced value."""
         if (trace := current.get()) is not None:
             return self._traced(trace)[1]
-        present = self._present
-        return present.read() if isinstance(present, Port) else pack(present.copy(), self.type)
+        return in_turn([self._turns], self._read)
 
     @value.setter
     def value(self, new: Array | QuantizedArray | Value) -> None:
@@ -150,7 +153,15 @@ class State:
             trace.states[self] = self._traced(trace)[0], new if array is None else trace.constant(array, kind)  # type: ignore[assignment]
         elif array is None:
             raise foreign(new)  # type: ignore[arg-type]
-        elif isinstance(self._present, Port):
+        else:
+            in_turn([self._turns], lambda: self._write(array))
+
+    def _read(self) -> Any:
+        present = self._present
+        return present.read() if isinstance(present, Port) else pack(present.copy(), self.type)
+
+    def _write(self, array: Array) -> None:
+        if isinstance(self._present, Port):
             self._present.write(array)
         else:
             self._present = array.copy()
@@ -173,10 +184,28 @@ def initial_of(state: State) -> Array:
     return state._initial
 
 
-def tensor_of(state: State, device: Device) -> RootStorage:
+def turns_of(states: Iterable[State]) -> list[Turns]:
+    return sorted({state._turns for state in states}, key=id)
+
+
+def values_of(states: Collection[State]) -> list[Any]:
+    """As they all were between two calls."""
+    return in_turn(turns_of(states), lambda: [state._read() for state in states])
+
+
+def tensors_of(states: Collection[State], device: Device) -> dict[State, RootStorage]:
+    if not states:
+        return {}
+    turns = Turns()
+    with _UNPLACED.lock:
+        return {state: _tensor_of(state, device, turns) for state in states}
+
+
+def _tensor_of(state: State, device: Device, turns: Turns) -> RootStorage:
     if not isinstance(state._present, Port):
         spec = spec_of(state.type.shaped([state.type.size]))._replace(constant=False)
-        state._present = Port(RootStorage(device, spec, narrowed(state._present, state.type)), state.type)
+        port = Port(RootStorage(device, spec, narrowed(state._present, state.type)), state.type)
+        state._present, state._turns = port, turns
     tensor = state._present.tensor.root
     if tensor.device is not device:
         raise ValidationError(f"{state!r} is in use on {tensor.device.name}; make another for {device.name}")

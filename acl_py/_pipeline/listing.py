@@ -13,7 +13,7 @@ from .._graph.primitives.images import METHODS
 from .._graph.value import Value
 from .._mirror.explanation import Shapes, explain_step, shapes_text
 from .._rules.families import family_of
-from .._rules.own_steps import OVERFLOW_COUNT
+from .._rules.own_steps import BOOKKEEPING
 from .._values.option import call_function, map_tensors
 
 COLUMNS = ("layer", "method", "inputs", "outputs", "op", "details", "faults")
@@ -87,9 +87,7 @@ def rows_of(executable: Executable, is_tuned: Callable[[Value], bool]) -> list[R
     shown = [
         at
         for at, (step, _) in enumerate(owners)
-        if not step.bounds
-        and step.native is not OVERFLOW_COUNT
-        and all(one.passed for one in step.conditions)
+        if not step.bounds and step.native not in BOOKKEEPING and all(one.passed for one in step.conditions)
     ]
     starts = [0]
     for previous, at in zip(

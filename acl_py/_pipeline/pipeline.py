@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .profile import Profile
 
 _ABSENT: Any = object()
-_NOT_DIRECT: tuple[Any, ...] = (None,) * 5
+_NOT_DIRECT: tuple[Any, ...] = (None,) * 6
 
 
 class Importer(Protocol):
@@ -125,8 +125,10 @@ class Pipeline:
 
     def __call__(self, x: Any = _ABSENT, /, *others: Any, **named: Any) -> Any:
         """Runs the layers on inputs given by position or by name. The results are the caller's own arrays."""
-        shape, dtype, source, copy_result, runner = self._direct
+        shape, dtype, source, copy_result, runner, run_in_turn = self._direct
         if type(x) is ndarray and x.shape == shape and x.dtype == dtype and not (others or named):
+            if run_in_turn:
+                return run_in_turn([x])
             lock = runner.lock
             try:  # `with` would add a tenth to a small pipeline's time
                 lock.acquire()
@@ -141,7 +143,9 @@ class Pipeline:
             lock.release()
             return result
         examples = self._checked(() if x is _ABSENT else (x, *others), named)
-        return self._variants.run(self._select(examples), examples)
+        variant = self._select(examples)
+        arrays = variant.arrays(examples)
+        return self._variants.attempt(variant, lambda executable: executable.run(arrays))
 
     def _checked(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> list[Example]:
         source = self._variants.source
@@ -189,8 +193,8 @@ class Pipeline:
             return _NOT_DIRECT
         if not all(isinstance(port, Port) and port.is_plain and not port.type.scale for port in ports):
             return _NOT_DIRECT
-        array = ports[0].host_array
-        return array.shape, array.dtype, array, ports[1].host_array.copy, executable.runner
+        array, run_in_turn = ports[0].host_array, executable.run if executable.states else None
+        return array.shape, array.dtype, array, ports[1].host_array.copy, executable.runner, run_in_turn
 
     def _built(self) -> Variant:
         if self._latest is None:
@@ -210,7 +214,10 @@ class Pipeline:
         """What each op gives, in order, under a name such as "relu at model.py:12". No state changes."""
         examples = self._checked(inputs, named)
         variant = self._select(examples)
-        return dict(self._variants.run(variant, examples, shows_names=True)) if variant.graph.names else {}
+        if not variant.graph.names:
+            return {}
+        arrays = variant.arrays(examples)
+        return dict(self._variants.attempt(variant, lambda shown: shown.run(arrays), shows_names=True))
 
     def quantize(self, samples: Iterable[Any], *, progress: bool = True) -> Pipeline:
         """A new pipeline with int8 inside and floats at its edges, calibrated on these inputs.
@@ -233,30 +240,35 @@ class Pipeline:
         small.seen.update(variants.seen)
         return pipeline_of(small, checked[-1])
 
-    def _rows(self) -> list[Row]:
+    def _rows(self, executable: Executable) -> list[Row]:
         methods = self._variants.methods
 
         def is_tuned(value: Value) -> bool:
             return value.op == "conv" and tuning.signature_of(value) in methods
 
-        return rows_of(self._built().executable, is_tuned)
+        return rows_of(executable, is_tuned)
 
     def profile(self, runs: int = 3) -> Profile:
         """Each layer's median time over `runs` runs on the latest inputs, without one-off work."""
         from .profile import Profile
 
-        runs = as_integer(runs, 1, 2**31, "runs")
-        executable = self._built().executable
-        with executable.runner.lock, executable.keeping_states():
+        runs, variant = as_integer(runs, 1, 2**31, "runs"), self._built()
+        arrays = variant.executable.latest_inputs()
+
+        def measured(executable: Executable) -> Profile:
+            executable.load(arrays)
             if not executable.runner.has_run:
-                executable.runner.run()
+                executable.runner.perform(Program.run_alone)
             records = [executable.runner.perform(Program.run_recorded) for _ in range(runs)]
-        return Profile(self._name, self._rows(), records)
+            return Profile(self._name, self._rows(executable), records)
+
+        return self._variants.attempt(variant, lambda built: built.rehearse(lambda: measured(built)))
 
     def export_cpp(self, folder: str | os.PathLike[str]) -> None:
         """Writes a CMake project that needs ACL alone, for the shapes of the latest call."""
         exporter: Exporter = provider("exporter")
-        exporter.export_pipeline(self._built().executable, self.input_names, folder)
+        executable = self._built().executable
+        executable.alone(lambda: exporter.export_pipeline(executable, self.input_names, folder))
 
     def tune(self, runs: int = 3, *, progress: bool = True) -> Pipeline:
         """Times the methods that ACL has for each convolution on this machine, and keeps the fastest.
@@ -267,9 +279,10 @@ class Pipeline:
         with self._lock:
             variant = self._built()
             graph = variants.lowerable(variant.graph._replace(names={}))
-            variants.methods |= tuning.fastest_methods(graph, variants.settings.target, runs, progress)
-            variants.tuning[tuning.machine_key(variants.settings.target)] = dict(variants.methods)
-            arrays = [unpack(port.read())[0] for port in variant.executable.inputs]
+            target = variants.settings.target._replace(watches_overflow=False)  # it runs on made-up values
+            variants.methods |= tuning.fastest_methods(graph, target, runs, progress)
+            variants.tuning[tuning.machine_key(target)] = dict(variants.methods)
+            arrays = variant.executable.latest_inputs()
             variant.executable.runner.discard_program()  # frees the reshaped weights before new ones are made
             variant.executable, variant.others = variants.build(variant.graph._replace(names={})), {}
             variant.executable.load(arrays)
@@ -277,14 +290,14 @@ class Pipeline:
         return self
 
     def __repr__(self) -> str:
-        count = "" if self._latest is None else f" of {len(self._rows())} layer(s)"
+        count = "" if self._latest is None else f" of {len(self._rows(self._latest.executable))} layer(s)"
         return f"<{self._name}{count} on {self._variants.settings.target.backend}>"
 
     def __str__(self) -> str:
         if self._latest is None:
             return repr(self)
         heading = f"{self._name} on {self._variants.settings.target.backend}"
-        return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows()])}"
+        return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(self._latest.executable)])}"
 
 
 def pipeline_of(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._graph.executable import Executable, Overflow, Progress
+from .._engine.program import Overflow
+from .._graph.executable import Executable, Progress
 from .._graph.graph import Graph, rewrite
 from .._graph.passes import optimized
 from .._graph.placed import Target, default_backend
@@ -21,6 +22,7 @@ from ..errors import UnavailableError, ValidationError
 from .source import Example, Key, Source, key_of
 from .tuning import is_tunable, signature_of
 
+_T = TypeVar("_T")
 MAX_SHAPES = 16
 MAX_SEEN = 1024  # the shapes that a saved file can hold
 MAX_BYTES = 1 << 30  # of their tensors, beyond those of the two that were used last
@@ -72,7 +74,7 @@ class Variants:
         self.methods: dict[str, str] = {}  # what tuning chose, for each convolution's signature
         self.tuning: dict[str, dict[str, str]] = {}  # the same for each kind of machine that it was tuned on
         self.cache: dict[Key, Variant] = {}  # the least recently used first
-        self.seen: dict[Key, list[Example]] = {}  # with the values of the fixed inputs alone
+        self.seen: dict[Key, list[Example]] = {}  # in that order too, with the fixed inputs' values alone
         self.progress: Progress | None = None
 
     def find(self, examples: Sequence[Example]) -> Variant:
@@ -87,40 +89,34 @@ class Variants:
                 raise ValidationError(f"{self.name}: {error}") from None
             self._make_room()
             variant = Variant(self, graph, self.progress)
-            self.seen[key] = [
-                (array.copy() if at in self.source.fixed else placeholder(kind), kind)
-                for at, (array, kind) in enumerate(examples)
-            ]
-            if len(self.seen) > MAX_SEEN:
-                del self.seen[next(iter(self.seen))]
         self.cache[key] = variant
+        self.seen[key] = self.seen.pop(key, None) or [
+            (array.copy() if at in self.source.fixed else placeholder(kind), kind)
+            for at, (array, kind) in enumerate(examples)
+        ]
+        if len(self.seen) > MAX_SEEN:
+            del self.seen[next(iter(self.seen))]
         return variant
 
-    def run(self, variant: Variant, examples: Sequence[Example], *, shows_names: bool = False) -> Any:
-        """What overflows float16 is done again in float32."""
-
-        def built(precision: str) -> Executable:
-            if (shows_names, precision) not in variant.others:
-                graph = variant.graph if shows_names else variant.graph._replace(names={})
-                variant.others[shows_names, precision] = self.build(graph, precision=precision)
-            return variant.others[shows_names, precision]
-
+    def attempt(self, variant: Variant, action: Callable[[Executable], _T], shows_names: bool = False) -> _T:
+        """What overflows float16 has changed no state, and is done again in float32."""
         try:
-            return (built(self.settings.precision) if shows_names else variant.executable).run(
-                variant.arrays(examples)
-            )
+            precision = self.settings.precision
+            return action(self._other(variant, True, precision) if shows_names else variant.executable)
         except Overflow:
-            if variant.graph.updates and not shows_names:
-                raise ValidationError(
-                    f"{self.name}: a value overflowed float16, and may have spoilt the states; "
-                    "use precision='float32'"
-                ) from None
+            pass
         warnings.warn(
             f"{self.name}: a value overflowed float16, so this call ran in float32",
             RuntimeWarning,
             stacklevel=3,
         )
-        return built("float32").run(variant.arrays(examples))
+        return action(self._other(variant, shows_names, "float32"))
+
+    def _other(self, variant: Variant, shows_names: bool, precision: str) -> Executable:
+        if (shows_names, precision) not in variant.others:
+            graph = variant.graph if shows_names else variant.graph._replace(names={})
+            variant.others[shows_names, precision] = self.build(graph, precision=precision)
+        return variant.others[shows_names, precision]
 
     def _make_room(self) -> None:
         while len(self.cache) >= MAX_SHAPES or (
@@ -144,4 +140,7 @@ class Variants:
         graph = rewrite(graph, tuned) if self.methods else graph
         if graph.names:
             graph = Graph(graph.inputs, graph.names, (), {})
-        return Executable(self.name, graph, self.settings.target, progress)
+        target = self.settings.target
+        if precision == "float32":
+            target = target._replace(watches_overflow=False)
+        return Executable(self.name, graph, target, progress)

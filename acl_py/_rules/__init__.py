@@ -36,7 +36,7 @@ _USUAL = {
     "LogicalOr NotEqual Select",
     "normalization": "BatchNormalizationLayer FuseBatchNormalization InstanceNormalizationLayer "
     "MeanStdDevNormalizationLayer NormalizationLayer",
-    "own_steps": "IndexCopy OverflowCount",
+    "own_steps": "IndexCopy OverflowCheck OverflowCount StateIndexCopy Tick",
     "pooling": "PoolingLayer",
     "reduction": "ArgMinMaxLayer ReductionOperation",
     "reshaping": "Copy Permute Transpose",

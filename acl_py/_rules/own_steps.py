@@ -1,4 +1,4 @@
-"""The two steps that are the shim's own, and not ACL's. Only pipelines use them."""
+"""The steps that are the shim's own, and not ACL's. Only pipelines use them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,22 @@ def _own(name: str, *tensors: str) -> NativeClass:
 
 # No release that Debian has can write to a place that a tensor names.
 INDEX_COPY = _own("IndexCopy", "target", "indices", "source")
+STATE_INDEX_COPY = _own("StateIndexCopy", "target", "indices", "source", "clock", "note", "old_rows")
+TICK = _own("Tick", "clock")
 OVERFLOW_COUNT = _own("OverflowCount", "count")
+OVERFLOW_CHECK = _own("OverflowCheck", "count")
+BOOKKEEPING = (TICK, OVERFLOW_COUNT, OVERFLOW_CHECK)  # these touch none of the user's values
+
+
+@rule("Tick")
+def tick(call: Call, clock: Operand) -> None:
+    call.types(clock, DataType.U32)
+    call.roles.updates(clock)
+
+
+@rule("OverflowCheck")
+def overflow_check(call: Call, count: Operand) -> None:
+    call.types(count, DataType.U32)
 
 
 @rule("OverflowCount")
@@ -35,3 +50,17 @@ def index_copy(call: Call, target: Operand, indices: Operand, source: Operand) -
     call.shape(source, (target.dim(0), indices.count, target.dim(2)))
     call.roles.updates(target)
     call.check_range(indices, 0, target.dim(1) - 1)
+
+
+@rule("StateIndexCopy", channels=True)
+def state_index_copy(
+    call: Call,
+    target: Operand,
+    indices: Operand,
+    source: Operand,
+    clock: Operand,
+    note: Operand,
+    old_rows: Operand,
+) -> None:
+    index_copy(call, target, indices, source)
+    call.roles.updates(note, old_rows)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 
 from ..._engine.storage import Alias
-from ..._rules.own_steps import INDEX_COPY
+from ..._rules.own_steps import INDEX_COPY, STATE_INDEX_COPY
 from ..._values.scalars import PixelValue
-from ..constants import Held
 from ..placed import OUT, Placed, along, bits, compute, in_order, leading, spec_of
 from ..types import Shape, Type, require
 from ..value import Primitive, Value
@@ -177,9 +176,14 @@ def _index_copy(y: Type, x: Placed, indices: Placed, source: Placed, *, axis: in
     def put(rows: Placed) -> Placed:
         outer, _, inner = rows.shape
         new = source.permuted(x.order).reshaped(outer, -1, inner).tensor()
-        if isinstance(x.source, Held) or x.source not in x.lowering.overwritable or new.root is x.source.root:
+        lowering, target, places = x.lowering, rows.tensor(), indices.tensor()
+        if target.root in lowering.overwritable and target.root not in (places.root, new.root):
+            lowering.add(
+                STATE_INDEX_COPY, target, places, new, *lowering.journal.for_index_copy(target, places, new)
+            )
+        else:
             rows = compute("Copy", rows, OUT)
-        x.lowering.add(INDEX_COPY, rows.tensor(), indices.tensor(), new)
+            lowering.add(INDEX_COPY, rows.tensor(), places, new)
         return rows
 
     return along(x, axis, put)
