@@ -26,6 +26,10 @@ class Graph(NamedTuple):
         """Those that the results depend on, each after its inputs."""
         return ancestry(self.results)
 
+    def everything(self) -> list[Value]:
+        """The same, with those that only have a name, and the states that are only written."""
+        return ancestry([*self.results, *self.names.values(), *(state for state, _ in self.updates)])
+
     def states(self) -> list[Any]:
         """The States that it reads or writes."""
         values = [*self.values(), *(state for state, _ in self.updates)]
@@ -57,7 +61,7 @@ def rewrite(graph: Graph, rule: Rewriter) -> Graph:
     """Puts what `rule` returns in each value's place. Names follow, and count as no readers."""
     old_readers, readers = graph.readers(), Counter[Value]()
     new: dict[Value | None, Any] = {None: None}
-    for old in ancestry([*graph.results, *graph.names.values()]):
+    for old in graph.everything():
         with coming_from(old.origin):
             value = remade(old, *[new[one] for one in old.inputs]) if old.inputs else old
             better = rule(value, readers)
@@ -66,6 +70,6 @@ def rewrite(graph: Graph, rule: Rewriter) -> Graph:
     return Graph(
         graph.inputs,
         map_nested(new.__getitem__, graph.outputs),
-        tuple((state, new[value]) for state, value in graph.updates),
+        tuple((new[state], new[value]) for state, value in graph.updates),
         {name: new[value] for name, value in graph.names.items()},
     )

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import contextvars
-import weakref
-import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from .._engine.devices import Device
-from .._engine.memory import address_of
 from .._engine.storage import RootStorage
 from .._values.data_types import Array
 from ..errors import StateError, ValidationError
@@ -29,56 +24,16 @@ current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("acl_py.t
 _UNPLACED = Turns()  # those of the states that no pipeline has used yet
 
 
-def _checksum(array: Array) -> int:
-    return zlib.crc32(array.ravel("K").view(np.uint8).data)
-
-
-class Originals:
-    """The user's arrays that a function has used, so that tracing it again gives the same weights."""
-
-    def __init__(self) -> None:
-        self._owners: dict[int, tuple[weakref.ref[Array], int, dict[Any, Held]]] = {}
-        self._changed: set[int] = set()
-
-    def refresh(self) -> None:
-        alive = {
-            key: (array, entry) for key, entry in self._owners.items() if (array := entry[0]()) is not None
-        }
-        self._owners = {key: entry for key, (_, entry) in alive.items()}
-        self._changed = {key for key, (array, entry) in alive.items() if _checksum(array) != entry[1]}
-
-    def copy_of(self, array: Array) -> Held:
-        owner = array
-        while isinstance(owner.base, np.ndarray):
-            owner = owner.base
-        entry = self._owners.get(id(owner))
-        if entry is None or entry[0]() is not owner:
-            entry = self._owners[id(owner)] = (weakref.ref(owner), _checksum(owner), {})
-            self._changed.discard(id(owner))
-        part, copies = (address_of(array), array.shape, array.strides, array.dtype), entry[2]
-        if id(owner) not in self._changed:
-            held = copied(array)
-            if array.size == owner.size:  # a part may depend on the shape, and is not kept
-                copies.setdefault(part, held)
-            return held
-        if part not in copies:
-            raise StateError(
-                f"an array of shape {owner.shape} has changed since this Pipeline first used it; "
-                "build another"
-            )
-        return copies[part]
-
-
 class Trace:
-    def __init__(self, *, eager: bool = False, originals: Originals | None = None) -> None:
+    def __init__(self, *, eager: bool = False, copy: Callable[[Array], Held] = copied) -> None:
         self.eager = eager
         self.names: dict[str, Value] = {}
         self.states: dict[State, tuple[Value, Value]] = {}  # as the call found each, and as it is now
-        self._originals = originals
+        self._copy = copy
         self._counts: Counter[str] = Counter()
 
     def constant(self, array: Array, kind: Type) -> Value:
-        return constant_of(copied(array) if self._originals is None else self._originals.copy_of(array), kind)
+        return constant_of(self._copy(array), kind)
 
     def name(self, name: str, value: Value) -> None:
         self._counts[name] += 1
@@ -90,8 +45,6 @@ class Trace:
                 raise TypeError(f"{title} returned None; return the results of its ops")
             return item if isinstance(item, Value) else self.constant(*unpack(item))
 
-        if self._originals is not None:
-            self._originals.refresh()
         token = current.set(self)
         try:
             with coming_from(Origin()):

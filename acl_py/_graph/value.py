@@ -39,6 +39,7 @@ class Origin(NamedTuple):
 _NO_ORIGIN = Origin()
 origin = contextvars.ContextVar("acl_py.origin", default=_NO_ORIGIN)
 _serials = itertools.count()
+_SIZES = ("kernel", "sides", "size", "stride", "types")
 
 
 @contextlib.contextmanager
@@ -99,6 +100,13 @@ def scalar_of(x: Value) -> float | None:
     """If it is a constant number."""
     is_number = x.op == "constant" and x.size == 1 and not x.type.scale and x.dtype.kind != "c"
     return float(array_of(x).reshape(())) if is_number else None
+
+
+def steady_attributes(x: Value) -> dict[str, Any]:
+    """Less those that follow from the shapes, and those that are no plain data."""
+    if x.op in (*MOVES, "check", "constant", "state"):
+        return {}
+    return {name: one for name, one in x.attributes.items() if name not in _SIZES}
 
 
 def precomputed(name: str, function: Callable[..., Any], *arguments: Any) -> Value:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from .._graph import primitives as p
 from .._graph.executable import Executable
-from .._graph.graph import Graph
+from .._graph.graph import Graph, rewrite
 from .._graph.passes import fused
-from .._graph.passes.int8 import to_calibrate
-from .._graph.trace import State
+from .._graph.passes.int8 import Calibration, Range, to_calibrate
+from .._graph.passes.lineage import Lineage
+from .._graph.trace import State, values_of
 from .._graph.value import Value, coming_from
 from ..errors import ValidationError
-from . import progress
 from .source import Example, Key, key_of
 from .variants import Variants
 
@@ -25,35 +25,70 @@ def _ends(x: Value) -> list[Value]:
         return [p.reduce(x, axes=tuple(range(x.ndim)), function=function) for function in ("min", "max")]
 
 
-def ranges_of(
-    variants: Variants, samples: Sequence[Sequence[Example]], shows_progress: bool
-) -> dict[str, tuple[float, float]]:
-    """ACL finds the ends of each value. States move on from sample to sample, and are then put back."""
-    source, built = variants.source, dict[Key, Executable]()
-    ranges: dict[str, tuple[float, float]] = {}
-    saved: dict[State, Any] = {}
-    try:
-        for count, examples in enumerate(samples, 1):
-            if (key := key_of(source, examples)) not in built:
-                graph = fused(source.graph(examples)._replace(names={}))
-                outputs = {name: _ends(value) for name, value in to_calibrate(graph).items()}
-                built = {
-                    key: variants.build(Graph(graph.inputs, outputs, graph.updates, {}), precision="float32")
-                }
-                saved = {state: state.value for state in built[key].states} | saved
-            arrays = [examples[source.inputs.index(name)][0] for name in built[key].graph.inputs]
-            for name, ends in built[key].run(arrays).items():
-                low, high = (float(np.ravel(end)[0]) for end in ends)
-                if np.isnan(low) or np.isnan(high):
-                    raise ValidationError(
-                        f"{variants.name}: on sample {count - 1}, "
-                        f"{name.partition(': ')[0] or 'an input'} gives NaN"
-                    )
-                known = ranges.get(name, (low, high))
-                ranges[name] = min(low, known[0]), max(high, known[1])
-            if shows_progress:
-                progress.show("calibrate", count, len(samples))
-    finally:
-        for state, values in saved.items():
-            state.value = values
-    return ranges
+def _widen(ranges: dict[str, Range], key: str, low: float, high: float) -> None:
+    known = ranges.get(key, (low, high))
+    ranges[key] = min(low, known[0]), max(high, known[1])
+
+
+class Calibrator:
+    """Takes one sample at a time. ACL finds the ends of each value."""
+
+    def __init__(self, variants: Variants) -> None:
+        self.count = 0
+        self._variants = variants
+        self._twins: dict[State, State] = {}  # these move on from sample to sample, and not the user's
+        self._built: tuple[Key, Executable] | None = None
+        self._probes: list[tuple[str, Value]] = []  # what its outputs are the ends of, by key
+        self._ranges: dict[str, Range] = {}
+        self._roles: dict[str, str] = {}
+        self._samples = Counter[str]()  # how many had each key
+        self._seen: set[str] = set()
+
+    def take(self, examples: Sequence[Example]) -> None:
+        source = self._variants.source
+        if self._built is None or self._built[0] != key_of(source, examples):
+            self._built = None  # frees its memory first
+            self._built = key_of(source, examples), self._build(examples)
+        executable = self._built[1]
+        arrays = [examples[source.inputs.index(name)][0] for name in executable.graph.inputs]
+        for (key, value), ends in zip(self._probes, executable.run(arrays), strict=True):
+            low, high = (end.item() for end in ends)
+            if np.isnan(low) or np.isnan(high):
+                where = str(value.origin) or "an input"
+                raise ValidationError(f"{self._variants.name}: on sample {self.count}, {where} gives NaN")
+            _widen(self._ranges, key, low, high)
+        self._samples.update({key for key, _ in self._probes})
+        self.count += 1
+
+    def _build(self, examples: Sequence[Example]) -> Executable:
+        graph = self._on_twins(fused(self._variants.source.graph(examples)._replace(names={})))
+        lineage, self._probes = Lineage(graph, self._seen, learning=True), []
+        for y, part, value in to_calibrate(graph):
+            key = f"{part} {lineage.of[y].name}"
+            self._probes.append((key, value))
+            self._roles[key] = f"{part} {lineage.of[y].role}"
+        self._seen |= lineage.met
+        outputs = [_ends(value) for _, value in self._probes]
+        return self._variants.build(graph._replace(outputs=outputs), precision="float32")
+
+    def _on_twins(self, graph: Graph) -> Graph:
+        new = [state for state in graph.states() if state not in self._twins]
+        self._twins.update(zip(new, map(State, values_of(new)), strict=True))
+
+        def twin(value: Value, readers: object) -> Value | None:
+            if value.op != "state":
+                return None
+            return Value("state", (), {"state": self._twins[value.attributes["state"]]}, value.type)
+
+        return rewrite(graph, twin)
+
+    def calibration(self) -> Calibration:
+        """A value that only some samples had, such as an RNN's late step, gets the range of its role."""
+        by_role: dict[str, Range] = {}
+        for key, ends in self._ranges.items():
+            _widen(by_role, self._roles[key], *ends)
+        ranges = {
+            key: ends if self._samples[key] == self.count else by_role[self._roles[key]]
+            for key, ends in self._ranges.items()
+        }
+        return Calibration(ranges, sorted(self._seen))

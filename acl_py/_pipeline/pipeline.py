@@ -25,6 +25,7 @@ from .._values.public import public
 from ..errors import StateError, ValidationError
 from . import tuning
 from .listing import COLUMNS, Row, rows_of, table
+from .progress import shown
 from .source import Calibrated, Example, Function, Known, Source, key_of
 from .variants import Variant, Variants, settings_of
 
@@ -217,28 +218,32 @@ class Pipeline:
         if not variant.graph.names:
             return {}
         arrays = variant.arrays(examples)
-        return dict(self._variants.attempt(variant, lambda shown: shown.run(arrays), shows_names=True))
+        return dict(self._variants.attempt(variant, lambda built: built.run(arrays), shows_names=True))
 
     def quantize(self, samples: Iterable[Any], *, progress: bool = True) -> Pipeline:
         """A new pipeline with int8 inside and floats at its edges, calibrated on these inputs.
 
-        A sample is an input, or a tuple or a dict of them. What has no int8 form stays float.
+        A sample is an input, or a tuple or a dict of them. They are read one at a time. What has no int8
+        form stays float, and so does what no sample has computed.
         """
-        from .calibration import ranges_of
+        from .calibration import Calibrator
 
-        checked = [
-            self._checked((), one)
-            if isinstance(one, Mapping)
-            else self._checked(one if isinstance(one, tuple) else (one,), {})
-            for one in samples
-        ]
-        if not checked:
-            raise ValidationError(f"{self._name}: quantize needs at least one sample")
         variants = self._variants
-        source: Source = Calibrated(variants.source, ranges_of(variants, checked, progress))
-        small = Variants(self._name, source, variants.settings)
-        small.seen.update(variants.seen)
-        return pipeline_of(small, checked[-1])
+        calibrator, latest = Calibrator(variants), None
+        for sample in shown("calibrate", samples) if progress else samples:
+            if isinstance(sample, Mapping):
+                examples = self._checked((), sample)
+            else:
+                examples = self._checked(sample if isinstance(sample, tuple) else (sample,), {})
+            calibrator.take(examples)
+            latest = [(array.copy(), kind) for array, kind in examples]  # a generator may use its array again
+        if latest is None:
+            raise ValidationError(f"{self._name}: quantize needs at least one sample")
+        small = Variants(self._name, Calibrated(variants.source, calibrator.calibration()), variants.settings)
+        del calibrator  # with its layers, before the new ones are built
+        with self._lock:
+            small.seen.update(variants.seen)
+        return pipeline_of(small, latest)
 
     def _rows(self, executable: Executable) -> list[Row]:
         methods = self._variants.methods

@@ -1,7 +1,10 @@
 """A progress bar on standard error."""
 
 import sys
+from collections.abc import Iterable, Iterator, Sized
+from typing import TypeVar
 
+_T = TypeVar("_T")
 _WIDTH = 30
 
 
@@ -11,3 +14,14 @@ def show(title: str, done: int, total: int) -> None:
     if parts != (done - 1) * _WIDTH // total if is_terminal else done * 4 // total != (done - 1) * 4 // total:
         line = f"{title} [{'#' * parts:{_WIDTH}}] {done}/{total}"
         print(line, end="\r" if is_terminal and done < total else "\n", file=sys.stderr, flush=True)
+
+
+def shown(title: str, items: Iterable[_T]) -> Iterator[_T]:
+    """An item is done when the next is asked for. With no total, each doubling gets a line."""
+    total = len(items) if isinstance(items, Sized) else 0
+    for done, item in enumerate(items, 1):
+        yield item
+        if total:
+            show(title, done, total)
+        elif done.bit_count() == 1:
+            print(f"{title} {done}", file=sys.stderr, flush=True)

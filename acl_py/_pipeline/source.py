@@ -8,8 +8,9 @@ from typing import Any
 
 from .._graph.graph import Graph
 from .._graph.passes import fused
-from .._graph.passes.int8 import with_quantization
-from .._graph.trace import Originals, Trace
+from .._graph.passes.int8 import Calibration, with_quantization
+from .._graph.retracing import Retracer
+from .._graph.trace import Trace
 from .._graph.types import Type
 from .._values.data_types import Array
 from ..errors import ValidationError
@@ -65,11 +66,13 @@ class Function(Source):
         super().__init__(parameter_names(function, len(examples)), [kind.dtype for _, kind in examples])
         self.is_dynamic = dynamic
         self._function, self._title = function, title
-        self._originals = Originals() if dynamic else None
+        self._retracer = Retracer(function, title) if dynamic else None
 
     def graph(self, examples: Sequence[Example]) -> Graph:
         types = {name: kind for name, (_, kind) in zip(self.inputs, examples, strict=True)}
-        return Trace(originals=self._originals).graph(self._function, types, self._title)
+        if self._retracer is not None:
+            return self._retracer.graph(types)
+        return Trace().graph(self._function, types, self._title)
 
 
 class Known(Source):
@@ -103,10 +106,10 @@ class Known(Source):
 class Calibrated(Source):
     """Another source's graphs in int8."""
 
-    def __init__(self, source: Source, ranges: dict[str, tuple[float, float]]) -> None:
+    def __init__(self, source: Source, calibration: Calibration) -> None:
         super().__init__(source.inputs, source.dtypes, source.fixed)
         self.is_dynamic = source.is_dynamic
-        self._source, self._ranges = source, ranges
+        self._source, self.calibration = source, calibration
 
     def graph(self, examples: Sequence[Example]) -> Graph:
-        return with_quantization(fused(self._source.graph(examples)), self._ranges)
+        return with_quantization(fused(self._source.graph(examples)), self.calibration)

@@ -55,6 +55,7 @@ def read(file: File, backend: str | None, precision: str | None, fast_math: bool
         backend, stored[0] if precision is None else precision, stored[1] if fast_math is None else fast_math
     )
     variants = Variants(name, Known(inputs, graphs, _ADVICE), settings)
-    variants.seen, variants.tuning = seen, tuning
+    variants.seen.update(seen)
+    variants.tuning = tuning
     variants.methods = dict(tuning.get(machine_key(settings.target), {})) if tuning else {}
     return variants

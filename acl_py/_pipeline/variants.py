@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -74,7 +75,9 @@ class Variants:
         self.methods: dict[str, str] = {}  # what tuning chose, for each convolution's signature
         self.tuning: dict[str, dict[str, str]] = {}  # the same for each kind of machine that it was tuned on
         self.cache: dict[Key, Variant] = {}  # the least recently used first
-        self.seen: dict[Key, list[Example]] = {}  # in that order too, with the fixed inputs' values alone
+        self.seen = OrderedDict[
+            Key, list[Example]
+        ]()  # in that order too, with the fixed inputs' values alone
         self.progress: Progress | None = None
 
     def find(self, examples: Sequence[Example]) -> Variant:
@@ -90,10 +93,13 @@ class Variants:
             self._make_room()
             variant = Variant(self, graph, self.progress)
         self.cache[key] = variant
-        self.seen[key] = self.seen.pop(key, None) or [
-            (array.copy() if at in self.source.fixed else placeholder(kind), kind)
-            for at, (array, kind) in enumerate(examples)
-        ]
+        if key in self.seen:
+            self.seen.move_to_end(key)
+        else:
+            self.seen[key] = [
+                (array.copy() if at in self.source.fixed else placeholder(kind), kind)
+                for at, (array, kind) in enumerate(examples)
+            ]
         if len(self.seen) > MAX_SEEN:
             del self.seen[next(iter(self.seen))]
         return variant

@@ -90,7 +90,8 @@ def divide(input: Value, other: Value, *, rounding_mode: str | None = None) -> V
     require_floats(input, other)
     if rounding_mode == "floor":
         _require_alike(input, other)
-        return _floor_divided(input.astype("float32"), other.astype("float32")).astype(input.dtype)
+        floor: Value = _floor_divided(input.astype("float32"), other.astype("float32")).astype(input.dtype)
+        return floor
     quotient = _combine("divide", input, other)
     return quotient if rounding_mode is None else _truncated(quotient)
 

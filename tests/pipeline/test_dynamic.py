@@ -1,5 +1,7 @@
 """Pipelines for any shape."""
 
+import copy
+
 import numpy as np
 import pytest
 from helpers import close, noise
@@ -45,3 +47,69 @@ def test_a_changed_array_of_which_another_part_is_needed_is_refused():
     table[0] = 0
     with pytest.raises(acl.StateError, match="has changed since"):
         pipe(noise(4, 8))
+
+
+class Model:
+    def __init__(self):
+        self.w, self.other, self.gain = np.float64(W), np.float64(W.T), 2.0
+
+
+CHANGING = {
+    "converted": lambda m, x: ops.linear(x, m.w.astype("f")),
+    "beside a mask": lambda m, x: np.tri(len(x), dtype="f") @ ops.linear(x, m.w.astype("f")),
+    "a late row": lambda m, x: x + m.w[: len(x)].astype("f"),
+    "in one branch": lambda m, x: ops.linear(x, (m.w if len(x) > 3 else m.other).astype("f")),
+    "on a new line": lambda m, x: ops.linear(x, m.w.astype("f")) if len(x) < 6 else x @ m.w.astype("f"),
+    "returned": lambda m, x: (x, m.w.astype("f")),
+    "a factor": lambda m, x: x * m.gain,
+    "an option": lambda m, x: ops.leaky_relu(x, m.gain),
+}
+
+
+@pytest.mark.parametrize("name", CHANGING)
+def test_a_new_shape_is_refused_if_it_would_get_other_weights(name):
+    model = Model()
+    pipe = acl.Pipeline(lambda x: CHANGING[name](model, x), noise(2, 8), dynamic=True)
+    before = pipe(noise(5, 8))
+    pipe(noise(3, 8))
+    model.w[4] += 1
+    model.gain = 3.0
+    with pytest.raises(acl.StateError, match="has changed since"):
+        pipe(noise(6, 8))
+    np.testing.assert_equal(pipe(noise(5, 8)), before)
+
+
+def test_a_new_shape_is_refused_if_weights_have_been_replaced_or_swapped():
+    for change in (lambda layers: layers.reverse(), lambda layers: layers.insert(0, layers.pop(0) * 2)):
+        layers = [W, W.T * 2]
+        pipe = acl.Pipeline(lambda x, layers=layers: x @ layers[0] @ layers[1], noise(2, 8), dynamic=True)
+        change(layers)
+        with pytest.raises(acl.StateError, match="matmul at test_dynamic.py.* has changed since"):
+            pipe(noise(3, 8))
+
+
+def test_constants_may_follow_from_the_shapes():
+    table, buffer = np.float64(noise(40, 8)), np.empty(8, np.float32)
+
+    def function(x):
+        buffer[...] = np.arange(8) < len(x)
+        places = np.sin(np.arange(len(x), dtype="f"))[:, None]
+        y = (x + table[: len(x)].astype("f") + table[len(x)].astype("f") + places) * buffer / len(x)
+        return np.tri(len(x), dtype="f") @ y @ np.float64(W).astype("f")
+
+    pipe = acl.Pipeline(function, noise(2, 8), dynamic=True)
+    for rows in (5, 3, 1, 7, 4, 30, 6):
+        expected = function(noise(rows, 8))
+        close(pipe(noise(rows, 8)), expected)
+
+
+def test_a_file_holds_the_shapes_that_were_used_last(monkeypatch):
+    monkeypatch.setattr(variants, "MAX_SEEN", 3)
+    pipe = acl.Pipeline(ops.relu, noise(1), dynamic=True)
+    for size in (2, 1, 3, 1, 4, 1, 5):
+        pipe(noise(size))
+    twin = copy.copy(pipe)
+    for size in (1, 4, 5):
+        close(twin(noise(size)), noise(size).clip(0))
+    with pytest.raises(acl.ValidationError, match="built for"):
+        twin(noise(3))

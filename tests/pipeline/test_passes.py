@@ -1,6 +1,10 @@
-"""What the passes recognise, and post-training quantization."""
+"""What the passes recognise, what they keep apart, and what they cost."""
 
+import cProfile
+import functools
+import itertools
 import math
+import pstats
 
 import numpy as np
 import pytest
@@ -8,7 +12,7 @@ from helpers import OLD_ACL, close, noise
 
 import acl_py as acl
 from acl_py import ops
-from acl_py.testing import assert_all_close
+from acl_py._graph import value
 
 X, IMAGE = noise(2, 5, 16), noise(1, 8, 9, 9)
 W, B, KERNEL = noise(16, 16) / 4, noise(16), noise(8, 8, 3, 3) / 8
@@ -18,9 +22,9 @@ erf = np.vectorize(math.erf)
 def primitives(pipe):
     graph = pipe._variants.lowerable(pipe._latest.graph._replace(names={}))
     return [
-        value.attributes.get("function", value.op)
-        for value in graph.values()
-        if value.inputs and value.op not in ("reshape", "transpose")
+        one.attributes.get("function", one.op)
+        for one in graph.values()
+        if one.inputs and one.op not in ("reshape", "transpose")
     ]
 
 
@@ -82,49 +86,87 @@ def test_gelu_by_tanh_is_put_together():
 
 
 def test_padding_goes_into_the_convolution_unless_it_is_not_zero():
-    for value, expected in ((0, ["conv"]), (1, ["pad", "conv"])):
+    for fill, expected in ((0, ["conv"]), (1, ["pad", "conv"])):
         pipe = acl.Pipeline(
-            lambda x, value=value: ops.conv2d(ops.pad(x, (1, 2, 0, 1), value=value), KERNEL), IMAGE
+            lambda x, fill=fill: ops.conv2d(ops.pad(x, (1, 2, 0, 1), value=fill), KERNEL), IMAGE
         )
         close(
             pipe(IMAGE),
-            ops.conv2d(np.pad(IMAGE, [(0, 0), (0, 0), (0, 1), (1, 2)], constant_values=value), KERNEL),
+            ops.conv2d(np.pad(IMAGE, [(0, 0), (0, 0), (0, 1), (1, 2)], constant_values=fill), KERNEL),
         )
         assert primitives(pipe) == expected
 
 
-def net(x):
-    y = ops.relu(ops.batch_norm(ops.conv2d(x, KERNEL, padding=1), B[:8], B[8:] ** 2 + 1))
-    z = ops.silu(ops.conv2d(y, KERNEL[:, :1], B[:8], padding=1, groups=8))
-    y = ops.concatenate([ops.max_pool2d(ops.relu(y + z), 3, 1, 1), z], 1)
-    return ops.softmax(ops.linear(ops.mean(y, (2, 3)), W, B), -1)
+def test_an_absent_input_is_not_taken_for_the_value_with_the_serial_1(monkeypatch):
+    monkeypatch.setattr(value, "_serials", itertools.count())  # as for the first model of a process
+    pipe = acl.Pipeline(lambda x, bias: (ops.linear(x, W), ops.linear(x, W, bias)), X, B)
+    close(pipe(X, B), (X @ W.T, X @ W.T + B))
 
 
-def test_quantize_runs_in_int8_all_that_can(capsys):
-    pipe, samples = acl.Pipeline(net, IMAGE), [noise(1, 8, 9, 9, seed=seed) for seed in range(8)]
-    small = pipe.quantize([samples[0], (samples[1],), {"x": samples[2]}, *samples[3:]])
-    assert capsys.readouterr().err.endswith("#] 8/8\n")
-    np.testing.assert_allclose(small(samples[0]), net(samples[0]), atol=0.02)
-    types = {one.layer[2:]: one.details.split(",")[0] for one in small.profile(1).layers if not one.faults}
-    assert types["SoftmaxLayer"] == "float32" and types["PoolingLayer"] == "int8"
-    assert primitives(small).count("dequantize") == 2  # for SiLU, and for softmax
-    rough, exact = small.intermediates(samples[0]), pipe.intermediates(samples[0])
-    assert_all_close(rough, exact, tolerance=0.05)
-    with pytest.raises(AssertionError, match="first value that differs is 'relu at"):
-        assert_all_close(rough, exact)
+def test_constants_that_differ_in_the_sign_of_a_zero_stay_apart():
+    def function(x):
+        ones = value.constant([1, 1], "float32")
+        return [x / ops.pad(ones, (1, 0), value=zero) for zero in (0.0, -0.0)]
+
+    x = np.ones(3, np.float32)
+    np.testing.assert_array_equal(acl.Pipeline(function, x)(x), [[np.inf, 1, 1], [-np.inf, 1, 1]])
 
 
-def test_a_dynamic_pipeline_stays_dynamic_in_int8():
-    small = acl.Pipeline(lambda x: ops.relu(ops.linear(x, W, B)), X, dynamic=True).quantize(
-        [X, X[0]], progress=False
-    )
-    np.testing.assert_allclose(small(X[1, :2]), (X[1, :2] @ W.T + B).clip(0), atol=0.06)
-    assert "int8" in str(small)
+def test_an_int64_array_and_an_equal_s64_tensor_each_keep_their_width():
+    numbers = np.int64([[1, 2, 3]])
+
+    def function(x):
+        return x + numbers, ops.apply(acl.NEConcatenateLayer, [acl.Tensor.from_numpy(numbers)] * 2, 0)
+
+    total, joined = acl.Pipeline(function, numbers)(numbers)
+    assert total.tolist() == [[2, 4, 6]] and joined.tolist() == [[1, 2, 3] * 2]
 
 
-@pytest.mark.parametrize(
-    ("samples", "message"), [([], "at least one"), ([X[0]], "built for"), ([X * np.nan], "sample 0.*NaN")]
-)
-def test_quantize_says_what_is_wrong_with_the_samples(samples, message):
-    with pytest.raises(acl.ValidationError, match=message):
-        acl.Pipeline(lambda x: ops.linear(x, W), X).quantize(samples, progress=False)
+def turned(x):
+    return x.reshape(2, 8).T.reshape(4, 4).T
+
+
+SWAP = np.eye(4, dtype=np.float32)[::-1]
+CHAINS = {
+    "products": lambda y, x: y @ x,
+    "scaled products": lambda y, x: y @ x * -1,
+    "weights": lambda y, x: y @ SWAP * -1 + 1,
+    "factors": lambda y, x: y * -1 + 1,
+    "views": lambda y, x: turned(y),
+    "scaled views": lambda y, x: turned(y) * -1,
+}
+
+
+def chain(name, length, x):
+    y = x @ SWAP
+    for _ in range(length):
+        y = CHAINS[name](y, x)
+    return y * 2
+
+
+def test_a_deep_graph_needs_no_deep_stack():
+    close(acl.Pipeline(lambda x: chain("products", 1500, x), SWAP)(SWAP), chain("products", 1500, SWAP))
+
+    def viewed(x):
+        y = x @ SWAP
+        for _ in range(600):
+            y = y.reshape(1, 16).T
+        return y.reshape(4, 4) @ SWAP
+
+    close(acl.Pipeline(viewed, SWAP).quantize([SWAP], progress=False)(SWAP), viewed(SWAP), 0.02)
+
+
+@pytest.mark.parametrize("name", [*CHAINS, "views of a constant"])
+def test_the_work_of_building_is_in_proportion_to_the_depth(name):
+    def function(length, x):
+        if name in CHAINS:
+            return chain(name, length, x)
+        return x + functools.reduce(lambda y, _: turned(y), range(length), value.constant(SWAP))
+
+    def calls(length):
+        with cProfile.Profile() as profile:
+            acl.Pipeline(functools.partial(function, length), SWAP)
+        return pstats.Stats(profile).total_calls
+
+    calls(2)  # imports what it needs
+    assert calls(160) < 4.4 * calls(40)

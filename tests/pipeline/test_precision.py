@@ -1,10 +1,11 @@
 """precision="float16" and fast_math. CI runs these on the multi-ISA build too."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import IN_PROCESS, cosine, example, noise
+from helpers import IN_PROCESS, close, correlate, cosine, example, noise
 
 import acl_py as acl
 from acl_py import ops
@@ -66,14 +67,64 @@ def test_an_overflow_is_run_again_in_float32(size, threads):
 
 
 @needs_f16
-def test_an_overflow_beside_a_state_is_an_error():
-    total = ops.State(np.zeros((6, 24), np.float32))
+def test_states_move_on_once_in_a_call_that_overflows():
+    total, cache = ops.State(np.zeros((6, 24), np.float32)), ops.State(np.zeros((12, 32), np.float32))
 
-    def step(x):
-        total.value = total.value + ops.linear(x, W)
+    def step(x, at):
+        cache.value = ops.index_copy(cache.value, 0, at, x)
+        total.value = total.value + ops.linear(cache.value[6:], W)
 
-    with pytest.raises(acl.ValidationError, match="overflowed float16"):
-        half(step, X)(X * 1e6)
+    pipe = half(step, X, np.arange(6))
+    with pytest.warns(RuntimeWarning, match="overflowed float16"):
+        pipe(X * 1e6, np.arange(6, 12))
+        assert "float16" not in str(pipe.profile(1))
+    close(total.value / 1e6, X @ W.T)
+    np.testing.assert_array_equal(cache.value, np.concatenate([X * 0, X * 1e6]))
+
+
+def masked(x, mask):
+    return ops.softmax(ops.linear(x, W / 8) + mask, -1) @ W
+
+
+@needs_f16
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_overflow_in_float32_or_in_another_thread_does_not_count(threads):
+    x, mask = noise(64, 32), np.finfo(np.float32).min * (np.arange(24) > 20).astype(np.float32)
+    pipes, before = [half(masked, x, mask) for _ in range(2)], acl.Scheduler.get().num_threads()
+    acl.Scheduler.get().set_num_threads(threads)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            results = list(pool.map(lambda pipe: [pipe(x, mask) for _ in range(20)], pipes))
+    finally:
+        acl.Scheduler.get().set_num_threads(before)
+    powers = np.exp(x.astype(np.float64) @ W[:21].T / 8)
+    close(np.concatenate(results), [powers / powers.sum(-1, keepdims=True) @ W[:21]] * 40, 1e-2)
+
+
+@needs_f16
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_constants_and_bounds_that_float16_cannot_hold_stay_float32():
+    def function(x):
+        return (W * 1e5) @ x.swapaxes(0, 1) / 1e5, ops.clip(ops.linear(x, W), -1e6, 1e6).T
+
+    close(half(function, X)(X), [W @ X.T] * 2, 1e-2)
+
+
+@needs_f16
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_every_call_sees_an_overflow_that_a_relu_or_packed_weights_would_hide(fast_math):
+    x, kernel = abs(noise(1, 16, 12, 12)) * 100, np.full((16, 16, 3, 3), 3000, np.float32)
+    kernel[:, :8] *= -0.9
+
+    def function(x):
+        return ops.relu6(ops.conv2d(x, kernel, padding=1))
+
+    pipe = acl.Pipeline(function, x, precision="float16", fast_math=fast_math)
+    for _ in range(2):
+        with pytest.warns(RuntimeWarning, match="overflowed float16"):
+            found = pipe(x)
+        assert np.mean(found == correlate(x, kernel).clip(0, 6)) > 0.99
 
 
 @pytest.mark.parametrize("size", [3, 5])
@@ -108,7 +159,7 @@ def test_pretrained_minilm_keeps_its_embeddings():
 
     path, ids = (
         hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-        np.int64([[101, 1996, 3345, 2003, 2397, 102, 0]]),
+        np.int64([[101, 1996, 3345, 2003, 2397, 102, 0, 0]]),
     )
     feeds = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": ids * 0}
     (found,) = acl.Pipeline.from_onnx(path, precision="float16")(**feeds).values()

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import primitives as p
 from ..arrays import map_nested
-from ..graph import Graph, ancestry
+from ..graph import Graph
 from ..value import Value, array_of, coming_from, held_by, precomputed, remade
 
 _LARGEST = float(np.finfo(np.float16).max)
@@ -30,15 +30,16 @@ def _runs_in_half(y: Value, new: dict[Value | None, Value | None]) -> bool:
     floats = [x for x in y.inputs if x is not None and x.type.dtype == "float32"]
     if y.type.dtype != "float32" or not floats:
         return False
+    numbers = [
+        *(y.attributes.get(name, 0) for name in ("a", "b", "value")),
+        *(y.attributes.get("clamp") or ()),
+    ]
+    if any(_LARGEST < abs(one) < np.inf for one in numbers):
+        return False
     if y.op in _PRODUCTS:
-        weight, *others = [x for x in y.inputs[1:] if x is not None]
-        return (not held_by(weight) or _fits(weight)) and all(
-            not held_by(x) or np.abs(array_of(x)).max() <= _LARGEST for x in others
-        )
-    numbers = [y.attributes.get(name, 0) for name in ("a", "b", "value")]
-    if y.attributes.get("function", y.op) not in _FOLLOWERS or any(
-        _LARGEST < abs(one) < np.inf for one in numbers
-    ):
+        factors, bias = [x for x in y.inputs[:2] if held_by(x)], [x for x in y.inputs[2:] if held_by(x)]
+        return all(map(_fits, factors)) and all(np.abs(array_of(x)).max() <= _LARGEST for x in bias)
+    if y.attributes.get("function", y.op) not in _FOLLOWERS:
         return False
     return all(_fits(x) if held_by(x) else new[x].type.dtype == "float16" for x in floats)  # type: ignore[union-attr]
 
@@ -58,7 +59,7 @@ def in_float16(graph: Graph) -> Graph:
             casts[x.serial, dtype] = p.cast(x, dtype=dtype) if halved is None else halved
         return casts[x.serial, dtype]
 
-    for y in ancestry([*graph.results, *graph.names.values()]):
+    for y in graph.everything():
         with coming_from(y.origin):
             dtype = "float16" if _runs_in_half(y, new) else "float32"
             new[y] = remade(y, *[seen_as(x, dtype) for x in y.inputs]) if y.inputs else y

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from ..quantization import covering, per_channel, weight_and_bias
 from ..types import To
 from ..value import Value, coming_from, held_by, precomputed, remade
 from .folding import fold
+from .lineage import Lineage
 from .matching import LONGEST_PATTERN, Readers
 
+Range = tuple[float, float]
 _MOVES = ("reshape", "transpose", "slice", "tile", "gather", "reorg")
 _CURVES = ("clamp", "gelu", "hardswish", "leaky_relu", "sigmoid", "silu", "tanh")
 
@@ -93,13 +95,11 @@ def _quantized(y: Value, to: To, depth: int = LONGEST_PATTERN) -> Value | None:
         return remade(y, *inputs, to=to)
 
 
-def _keyed(graph: Graph) -> Iterator[tuple[str, Value]]:
-    """Names that are the same in the graphs of other shapes."""
-    counts = Counter[str]()
-    for value in graph.values():
-        name = f"{value.origin}: {value.op} {value.attributes.get('name', '')}"
-        counts[name] += 1
-        yield f"{name}#{counts[name]}", value
+class Calibration(NamedTuple):
+    """Plain text and numbers, which suit a fresh trace of the same function on any machine."""
+
+    ranges: dict[str, Range]  # by "input NAME" or "result NAME", with the name that a Lineage gives an op
+    seen: list[str]  # what those lineages met
 
 
 def _is_weighted(y: Value) -> bool:
@@ -114,40 +114,43 @@ def _is_quantizable(y: Value) -> bool:
     return y.type.dtype == "float32" and (_is_weighted(y) or _computes_in_int8(y))
 
 
-def to_calibrate(graph: Graph) -> dict[str, Value]:
-    """The values whose ranges with_quantization may want."""
-    wanted = {one for y in graph.values() if _is_weighted(y) for one in (y, y.inputs[0])}
-    return {key: y for key, y in _keyed(graph) if not y.is_static and (y in wanted or _is_quantizable(y))}
+def to_calibrate(graph: Graph) -> Iterator[tuple[Value, str, Value]]:
+    """The values whose ranges may be wanted, each after the op whose "input" or "result" it is."""
+    for y in graph.values():
+        if _is_quantizable(y) and not y.is_static:
+            if _is_weighted(y):
+                yield y, "input", y.inputs[0]
+            yield y, "result", y
 
 
-def with_quantization(graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> Graph:
+def with_quantization(graph: Graph, calibration: Calibration) -> Graph:
     """Puts quantize and dequantize around each weighted layer, and around what follows one in int8."""
-    scales = {
-        value: covering(*ranges[key], "int8")
-        for key, value in _keyed(graph)
-        if key in ranges and all(map(math.isfinite, ranges[key]))
-    }
-    values, rounded = graph.values(), dict[Value, Value]()
-    olds = iter(values)
+    lineage = Lineage(graph, set(calibration.seen))
+    scales: dict[str, dict[Value, To]] = {"input": {}, "result": {}}
+    for y, part, _ in to_calibrate(graph):
+        ends = calibration.ranges.get(f"{part} {lineage.of[y].name}")
+        if ends is not None and all(map(math.isfinite, ends)):
+            scales[part][y] = covering(*ends, "int8")
+    inputs, results = scales.values()
+    live = set(graph.values())  # another name would keep the float weights
+    graph = graph._replace(names={name: x for name, x in graph.names.items() if x in live})
+    olds = iter(graph.everything())
     is_int8: set[Value] = set()
 
-    def round_trip(x: Value, old: Value) -> Value:
-        if old not in rounded:
-            rounded[old] = p.dequantize(p.quantize(x, dtype="int8", to=scales[old]))
-        return rounded[old]
+    def round_trip(x: Value, to: To) -> Value:
+        return p.dequantize(p.quantize(x, dtype="int8", to=to))
 
     def rule(y: Value, readers: Readers) -> Value | None:
         old = next(olds)
-        if _is_weighted(old) and old in scales and old.inputs[0] in scales:
-            x = y.inputs[0] if old.inputs[0] in is_int8 else round_trip(y.inputs[0], old.inputs[0])
+        if old in inputs and old in results:
+            x = y.inputs[0] if old.inputs[0] in is_int8 else round_trip(y.inputs[0], inputs[old])
             y = remade(y, x, p.dequantize(per_channel(y.inputs[1])), y.inputs[2])
         elif _only_moves(old) and old.inputs[0] in is_int8:
             is_int8.add(old)
             return None
-        elif not (old in scales and _computes_in_int8(old) and is_int8.issuperset(old.inputs)):
+        elif not (old in results and _computes_in_int8(old) and is_int8.issuperset(old.inputs)):
             return None
         is_int8.add(old)
-        return round_trip(y, old)
+        return round_trip(y, results[old])
 
-    live = set(values)  # another name would keep the float weights
-    return rewrite(graph._replace(names={name: x for name, x in graph.names.items() if x in live}), rule)
+    return rewrite(graph, rule)
