@@ -82,6 +82,8 @@ class Variants:
 
     def find(self, examples: Sequence[Example]) -> Variant:
         key = key_of(self.source, examples)
+        if key == next(reversed(self.cache), None):  # the usual case, quickly
+            return self.cache[key]
         variant = self.cache.pop(key, None)
         if variant is None:
             try:
@@ -92,7 +94,6 @@ class Variants:
                 raise ValidationError(f"{self.name}: {error}") from None
             self._make_room()
             variant = Variant(self, graph, self.progress)
-        self.cache[key] = variant
         if key in self.seen:
             self.seen.move_to_end(key)
         else:
@@ -102,6 +103,7 @@ class Variants:
             ]
         if len(self.seen) > MAX_SEEN:
             del self.seen[next(iter(self.seen))]
+        self.cache[key] = variant
         return variant
 
     def attempt(self, variant: Variant, action: Callable[[Executable], _T], shows_names: bool = False) -> _T:

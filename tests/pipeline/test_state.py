@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from exporting import compiled, needs_compiler, run
 from helpers import IN_PROCESS, close, noise
 
 import acl_py as acl
@@ -28,8 +29,8 @@ def test_a_state_moves_on_alike_eagerly_and_in_pipelines_that_share_it():
 
     x, expected = noise(1, 8), np.zeros((1, 8))
     first, second = acl.Pipeline(step, x), acl.Pipeline(step, x)
-    for run in (step, first, first, second, step, first):
-        close(run(x), expected)
+    for call in (step, first, first, second, step, first):
+        close(call(x), expected)
         expected = np.tanh(expected @ W.T + x)
         first.profile(), first.intermediates(x)
         close(h.value, expected)
@@ -120,6 +121,44 @@ def test_an_error_after_a_write_in_place_changes_no_state():
     pipe([0, 0], [0])
     assert counters.count() == 2 and counters.caches[0].value[1, :, 2].tolist() == [2, 1, 0, 0]
     assert "NECopy" not in [one.layer for one in pipe.profile(1).layers if "index_copy" in one.op]
+
+
+_TWO_RUNS = """
+#include "network.h"
+#include <iostream>
+int main()
+{
+    Network network;
+    for (int second : {9, 1})
+        try
+        {
+            network.input_0.data[0] = second == 9 ? 0 : 2, network.input_1.data[0] = second;
+            network.run();
+            for (size_t at = 0; at < network.output_0.size; ++at)
+                std::cout << network.output_0.data[at] << " ";
+        }
+        catch (const std::exception &)
+        {
+            std::cout << "refused ";
+        }
+}
+"""
+
+
+@needs_compiler
+def test_exported_cpp_takes_back_the_writes_of_a_run_that_throws(tmp_path):
+    first, second, count = (ops.State(np.zeros(size, np.float32)) for size in (3, 3, 1))
+
+    def step(here, there):
+        count.value = count.value + 1
+        first.value = ops.index_copy(first.value, 0, here, count.value)
+        second.value = ops.index_copy(second.value, 0, there, first.value[2:] * 10)
+        return first.value + second.value
+
+    acl.Pipeline(step, np.int32([1]), np.int32([0])).export_cpp(tmp_path)
+    (tmp_path / "main.cpp").write_text(_TWO_RUNS)
+    assert run(compiled(tmp_path)).stdout == "refused 0 10 1 "
+    assert not count.value.any() and not first.value.any()
 
 
 def test_a_value_that_is_assigned_after_an_error_stays():
