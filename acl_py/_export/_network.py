@@ -188,13 +188,6 @@ class Network:
             f"{target}.attach_memory();",
         ]
 
-    def refuse_overflow(self, before: Storage, after: Storage) -> None:
-        counts = (f"*reinterpret_cast<uint32_t *>({self._layout.start(one)})" for one in (before, after))
-        self._run += [
-            f"if ({' != '.join(counts)})",
-            '    throw std::overflow_error("a value overflowed float16; export in float32");',
-        ]
-
     def header(self) -> str:
         edges = [
             f"acl_py::Array<{edge.element}> {edge.member}; "

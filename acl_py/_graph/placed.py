@@ -28,6 +28,7 @@ from .._values.signature import NativeClass
 from ..errors import UnavailableError
 from .arrays import quantization_of, type_of
 from .constants import Constant, Held
+from .journal import Journal
 from .types import Shape, Type, inverse, require
 from .value import Value
 
@@ -89,7 +90,8 @@ _tensors: weakref.WeakKeyDictionary[Constant, weakref.WeakValueDictionary[Any, R
 
 def _tensor_holding(held: Held, kind: Type, device: Device) -> RootStorage:
     """Every layer of every pipeline shares it, and so does the constant itself if it can."""
-    known, key = _tensors.setdefault(held.constant, weakref.WeakValueDictionary()), (held.moves, device)
+    known = _tensors.setdefault(held.constant, weakref.WeakValueDictionary())
+    key = held.moves, kind.stored, device  # int64 values are narrowed, but not those of an S64 tensor
     tensor = known.get(key)
     if tensor is None:
         values, is_first = narrowed(held.array(), kind), not known
@@ -108,6 +110,7 @@ class Lowering:
         self.layers: list[Lowered] = []
         self.value: Value  # the one being lowered
         self.overwritable: set[Storage] = set()  # the states that this value may change in place
+        self.journal = Journal()
         self.transposed: dict[Any, Storage] = {}
 
     def variable(self, spec: Spec) -> RootStorage:

@@ -3,80 +3,37 @@
 from __future__ import annotations
 
 import contextvars
-import weakref
-import zlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from .._engine.devices import Device
-from .._engine.memory import address_of
 from .._engine.storage import RootStorage
 from .._values.data_types import Array
 from ..errors import StateError, ValidationError
 from .arrays import QuantizedArray, map_nested, pack, unpack
 from .constants import Held, copied
 from .graph import Graph, ancestry
+from .journal import Turns, in_turn
 from .placed import narrowed, spec_of
 from .port import Port
 from .types import Type
 from .value import Origin, Value, coming_from, constant_of
 
 current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("acl_py.trace", default=None)
-
-
-def _checksum(array: Array) -> int:
-    return zlib.crc32(array.ravel("K").view(np.uint8).data)
-
-
-class Originals:
-    """The user's arrays that a function has used, so that tracing it again gives the same weights."""
-
-    def __init__(self) -> None:
-        self._owners: dict[int, tuple[weakref.ref[Array], int, dict[Any, Held]]] = {}
-        self._changed: set[int] = set()
-
-    def refresh(self) -> None:
-        alive = {
-            key: (array, entry) for key, entry in self._owners.items() if (array := entry[0]()) is not None
-        }
-        self._owners = {key: entry for key, (_, entry) in alive.items()}
-        self._changed = {key for key, (array, entry) in alive.items() if _checksum(array) != entry[1]}
-
-    def copy_of(self, array: Array) -> Held:
-        owner = array
-        while isinstance(owner.base, np.ndarray):
-            owner = owner.base
-        entry = self._owners.get(id(owner))
-        if entry is None or entry[0]() is not owner:
-            entry = self._owners[id(owner)] = (weakref.ref(owner), _checksum(owner), {})
-            self._changed.discard(id(owner))
-        part, copies = (address_of(array), array.shape, array.strides, array.dtype), entry[2]
-        if id(owner) not in self._changed:
-            held = copied(array)
-            if array.size == owner.size:  # a part may depend on the shape, and is not kept
-                copies.setdefault(part, held)
-            return held
-        if part not in copies:
-            raise StateError(
-                f"an array of shape {owner.shape} has changed since this Pipeline first used it; "
-                "build another"
-            )
-        return copies[part]
+_UNPLACED = Turns()  # those of the states that no pipeline has used yet
 
 
 class Trace:
-    def __init__(self, *, eager: bool = False, originals: Originals | None = None) -> None:
+    def __init__(self, *, eager: bool = False, copy: Callable[[Array], Held] = copied) -> None:
         self.eager = eager
         self.names: dict[str, Value] = {}
         self.states: dict[State, tuple[Value, Value]] = {}  # as the call found each, and as it is now
-        self._originals = originals
+        self._copy = copy
         self._counts: Counter[str] = Counter()
 
     def constant(self, array: Array, kind: Type) -> Value:
-        return constant_of(copied(array) if self._originals is None else self._originals.copy_of(array), kind)
+        return constant_of(self._copy(array), kind)
 
     def name(self, name: str, value: Value) -> None:
         self._counts[name] += 1
@@ -88,8 +45,6 @@ class Trace:
                 raise TypeError(f"{title} returned None; return the results of its ops")
             return item if isinstance(item, Value) else self.constant(*unpack(item))
 
-        if self._originals is not None:
-            self._originals.refresh()
         token = current.set(self)
         try:
             with coming_from(Origin()):
@@ -121,7 +76,8 @@ def foreign(value: Value) -> StateError:
 class State:
     """An array that stays between the calls of a function, such as an RNN's hidden state or a KV cache.
 
-    Read and assign `value`, inside the function or outside it. Pipelines that use one State share it.
+    Read and assign `value`, inside the function or outside it. Pipelines that use one State share it, and
+    take turns. A pipeline's call makes all its updates or none.
     """
 
     __module__ = "acl_py.ops"
@@ -131,14 +87,14 @@ class State:
         self.type = kind.within_limits()
         self._initial = narrowed(array, kind).astype(kind.dtype)
         self._present: Array | Port = self._initial
+        self._turns = _UNPLACED
 
     @property
     def value(self) -> Any:
         """A copy of the values, or while a Pipeline traces, a traced value."""
         if (trace := current.get()) is not None:
             return self._traced(trace)[1]
-        present = self._present
-        return present.read() if isinstance(present, Port) else pack(present.copy(), self.type)
+        return in_turn([self._turns], self._read)
 
     @value.setter
     def value(self, new: Array | QuantizedArray | Value) -> None:
@@ -150,7 +106,15 @@ class State:
             trace.states[self] = self._traced(trace)[0], new if array is None else trace.constant(array, kind)  # type: ignore[assignment]
         elif array is None:
             raise foreign(new)  # type: ignore[arg-type]
-        elif isinstance(self._present, Port):
+        else:
+            in_turn([self._turns], lambda: self._write(array))
+
+    def _read(self) -> Any:
+        present = self._present
+        return present.read() if isinstance(present, Port) else pack(present.copy(), self.type)
+
+    def _write(self, array: Array) -> None:
+        if isinstance(self._present, Port):
             self._present.write(array)
         else:
             self._present = array.copy()
@@ -173,10 +137,28 @@ def initial_of(state: State) -> Array:
     return state._initial
 
 
-def tensor_of(state: State, device: Device) -> RootStorage:
+def turns_of(states: Iterable[State]) -> list[Turns]:
+    return sorted({state._turns for state in states}, key=id)
+
+
+def values_of(states: Collection[State]) -> list[Any]:
+    """As they all were between two calls."""
+    return in_turn(turns_of(states), lambda: [state._read() for state in states])
+
+
+def tensors_of(states: Collection[State], device: Device) -> dict[State, RootStorage]:
+    if not states:
+        return {}
+    turns = Turns()
+    with _UNPLACED.lock:
+        return {state: _tensor_of(state, device, turns) for state in states}
+
+
+def _tensor_of(state: State, device: Device, turns: Turns) -> RootStorage:
     if not isinstance(state._present, Port):
         spec = spec_of(state.type.shaped([state.type.size]))._replace(constant=False)
-        state._present = Port(RootStorage(device, spec, narrowed(state._present, state.type)), state.type)
+        port = Port(RootStorage(device, spec, narrowed(state._present, state.type)), state.type)
+        state._present, state._turns = port, turns
     tensor = state._present.tensor.root
     if tensor.device is not device:
         raise ValidationError(f"{state!r} is in use on {tensor.device.name}; make another for {device.name}")

@@ -30,12 +30,17 @@ class Origin(NamedTuple):
         return f"{self.op} at {self.place}" if self.place else self.op
 
     def joined(self, later: Origin) -> Origin:
-        return self if later == self else Origin(f"{self.op}+{later.op}", self.place)
+        return (
+            self
+            if later == self or later.op in self.op.split("+")
+            else Origin(f"{self.op}+{later.op}", self.place)
+        )
 
 
 _NO_ORIGIN = Origin()
 origin = contextvars.ContextVar("acl_py.origin", default=_NO_ORIGIN)
 _serials = itertools.count()
+_SIZES = ("kernel", "sides", "size", "stride", "types")
 
 
 @contextlib.contextmanager
@@ -98,12 +103,19 @@ def scalar_of(x: Value) -> float | None:
     return float(array_of(x).reshape(())) if is_number else None
 
 
+def steady_attributes(x: Value) -> dict[str, Any]:
+    """Less those that follow from the shapes, and those that are no plain data."""
+    if x.op in (*MOVES, "check", "constant", "state"):
+        return {}
+    return {name: one for name, one in x.attributes.items() if name not in _SIZES}
+
+
 def precomputed(name: str, function: Callable[..., Any], *arguments: Any) -> Value:
     """function(*arguments), with arrays for the constants among them.
 
-    `name` tells it from other functions.
+    `name` tells it from other functions. The other arguments are numbers, or tuples of them.
     """
-    key = (name, *[(held_by(one), one.type) if isinstance(one, Value) else one for one in arguments])
+    key = (name, *[(held_by(one), one.type) if isinstance(one, Value) else repr(one) for one in arguments])
     held = derived(
         key, lambda: function(*[array_of(one) if isinstance(one, Value) else one for one in arguments])
     )
