@@ -2,10 +2,10 @@
 
 import io
 import itertools
-import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +14,8 @@ from exporting import compiled, needs_compiler, run
 from helpers import IN_PROCESS, close, noise
 
 import acl_py as acl
-from acl_py import _transport, ops
+from acl_py import ops
+from acl_py._pipeline.pipeline import latest_of
 
 W = noise(8, 8) / 3
 
@@ -204,29 +205,43 @@ def test_ctrl_c_in_any_function_leaves_the_states_in_step(use):
     assert stop > 10
 
 
-@pytest.mark.parametrize("moment", ["in place", "copy"])
+def test_a_run_that_is_cut_short_at_any_step_is_taken_back_or_finished():
+    counters, outcomes = Counters(), []
+    pipe = counters.pipeline()
+    runner = latest_of(pipe).executable.runner
+    for end in range(1, len(runner.plan.steps) + 1):
+        pipe([0, 1], [0])
+
+        def cut_short(end=end):
+            runner.program().perform("program.time", 0, end)
+            runner.invalidate()
+            raise KeyboardInterrupt
+
+        before, runner.go = counters.count(), cut_short
+        with pytest.raises(KeyboardInterrupt):
+            pipe([1, 2], [0])
+        outcomes.append(counters.count() - before)
+    assert outcomes == sorted(outcomes) and outcomes.count(0) > 10 and outcomes.count(1) > 2
+
+
 @pytest.mark.skipif(IN_PROCESS, reason="in process, Ctrl-C waits for the run")
-def test_ctrl_c_that_ends_the_worker_in_mid_run_leaves_the_states_in_step(moment):
+def test_ctrl_c_that_ends_the_worker_in_mid_run_leaves_the_states_in_step():
     counters = Counters(width=400_000)
-    pipe, caller, worker = counters.pipeline(), threading.get_ident(), _transport.current()
+    pipe, caller = counters.pipeline(), threading.get_ident()
     pipe([0, 1], [0])
-    state = counters.caches[0] if moment == "in place" else counters.wholes[0]
-    written = state._present.host_array.reshape(-1)
+    written = counters.caches[0]._present.host_array
 
     def interrupt():
-        while written[0] == 1:
-            pass
-        os.kill(worker.pid, signal.SIGSTOP)  # so that the run does not end before the signal is handled
+        while written[0, 0, 0] == 1:
+            time.sleep(0.001)
         signal.pthread_kill(caller, signal.SIGINT)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt), ThreadPoolExecutor(1) as pool:
-            pool.submit(interrupt)
-            while True:
-                pipe([0, 1], [0])
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        for _ in range(1000):
+            pipe([0, 1], [0])
+    signal.signal(signal.SIGINT, previous)
     count = counters.count()
     pipe([0, 1], [0])
     assert counters.count() == count + 1

@@ -26,13 +26,13 @@ def _digest(*parts: object) -> str:
 
 def _likeness(constant: Value) -> str:
     """Rough, as a constant that was computed on another CPU differs in its last bits."""
-    values = array_of(constant)
+    values = array_of(constant).real
+    largest = max(float(values.max()), -float(values.min()))
     places = np.linspace(0, values.size - 1, min(values.size, 256)).astype(np.int64)
-    some = np.nan_to_num(values.flat[places].real.astype(np.float64), posinf=0, neginf=0)
-    largest = np.abs(some).max()
+    some = np.nan_to_num(values.flat[places].astype(np.float64), posinf=0, neginf=0)
     # No round number lies near the middle between two of these steps.
-    steps = np.rint(some / (largest or 1) * 31.4159).astype(np.int64)
-    return _digest(f"{largest:.3g}", steps.tolist())
+    steps = np.rint(some / (np.abs(some).max() or 1) * 31.4159).astype(np.int64)
+    return _digest(f"{abs(largest):.3g}", steps.tolist())
 
 
 def _maker(value: Value) -> str:
