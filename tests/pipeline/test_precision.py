@@ -113,8 +113,8 @@ def test_constants_and_bounds_that_float16_cannot_hold_stay_float32():
 
 @needs_f16
 @pytest.mark.parametrize("fast_math", [False, True])
-def test_every_call_sees_an_overflow_that_a_relu_or_packed_weights_would_hide(fast_math):
-    x, kernel = abs(noise(1, 16, 12, 12)) * 100, np.full((16, 16, 3, 3), 3000, np.float32)
+def test_every_call_sees_an_overflow_that_a_relu_would_hide(fast_math):
+    x, kernel = abs(noise(1, 16, 12, 12)) * 100, np.full((16, 16, 3, 3), 90, np.float32)
     kernel[:, :8] *= -0.9
 
     def function(x):
@@ -125,6 +125,18 @@ def test_every_call_sees_an_overflow_that_a_relu_or_packed_weights_would_hide(fa
         with pytest.warns(RuntimeWarning, match="overflowed float16"):
             found = pipe(x)
         assert np.mean(found == correlate(x, kernel).clip(0, 6)) > 0.99
+
+
+@needs_f16
+def test_weights_that_would_overflow_as_they_are_packed_stay_float32():
+    x, kernel = noise(1, 16, 12, 12) / 1500, noise(16, 16, 3, 3) * 1500
+
+    def function(x, given):
+        return ops.conv2d(x, kernel, padding=1), ops.conv2d(x, given, padding=1)
+
+    pipe = acl.Pipeline(function, x, kernel, precision="float16", fast_math=True)
+    for _ in range(2):
+        close(pipe(x, kernel), [correlate(x, kernel)] * 2, 1e-2)
 
 
 @pytest.mark.parametrize("size", [3, 5])

@@ -10,6 +10,7 @@ from ..graph import Graph
 from ..value import Value, array_of, coming_from, held_by, precomputed, remade
 
 _LARGEST = float(np.finfo(np.float16).max)
+_LARGEST_FOR_WINOGRAD = 100  # its transform of the weights multiplies them by up to 576
 # These always run in float16. Sums, norms, softmax and curves that use exp never do.
 _PRODUCTS = ("conv", "conv_transposed", "linear", "matmul")
 # These do if their inputs are float16 already, so that a mask or a residual sum in float32 stays so.
@@ -26,6 +27,13 @@ def _fits(x: Value) -> bool:
     return bool(largest == 0 or 1e-3 <= largest <= _LARGEST)
 
 
+def _may_overflow_once(y: Value) -> bool:
+    """In packing its weights, which the first run alone does, and so no later run would notice."""
+    if y.op != "conv" or y.attributes["groups"] > 1 or y.inputs[1].shape[2:] != (3, 3):
+        return False
+    return not held_by(y.inputs[1]) or bool(np.abs(array_of(y.inputs[1])).max() > _LARGEST_FOR_WINOGRAD)
+
+
 def _runs_in_half(y: Value, new: dict[Value | None, Value | None]) -> bool:
     floats = [x for x in y.inputs if x is not None and x.type.dtype == "float32"]
     if y.type.dtype != "float32" or not floats:
@@ -34,7 +42,7 @@ def _runs_in_half(y: Value, new: dict[Value | None, Value | None]) -> bool:
         *(y.attributes.get(name, 0) for name in ("a", "b", "value")),
         *(y.attributes.get("clamp") or ()),
     ]
-    if any(_LARGEST < abs(one) < np.inf for one in numbers):
+    if any(_LARGEST < abs(one) < np.inf for one in numbers) or _may_overflow_once(y):
         return False
     if y.op in _PRODUCTS:
         factors, bias = [x for x in y.inputs[:2] if held_by(x)], [x for x in y.inputs[2:] if held_by(x)]
