@@ -17,7 +17,7 @@ from . import fork, wire
 from .base import Handle, Transport
 
 HUGE_PAGE = 2 << 20
-_MAP_FIXED, _MADV_COLLAPSE, _PUNCH_HOLE = 0x10, 25, 3
+_MAP_FIXED, _MADV_COLLAPSE, _MFD_CLOEXEC, _PUNCH_HOLE = 0x10, 25, 1, 3
 _libc: Any = ffi.dlopen(None)  # Python's mmap holds a file descriptor for each mapping
 
 
@@ -29,7 +29,11 @@ class _Extent(NamedTuple):
 
 
 def _new_file() -> int:
-    return os.memfd_create("acl_py")
+    # A Python that was built for an old glibc, such as conda-forge's, has no os.memfd_create.
+    descriptor: int = _libc.memfd_create(b"acl_py", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ffi.errno, os.strerror(ffi.errno))
+    return descriptor
 
 
 class _File:

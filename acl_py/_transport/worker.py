@@ -38,13 +38,14 @@ class Worker(Transport):
                 ours = (theirs.fileno(), FILE.descriptor())
                 inherited = [number for number in range(3, 7) if number not in ours][:2]
                 self.memory_file = inherited[1]
-                # A session of its own keeps the terminal's Ctrl-C for Python.
                 self.pid = os.posix_spawnp(
                     command[0],
                     [*command, *map(str, inherited)],
                     os.environ,
                     file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(ours, inherited, strict=True)],
-                    setsid=True,
+                    # A group of its own keeps the terminal's Ctrl-C for Python. Not every Python has setsid.
+                    setpgroup=0,
+                    setsigmask=[signal.SIGTTOU],  # or `stty tostop` would stop it when it prints
                 )
         except OSError as error:
             raise UnavailableError(f"the worker does not start: {error}") from None

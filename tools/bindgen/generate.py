@@ -86,6 +86,7 @@ def _write_ffi(path: Path) -> None:
     # The C library's own, for the memory that Python shares with a worker.
     builder.cdef("void *mmap64(void *, size_t, int, int, int, int64_t); int munmap(void *, size_t);")
     builder.cdef("int madvise(void *, size_t, int); int fallocate64(int, int, int64_t, int64_t);")
+    builder.cdef("int memfd_create(const char *, unsigned int);")
     builder.set_source("acl_py._generated.ffi", None)
     with contextlib.redirect_stdout(None):
         builder.emit_python_code(str(path))
