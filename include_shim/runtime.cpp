@@ -93,9 +93,9 @@ const Table table{
         if (status.list().at(0).integer() != 0)
             throw std::invalid_argument(status.list().at(1).text());
     }),
+    bind("scheduler.start", +[](unsigned threads) { set_scheduler(Scheduler::get_type(), threads); }),
     bind("scheduler.set", set_scheduler),
     bind("scheduler.state", +[] { return std::pair(Scheduler::get_type(), Scheduler::get().num_threads()); }),
-    bind("scheduler.hint", +[] { return Scheduler::get().num_threads_hint(); }),
     bind("scheduler.is_available", Scheduler::is_available),
     bind("manager", make_manager),
     bind("NE.populate", repopulate<Allocator>),

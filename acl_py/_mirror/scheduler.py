@@ -9,13 +9,12 @@ from .. import _transport
 from .._generated import enums, options
 from .._generated.options import CPUInfo, Hints, Window
 from .._transport import wire
+from .._transport.cores import MAX_THREADS, default_threads
 from .._values.dimensions import as_integer
 from .._values.info import checked_type
 from ..errors import UnavailableError
 from .kernel import Kernel, schedule
 from .operator import ITensorPack
-
-MAX_THREADS = 256
 
 
 def _state() -> tuple[int, int]:
@@ -24,8 +23,8 @@ def _state() -> tuple[int, int]:
 
 
 def _set(kind: int, threads: int) -> None:
+    code = _transport.settings["scheduler"] = wire.invoke("scheduler.set", kind, threads)
     if (kind, threads) != _state():
-        code = _transport.settings["scheduler"] = wire.invoke("scheduler.set", kind, threads)
         _transport.current().call(code, exclusive=True)
 
 
@@ -39,10 +38,11 @@ class IScheduler:
         return _state()[1]
 
     def num_threads_hint(self) -> int:
-        return int(_transport.current().call(wire.invoke("scheduler.hint")))
+        """The default: the cores that this process may use now, less little ones, within its CPU quota."""
+        return default_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        """0 is as many as ACL thinks best. Layers that are configured already follow on their next run."""
+        """0 is num_threads_hint(). Layers that are configured already follow on their next run."""
         _set(_state()[0], as_integer(num_threads, 0, MAX_THREADS, "num_threads") or self.num_threads_hint())
 
     def cpu_info(self) -> CPUInfo:
@@ -92,4 +92,4 @@ class Scheduler:
         if not Scheduler.is_available(t):
             raise UnavailableError(f"this ACL was built without the {t.name} scheduler")
         if t is not Scheduler.get_type():
-            _set(t.value, 0)
+            _set(t.value, default_threads())

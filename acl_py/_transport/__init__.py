@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from ..errors import UnavailableError, ValidationError
-from . import fork, launch
+from . import cores, fork, launch, wire
 from .base import Transport
 from .library import InProcess
 
@@ -41,14 +41,16 @@ def current() -> Transport:
 
 
 def _start() -> Transport:
+    launch.check_page_size()
     if in_process():
-        return InProcess()
-    from .worker import Worker
+        transport: Transport = InProcess()
+    else:
+        from .worker import Worker
 
-    worker = Worker()
-    for code in settings.values():
-        worker.call(code)
-    return worker
+        transport = Worker()
+    for code in (wire.invoke("scheduler.start", cores.default_threads()), *settings.values()):
+        transport.call(code, exclusive=True)
+    return transport
 
 
 @functools.lru_cache(maxsize=4096)

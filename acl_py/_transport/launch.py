@@ -30,6 +30,18 @@ def in_process_obstacle() -> str | None:
     return None
 
 
+def check_page_size() -> None:
+    """The loader would refuse such binaries in obscure words, or map their data over their code."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    if page > build_config.ALIGNMENT:
+        raise UnavailableError(
+            f"This system has pages of {page // 1024} KiB, but this ACL {build_config.VERSION} for "
+            f"{build_config.MACHINE} is linked for pages of at most {build_config.ALIGNMENT // 1024} KiB. "
+            "Use Debian's 24.11 or a 64-bit system, or boot a kernel with smaller pages "
+            "(on a Raspberry Pi 5, put kernel=kernel8.img in config.txt)"
+        )
+
+
 def is_emulated() -> bool:
     """Whether ACL's instructions go through qemu, so that timings say nothing of a board."""
     return _worker_needs_emulator() or _python_is_emulated()

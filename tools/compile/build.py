@@ -88,7 +88,9 @@ def _assemble(toolchain: Toolchain, output: Path) -> None:
 
     needs = system_needs(native)
     runtime.bundle(toolchain, _binaries(native), needs, native)
-    (output / "_generated/build_config.py").write_text(_configuration(toolchain.acl, needs), encoding="utf-8")
+    alignment = min(map(elf.alignment, [*_binaries(native), *_binaries(native / "runtime")]))
+    configuration = _configuration(toolchain.acl, needs, alignment)
+    (output / "_generated/build_config.py").write_text(configuration, encoding="utf-8")
 
 
 def _generate(toolchain: Toolchain, symbols: AbstractSet[str] | None) -> tuple[Path, list[Path]]:
@@ -123,7 +125,7 @@ def _generate(toolchain: Toolchain, symbols: AbstractSet[str] | None) -> tuple[P
     return folder / "python", [(folder if name.startswith("cpp/") else CHECKOUT) / name for name in names]
 
 
-def _configuration(acl: Acl, needs: Sequence[elf.Need]) -> str:
+def _configuration(acl: Acl, needs: Sequence[elf.Need], alignment: int) -> str:
     machine = acl.machine
     return f'''"""The ACL that this package was built for. Generated."""
 
@@ -135,6 +137,7 @@ TRIPLET: str = {machine.triplet!r}
 LOADER: str = {machine.loader!r}
 EMULATORS: tuple[str, ...] = {machine.emulators!r}
 EMULATED_CPU: str = {machine.emulated_cpu!r}
+ALIGNMENT: int = {alignment}  # the largest page size that all the binaries allow for
 # (library, symbol version, a symbol of that version)
 SYSTEM_NEEDS: tuple[tuple[str, str, str], ...] = {tuple(map(tuple, needs))!r}
 '''

@@ -72,6 +72,7 @@ class Toolchain:
             "-Wl,--no-undefined,--allow-shlib-undefined",
             # RPATH, not RUNPATH: another ACL on LD_LIBRARY_PATH must not replace the one that was bound.
             "-Wl,--disable-new-dtags,-rpath,$ORIGIN",
+            "-Wl,-z,max-page-size=65536",  # Debian 12's linker for armhf allows for 4 KiB alone
             "-o",
             output,
         )

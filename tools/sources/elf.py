@@ -54,6 +54,12 @@ def needed_libraries(path: Path) -> list[str]:
     return _dynamic_entries(path, "needed")
 
 
+def alignment(path: Path) -> int:
+    """The largest page size that the file was linked for."""
+    with _opened(path) as elf:
+        return int(min(segment["p_align"] for segment in elf.iter_segments("PT_LOAD")))
+
+
 def exported_symbols(path: Path) -> set[str]:
     with _opened(path) as elf:
         symbols = elf.get_section_by_name(".dynsym").iter_symbols()
