@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from ..._engine.operand import Operand
 from ..._generated import options
 from ..._generated.enums import ConvertPolicy, DataLayout, DataType, RoundingPolicy
+from ..._values import build
 from ..._values.info import MAX_BYTES
 from ..._values.scalars import QuantizationInfo
 from ..convolutions import (
@@ -31,7 +33,7 @@ from ..detours import as_f32, plain
 from ..planner import Steps
 from ..problem import Problem, Unsupported, holding, wanted
 from ..products import LARGEST_SUM, LEAST_OLD_GAIN, NO_DOTPROD, is_signed, largest_term, test_within
-from ..record import AARCH64, ALL, Detour, Fault, Symptom, Where
+from ..record import AARCH64, ALL, Detour, Fault, Need, Symptom, Where
 
 _OVER_GEMM = (*BY_GEMM, "GEMMConv2d", *DECONVOLUTIONS)
 _FAMILIES = (*_OVER_GEMM, DEPTHWISE, "Conv3D", "DirectConvolutionLayer", "GEMMDeconvolutionLayer")
@@ -162,9 +164,19 @@ Fault(
 )
 
 
+@functools.cache
+def _may_run_on_a55() -> bool:
+    """There ACL's estimates favour the kernel without dotprod for up to four filters. 20.08 does not."""
+    cpu = options.CPUInfo()
+    models = {cpu.get_cpu_model(core).name for core in range(cpu.get_cpu_num())}
+    return "A55r1" in models and AARCH64.is_met() and build.RELEASE != (20, 8)
+
+
 def _may_square_the_least(conv: Convolution) -> bool:
     """The kernel adds products that are eight apart in 16 bits. An unsigned input is made signed for it."""
-    is_that_kernel = conv.steps.backend == "NE" and conv.family in _OVER_GEMM and NO_DOTPROD.is_met()
+    if conv.steps.backend != "NE" or conv.family not in _OVER_GEMM:
+        return False
+    is_that_kernel = NO_DOTPROD.is_met() or (conv.output.dim("C") <= 4 and _may_run_on_a55())
     return is_that_kernel and is_signed(conv.weights) and conv.terms > 8
 
 
@@ -208,6 +220,27 @@ Fault(
     applies=_quantized(_may_square_the_least),
     remedy=_IN_F32_IF_NEED_BE,
     reproducer=lambda: _pixel([-128, *[0] * 7] * 2, [[-128, *[0] * 7] * 2], [1 / 512], [64]),
+)
+
+
+def _one_filter_of_the_least() -> Problem:
+    row = [-128, *[0] * 7] * 128
+    return Problem(
+        holding([[[row] * 32]], "QASYMM8_SIGNED", 1, layout=NHWC),
+        holding([[[row]]], "QSYMM8_PER_CHANNEL", [1], layout=NHWC),
+        None,
+        wanted([[[[64]] * 32]], "QASYMM8_SIGNED", 2**15, layout=NHWC),
+        steps_of(),
+    )
+
+
+Fault(
+    "convolution-least-squared-narrow",
+    "Even with dotprod, a convolution of a few filters overflows on two products of -128 by -128",
+    Where(*_OVER_GEMM, seen="24.11", absent="20.08", needs=[Need("a Cortex-A55", _may_run_on_a55)]),
+    applies=_quantized(_may_square_the_least),
+    remedy=_IN_F32_IF_NEED_BE,
+    reproducer=_one_filter_of_the_least,
 )
 
 Fault(
