@@ -14,21 +14,45 @@ namespace
 {
 // ACL calls the driver through the table in CLSymbols, so an entry there can be wrapped.
 
+// ACL's helpers.h defines convert_uchar4_sat and its kin as themselves. That does nothing where they are functions,
+// and where they are macros, as NVIDIA's are, it removes them: no kernel that saturates to uint8 then links.
+void drop_macros_of_themselves()
+{
+    auto &create = CLSymbols::get().clCreateProgramWithSource_ptr;
+    create = [driver = create](cl_context context, cl_uint count, const char **parts, const size_t *sizes, cl_int *status)
+    {
+        static const std::regex of_itself(R"(#define (\w+) +\1(?=\n))");
+        std::string             source;
+        for (cl_uint part = 0; part < count; ++part)
+            source.append(parts[part], sizes && sizes[part] ? sizes[part] : std::strlen(parts[part]));
+        source           = std::regex_replace(source, of_itself, "");
+        const char *text = source.c_str();
+        return driver(context, 1, &text, nullptr, status);
+    };
+}
+
+// Warnings may come first, and a linker may say "fatal" and not "error". A log in other words is given whole.
+std::string first_error(const std::string &log)
+{
+    static const std::regex error(R"(\b(error|fatal) *:.*)", std::regex::icase);
+    std::smatch             found;
+    return std::regex_search(log, found, error) ? found.str() : log;
+}
+
 // ACL would print the compiler's log and go on, to fail later with no more than "clCreateKernel".
 void check_builds()
 {
     auto &build = CLSymbols::get().clBuildProgram_ptr;
     build = [driver = build](cl_program program, cl_uint count, const cl_device_id *devices, const char *options, auto... others)
     {
-        // ACL spells a float as printf does, with an "f" after it.
-        const auto   all    = std::string(options ? options : "") + " -Dinff=INFINITY -Dnanf=NAN";
+        // ACL spells a half as printf does, and a float with an "f" after that.
+        static const std::regex infinity(R"(\binff?\b)"), nan(R"(\bnanf?\b)");
+        const auto   all    = std::regex_replace(std::regex_replace(options ? options : "", infinity, "INFINITY"), nan, "NAN");
         const cl_int status = driver(program, count, devices, all.c_str(), others...);
         if (status != CL_BUILD_PROGRAM_FAILURE)
             return status;
-        const auto log   = cl::Program(program, true).getBuildInfo<CL_PROGRAM_BUILD_LOG>(CLKernelLibrary::get().get_device());
-        const auto found = log.find("error"), start = found == std::string::npos ? 0 : found;
-        throw std::runtime_error("ACL's kernel for these types and options does not compile on this device: " +
-                                 log.substr(start, log.find('\n', start) - start));
+        const auto log = cl::Program(program, true).getBuildInfo<CL_PROGRAM_BUILD_LOG>(CLKernelLibrary::get().get_device());
+        throw std::runtime_error("ACL's kernel for these types and options does not compile on this device: " + first_error(log));
     };
 }
 
@@ -99,6 +123,7 @@ struct OpenCL
         if (clGetPlatformIDs(1, &platform, &count) != CL_SUCCESS || count == 0 ||
             clGetDeviceIDs(platform, CL_DEVICE_TYPE_DEFAULT, 1, &device, &count) != CL_SUCCESS || count == 0)
             throw std::runtime_error("OpenCL has no device");
+        drop_macros_of_themselves();
         check_builds();
         if (lacks_non_uniform_groups(device))
             do_without_non_uniform_groups(device);

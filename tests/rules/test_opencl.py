@@ -6,6 +6,9 @@ ACL_PY_CL_PROBLEMS is then the number of problems for each class.
 import itertools
 import os
 import random
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from helpers import F32, OLD_ACL, close, configured, noise
 import acl_py as acl
 from acl_py import _rules
 from acl_py._faults.problem import Data, Unsupported
+from acl_py._generated import build_config
 from acl_py._generated.index import LAYERS
 from acl_py._rules.families import family_of
 from acl_py.testing._cases import cases_for
@@ -104,6 +108,33 @@ class TestRefusals:
             assert reason in status.error_description()
 
 
+@pytest.mark.gpu
+def test_a_driver_whose_conversions_are_macros_and_whose_log_starts_with_warnings(python, tmp_path):
+    from tools.sources import locate
+
+    root = shutil.copytree(os.environ["ACL_PY_SYSROOT"], tmp_path / "root", True, copy_function=os.symlink)
+    driver = root / "usr/lib" / build_config.TRIPLET / "libOpenCL.so"
+    driver.unlink()
+    inputs = [Path(__file__).with_name("other_driver.cpp"), "-Wl,--no-as-needed", f"{driver}.1"]
+    subprocess.run([locate.choose().machine.compiler, "-shared", "-fPIC", *inputs, "-o", driver], check=True)
+    done = python(
+        ACL_PY_SYSROOT=str(root),
+        code="""
+        import numpy as np, acl_py as acl
+        x, y, cast = acl.CLTensor.from_numpy(np.int32([-1, 7, 255, 300])), acl.CLTensor(), acl.CLCast()
+        y.allocator().init(acl.TensorInfo([4], 1, acl.DataType.U8))
+        cast.configure(x, y, acl.ConvertPolicy.SATURATE)
+        cast.run()
+        print(y.numpy().tolist())
+        x = acl.CLTensor.from_numpy(np.float32([1]))
+        with acl.raw():  # ACL has no kernel for this
+            acl.CLActivationLayer().configure(x, x, acl.ActivationLayerInfo(acl.ActivationFunction.SWISH, 1))
+        """,
+    )
+    assert done.stdout.startswith("[0, 7, 255, 255]\n"), done.stderr
+    assert "does not compile on this device: fatal   : Unresolved extern function 'g' [" in done.stderr
+
+
 def result(kind, x, *options):
     output = acl.CLTensor()
     configured(kind, acl.CLTensor.from_numpy(x), output, *options).run()
@@ -111,18 +142,28 @@ def result(kind, x, *options):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        (np.float16, np.nan),
+        pytest.param(np.float16, -np.inf, marks=on_request),
+        pytest.param(np.float32, np.nan, marks=on_request),
+        pytest.param(np.float32, -np.inf, marks=on_request),
+    ],
+)
+def test_a_constant_that_is_not_finite(dtype, value):
+    padded = result(acl.CLPadLayer, np.array([1, 2], dtype), [(1, 0)], value)
+    np.testing.assert_array_equal(padded, [value, 1, 2])
+
+
+@pytest.mark.gpu
 @on_request
 class TestCorrections:
     """ACL's faults that a random problem seldom meets."""
 
-    def test_a_constant_that_is_not_finite(self):
-        padded = result(acl.CLPadLayer, np.float32([1, 2]), [(1, 0)], acl.PixelValue(-np.inf, F32))
-        assert padded.tolist() == [-np.inf, 1, 2]
-
     def test_a_kernel_that_does_not_compile_raises_the_compilers_error(self):
-        x, swish = info(4), acl.ActivationLayerInfo(acl.ActivationFunction.SWISH, 1)
-        status = acl.CLElementwiseMax.validate(x, x, acl.TensorInfo(), swish)
-        assert "does not compile on this device: error" in status.error_description()
+        with acl.raw(), pytest.raises(acl.ValidationError, match="does not compile on this device: error"):
+            result(acl.CLActivationLayer, noise(4), acl.ActivationLayerInfo(acl.ActivationFunction.SWISH, 1))
 
     def test_a_group_size_that_does_not_divide_the_work(self):
         x = noise(3, 131)

@@ -210,6 +210,18 @@ Fault(
 )
 
 
+Fault(
+    "gemmlowp-cl-managed-b",
+    "CLGEMMLowp converts a changing per-channel b in a manager's memory that it has not acquired",
+    _on_cl(LOWP),
+    applies=lambda steps, a, b, info: (
+        steps.is_managed and is_signed(a) != is_signed(b) and not info.reshape_b_only_on_first_run()
+    ),
+    remedy=detour("it gets no memory manager", lambda it: it.steps.roles.unmanaged()),
+    reproducer=lambda: Setup([_per_channel(2)], managed=True),
+)
+
+
 def _multiply_a_by_zero(product: Product) -> None:
     steps, zeroed = product.steps, product.steps.temporary(product.a)
     policies = ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO

@@ -82,10 +82,18 @@ Fault(
     symptom=Symptom.REFUSED,
 )
 
+
+def _undefined_border(backend: str) -> Problem:
+    info, nhwc = _info(_BILINEAR, BorderMode.UNDEFINED), DataLayout.NHWC
+    if backend == "CL":  # whose NCHW kernel replicates
+        return Problem(holding([[[4], [8]]], layout=nhwc), wanted([[[4], [5], [7], [8]]], layout=nhwc), info)
+    return Problem(holding([[4, 8]]), wanted([[4, 5, 7, 8]]), info)
+
+
 Fault(
     "scale-undefined-border",
     "With an UNDEFINED border, Scale's BILINEAR throws in run, or gives the edges arbitrary values",
-    Where("Scale", seen=ALL),
+    Where("Scale", seen=ALL, backends="NE CL"),
     applies=lambda info: info.interpolation_policy is _BILINEAR and info.border_mode is BorderMode.UNDEFINED,
     remedy=Detour(
         "the border is replicated",
@@ -93,9 +101,7 @@ Fault(
             "Scale", input, output, _changed(info, border_mode=BorderMode.REPLICATE)
         ),
     ),
-    reproducer=lambda: Problem(
-        holding([[4, 8]]), wanted([[4, 5, 7, 8]]), _info(_BILINEAR, BorderMode.UNDEFINED)
-    ),
+    reproducer=_undefined_border,
 )
 
 Fault(
