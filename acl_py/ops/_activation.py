@@ -1,7 +1,5 @@
 """Activation functions. On quantized values, scale= and zero_point= are those of the result."""
 
-from __future__ import annotations
-
 import math
 
 from .._graph import primitives as p

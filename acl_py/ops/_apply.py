@@ -1,7 +1,5 @@
 """Any mirror layer as an op."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._generated.enums import DataLayout

@@ -3,8 +3,6 @@
 Integers saturate. Quantized operands need the scale and zero_point of the result.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 

@@ -1,7 +1,5 @@
 """Convolutions. Weights have their channels first whatever the layout of the image."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._graph import primitives as p

@@ -1,7 +1,5 @@
 """Ops that pick elements by their places."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

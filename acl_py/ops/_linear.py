@@ -1,7 +1,5 @@
 """Matrix products, einsum and attention."""
 
-from __future__ import annotations
-
 import math
 import re
 import string

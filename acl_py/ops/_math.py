@@ -1,7 +1,5 @@
 """Functions of one value, element by element, with IEEE's results at the edges."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 
@@ -125,7 +123,7 @@ def clip(a: Value, min: DataOrNumber | None = None, max: DataOrNumber | None = N
 
 
 @real_op
-def astype(x: Value, dtype: DTypeLike) -> Value:
+def astype(x: Value, dtype: "DTypeLike") -> Value:
     """Floats are cut towards 0. What does not fit an integer type saturates, and for int64 is refused."""
     require(not x.type.scale, "needs plain values; use ops.dequantize, or ops.requantize")
     name = np.dtype(dtype).name

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import itertools
 import numbers
 import os
 import sys
@@ -25,11 +27,14 @@ from ._typing import (
     Comparing,
     Contracting,
     Data,
+    DataOrNumber,
+    Index,
     Joining,
     P,
     Pairwise,
     Quantizing,
     Real,
+    Role,
     Same,
     Several,
 )
@@ -38,7 +43,6 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SLOT = "<an op's data>"  # marks its place among the arguments, by identity; text is quick to pickle
 _ARRAYS = (Value, np.ndarray, QuantizedArray, BaseTensor)
 _TAKE_SCALES = ("apply", "dequantize", "stored_values")  # elsewhere only a weight has one for each channel
-_ROLES = ("Value", "Data", "Index", "DataOrNumber", "Sequence[Value]", "Sequence[Data]", "Any")
 
 
 class NeedsFloats(ValidationError):
@@ -51,36 +55,81 @@ class Argument(NamedTuple):
     is_index: bool
 
 
-def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
-    code, name = function.__code__, function.__name__
-    names = code.co_varnames[: code.co_argcount]
-    rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if code.co_flags & 0x04 else ""
-    notes = function.__annotations__
-    roles = {key: role for key, note in notes.items() if (role := note.removesuffix(" | None")) in _ROLES}
+_ROLES: dict[Any, Role] = {
+    Value: Role.DATA,
+    Data: Role.DATA,
+    Index: Role.INDEX,
+    DataOrNumber: Role.DATA_OR_NUMBER,
+    Sequence[Value]: Role.SEVERAL,
+    Sequence[Data]: Role.SEVERAL,
+    Any: Role.NESTED,
+}
+_OPTIONAL_ROLES: dict[Any, Role] = {
+    Data | None: Role.DATA,
+    Index | None: Role.INDEX,
+    DataOrNumber | None: Role.DATA_OR_NUMBER,
+}
 
-    def mark(key: str, item: Any, found: list[Argument]) -> Any:
-        def take(one: Any) -> str:
-            found.append(Argument(key, one, role == "Index"))
+
+class _Parameters:
+    """Which of an op's parameters take data, by their annotations."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._op = function.__name__
+        parameters = inspect.signature(function).parameters.values()
+        known = _ROLES | _OPTIONAL_ROLES
+        self._roles = {one.name: known.get(one.annotation) for one in parameters}
+        self._optional = {one.name for one in parameters if one.annotation in _OPTIONAL_ROLES}
+        self._in_order = [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
+        self._rest = next((one.name for one in parameters if one.kind is one.VAR_POSITIONAL), "")
+        self._data_places = [at for at, name in enumerate(self._in_order) if self._roles[name]]
+
+    def are_traced(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether all the data is there as plain traced values, so that the op can take it as it is."""
+        if self._rest or any(map(self._roles.get, kwargs)):
+            return False
+        for at in self._data_places:
+            if at < len(args) and (type(args[at]) is not Value or len(args[at].type.scale) > 1):
+                return False
+        return bool(args)
+
+    def marked(self, args: tuple[Any, ...], kwargs: dict[str, Any], found: list[Argument]) -> Any:
+        """The arguments with a slot for each array. The arrays are added to `found`."""
+        names = itertools.chain(self._in_order, itertools.repeat(self._rest))
+        return (
+            [self._mark(name, item, found) for item, name in zip(args, names, strict=False)],
+            {name: self._mark(name, item, found) for name, item in kwargs.items()},
+        )
+
+    def _mark(self, name: str, item: Any, found: list[Argument]) -> Any:
+        role = self._roles.get(name if name in self._roles else self._rest)
+        if role is None or (role is Role.DATA_OR_NUMBER and isinstance(item, numbers.Real)):
+            return item
+
+        def take(array: Any) -> str:
+            found.append(Argument(name, array, role is Role.INDEX))
             return _SLOT
 
-        role = roles.get(key if key in notes else rest)
-        if role == "Any":
+        if role is Role.NESTED:
             return map_nested(lambda leaf: take(leaf) if isinstance(leaf, _ARRAYS) else leaf, item)
-        if role is None or (role == "DataOrNumber" and isinstance(item, numbers.Real)):
-            return item
         if item is None:
-            if not notes.get(key, "").endswith("None"):
-                raise TypeError(f"{name}: {key} must be an array, not None")
+            if name not in self._optional:
+                raise TypeError(f"{self._op}: {name} must be an array, not None")
             return None
-        return [take(one) for one in item] if role.startswith("Sequence") else take(item)
+        return [take(array) for array in item] if role is Role.SEVERAL else take(item)
+
+
+def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    parameters: _Parameters | None = None  # read on the first call, as most programs use few of the ops
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        nonlocal parameters
+        parameters = parameters or _Parameters(function)
+        if origin.get().op and parameters.are_traced(args, kwargs):  # inside another op, or a model's node
+            return function(*args, **kwargs)
         found: list[Argument] = []
-        marked = (
-            [mark(names[at] if at < len(names) else rest, item, found) for at, item in enumerate(args)],
-            {key: mark(key, item, found) for key, item in kwargs.items()},
-        )
+        marked = parameters.marked(args, kwargs, found)
         arrays = [one.item for one in found if type(one.item) is np.ndarray]
         if len(arrays) == len(found) and (kept := _eager.kept_for(function, marked, arrays)):
             return kept.run(arrays)
@@ -92,7 +141,7 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
                 return _with_either_type(functools.partial(_traced, function, marked, found, trace), found)
         return _with_either_type(functools.partial(_run, function, marked, found), found)
 
-    OPS[name] = call
+    OPS[function.__name__] = call
     return call
 
 

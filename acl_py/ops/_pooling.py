@@ -1,7 +1,5 @@
 """Pooling. The stride defaults to the kernel's size. Padding may be a pair (before, after) for each axis."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

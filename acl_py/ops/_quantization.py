@@ -1,7 +1,5 @@
 """Between floats and 8-bit values."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 @quantizing_op
 def quantize(
-    input: Value, scale: Scale, zero_point: int | ArrayLike = 0, dtype: DTypeLike = np.int8
+    input: Value, scale: Scale, zero_point: "int | ArrayLike" = 0, dtype: "DTypeLike" = np.int8
 ) -> Value:
     """round(input / scale) + zero_point, clamped, as a QuantizedArray. Several scales go along axis 0."""
     require_floats(input)
@@ -38,7 +36,7 @@ def dequantize(input: Value) -> Value:
 
 
 @quantizing_op
-def requantize(input: Value, scale: float, zero_point: int = 0, dtype: DTypeLike | None = None) -> Value:
+def requantize(input: Value, scale: float, zero_point: int = 0, dtype: "DTypeLike | None" = None) -> Value:
     """The same real values in other steps. The type stays, unless dtype gives another."""
     require(input.type.scale, "needs a QuantizedArray; use ops.quantize for floats")
     kind = quantized_type((), input.dtype if dtype is None else dtype, scale, zero_point)
@@ -46,7 +44,7 @@ def requantize(input: Value, scale: float, zero_point: int = 0, dtype: DTypeLike
 
 
 @quantizing_op
-def as_quantized(values: Value, scale: Scale, zero_point: int | ArrayLike = 0) -> Value:
+def as_quantized(values: Value, scale: Scale, zero_point: "int | ArrayLike" = 0) -> Value:
     """QuantizedArray(values, scale, zero_point), for traced values too."""
     require(not values.type.scale, "needs plain int8 or uint8 values")
     kind = quantized_type(values.shape, values.dtype, scale, zero_point)

@@ -1,7 +1,5 @@
 """One step of each of PyTorch's recurrent cells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from .._graph.types import require

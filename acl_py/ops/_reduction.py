@@ -1,7 +1,5 @@
 """Reductions, with NumPy's arguments. With no axis they take in every element."""
 
-from __future__ import annotations
-
 from .._graph import primitives as p
 from .._graph.types import require
 from .._graph.value import Value

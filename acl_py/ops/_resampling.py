@@ -1,7 +1,5 @@
 """Resizing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

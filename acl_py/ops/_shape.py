@@ -1,7 +1,5 @@
 """Ops that rearrange, repeat, join and pad."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
-from typing import Any, ParamSpec, Protocol, TypeAlias, overload
+from typing import Annotated, Any, ParamSpec, Protocol, TypeAlias, overload
 
 import numpy as np
 
@@ -15,10 +16,21 @@ from .._values.data_types import Array
 P = ParamSpec("P")
 Plain: TypeAlias = Array | np.generic | complex | Sequence[Any] | BaseTensor
 Concrete: TypeAlias = Plain | QuantizedArray
-# The decorator goes by these names, and by Value, to tell data from options.
-Data: TypeAlias = Value | Concrete
-Index: TypeAlias = Value | Plain  # a list or a number keeps its own kind, whatever is beside it
-DataOrNumber: TypeAlias = Data  # a number stays one
+
+
+class Role(enum.Enum):
+    """What an op's parameter takes, if it is no option. A plain Value is DATA, and Any is NESTED."""
+
+    DATA = "an array; a list or a number takes the type of the arrays beside it"
+    INDEX = "an array; a list or a number keeps its own kind"
+    DATA_OR_NUMBER = "the same as DATA, but a number stays one"
+    SEVERAL = "a sequence of arrays"
+    NESTED = "anything, with arrays anywhere in it"
+
+
+Data: TypeAlias = Annotated[Value | Concrete, Role.DATA]
+Index: TypeAlias = Annotated[Value | Plain, Role.INDEX]
+DataOrNumber: TypeAlias = Annotated[Value | Concrete, Role.DATA_OR_NUMBER]
 Ints: TypeAlias = int | Sequence[int]
 
 
