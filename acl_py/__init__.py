@@ -17,7 +17,13 @@ if _build := os.environ.get("ACL_PY_BUILD"):  # a checkout holds several builds 
     __path__.insert(0, _build)
 
 _stored.register()
-_providers.MODULES.update(exporter="acl_py._export", importer="acl_py.onnx")
+_providers.MODULES.update(
+    {
+        "exporter": "acl_py._export",
+        "onnx reader": "acl_py.onnx._reading",
+        "onnx operators": "acl_py.onnx._operators",
+    }
+)
 
 if TYPE_CHECKING:
     from ._generated.public import *  # noqa: F403

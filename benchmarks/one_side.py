@@ -35,12 +35,16 @@ def float16(path: str, feeds: Feeds) -> Run:
     return acl_py(path, feeds, "float16")
 
 
-def onnxruntime(path: str, feeds: Feeds) -> Run:
+def _session(path: str) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def onnxruntime(path: str, feeds: Feeds) -> Run:
+    session = _session(path)
     return lambda: session.run(None, feeds)[0]
 
 
@@ -76,10 +80,39 @@ def ncnn(path: str, feeds: Feeds) -> Run:
     return run
 
 
-def peak_bytes() -> int:
+def by_name(side: str, path: str) -> Callable[[Feeds], Feeds]:
+    if side == "acl_py":
+        import acl_py as acl
+
+        acl.Scheduler.get().set_num_threads(1)
+        pipe = acl.Pipeline.from_onnx(path)
+        return lambda feeds: dict(pipe(**feeds))
+    session = _session(path)
+    names = [output.name for output in session.get_outputs()]
+    return lambda feeds: dict(zip(names, session.run(None, feeds), strict=True))
+
+
+def in_sequence(side: str, model: str, arrays: Feeds, now: Callable[[], float]) -> Feeds:
+    """The work of loading and of each call, and the memory after each. A name such as "3/x" is of call 3."""
+    calls: dict[str, Feeds] = {}
+    for key, array in arrays.items():
+        number, name = key.split("/")
+        calls.setdefault(number, {})[name] = array
+    marks, resident, results = [now()], [], dict[str, Any]()
+    run = by_name(side, model)
+    marks.append(now())
+    for feeds in calls.values():
+        past = {name.replace("present", "past"): one for name, one in results.items() if "present" in name}
+        results = run(feeds | past)
+        marks.append(now())
+        resident.append(memory_bytes("VmRSS"))
+    return {"result": next(iter(results.values())), "work": np.diff(marks), "resident": resident}
+
+
+def memory_bytes(field: str = "VmHWM") -> int:
     # Not getrusage, whose figure starts at the parent's.
     with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(f"{field}:"))
 
 
 def main(side: str, model: str, inputs: str, results: str) -> None:
@@ -89,13 +122,16 @@ def main(side: str, model: str, inputs: str, results: str) -> None:
     def now() -> float:
         return time.perf_counter() if counter is None else float(counter[0])
 
+    if "/" in next(iter(feeds)):
+        np.savez(results, **in_sequence(side, model, feeds, now), peak=memory_bytes())
+        return
     marks = [now()]
     run = globals()[side](model, feeds)
     for _ in range(2 if counted else 21):
         result = run()
         marks.append(now())
     first, *later = np.diff(marks)
-    np.savez(results, result=result, first=first, run=np.median(later), peak=peak_bytes())
+    np.savez(results, result=result, first=first, run=np.median(later), peak=memory_bytes())
 
 
 if __name__ == "__main__":

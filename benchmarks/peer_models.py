@@ -28,9 +28,8 @@ class Model(NamedTuple):
     write: Callable[[Path], None]
 
     def folder(self) -> Path:
-        sources = [
-            HERE / f"{name}.py" for name in ("peer_models", "zoo", "models", "ncnn_writer", "tflite_writer")
-        ]
+        names = ("peer_models", "changing", "zoo", "models", "ncnn_writer", "tflite_writer")
+        sources = [HERE / f"{name}.py" for name in names]
         key = cache.digest(self.name, self.precision, cache.content_digest(sources))
         return cache.entry(f"benchmarks/peers-{key}", self.write)
 

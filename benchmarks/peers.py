@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import prepare
+from benchmarks import changing, prepare
 from benchmarks.measure import check_same
 from benchmarks.peer_models import MODELS, Model
 from tools import cache, environment, system
@@ -81,9 +81,8 @@ class Bench:
 
     def cache_byte_code(self) -> None:
         """As an installed package has it."""
-        modules = (
-            "onnx.reference.ops, acl_py.onnx, acl_py._pipeline.storing, acl_py._faults.registry as faults"
-        )
+        modules = "acl_py.onnx._reading, acl_py.onnx._operators, acl_py._pipeline.storing"
+        modules += ", acl_py._faults.registry as faults"
         python = guest.python(locate.SUITES[locate.DEFAULT_VERSION], AARCH64)
         capture(python, "-c", f"import {modules}; faults.all_faults()", env=self._variables)
         self.measure("onnxruntime", MODELS[0].folder() / "model.onnx", MODELS[0], next(iter(CPUS)))
@@ -161,7 +160,10 @@ def _heading(title: str, *columns: str) -> None:
 
 
 def run(acl: Acl, only: str, cpus: Sequence[str]) -> None:
-    chosen = [model for model in MODELS if only.lower() in f"{model.name} {model.precision}".lower()]
+    chosen, with_new_shapes = (
+        [model for model in models if only.lower() in f"{model.name} {model.precision}".lower()]
+        for models in (MODELS, changing.MODELS)
+    )
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(acl, Path(scratch))
         scale, unit = (1e3, "Milliseconds") if bench.is_native else (1e-6, "Millions of instructions")
@@ -204,6 +206,32 @@ def run(acl: Acl, only: str, cpus: Sequence[str]) -> None:
                     results[model] = found
             if cpu in ("", cpus[0]):
                 _loading(bench, results, cpu, scale, unit)
+                _changing(bench, with_new_shapes, cpu, scale, unit)
+
+
+def _changing(bench: Bench, models: Sequence[Model], cpu: str, scale: float, unit: str) -> None:
+    _heading(
+        f"{unit} from import on, for all calls and for a late one; peak MB, and the rise in the second half",
+        *("Model", "acl_py: all", "late", "MB", "onnxruntime: all", "late", "MB", "acl_py / onnxruntime"),
+    )
+    jobs = [(side, model) for model in models for side in ("acl_py", "onnxruntime")]
+    with ThreadPoolExecutor(1 if bench.is_native else core_count()) as pool:
+        found = pool.map(lambda job: bench.measure(job[0], job[1].folder() / "model.onnx", job[1], cpu), jobs)
+        for model in models:
+            sides = next(found), next(found)
+            check_same(model.name, sides[0]["result"], sides[1]["result"], tolerance=1e-4)
+            cells, figures = [], []
+            for side in sides:
+                half = len(side["resident"]) // 2
+                total, late = side["work"].sum(), np.median(side["work"][1 + half :])
+                rise = (side["resident"][-1] - side["resident"][half]) / 1e6
+                cells += [
+                    f"{total * scale:.0f}",
+                    f"{late * scale:.1f}",
+                    f"{side['peak'] / 1e6:.0f}, {rise:+.0f}",
+                ]
+                figures.append(np.array([total, late, side["peak"]]))
+            _row(model.name, *cells, ", ".join(f"{ratio:.2f}" for ratio in figures[0] / figures[1]))
 
 
 def _loading(

@@ -172,6 +172,45 @@ def export(
     return path
 
 
+class WithPast(nn.Module):
+    """A language model of transformers whose cache goes in and comes out as plain tensors."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Any, mask: Any, positions: Any, past: list[Any]) -> list[Any]:
+        import transformers
+
+        cache = transformers.DynamicCache()
+        for layer in range(len(past) // 2):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        logits = self.model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
+        return [logits, *(half for layer in cache.layers for half in (layer.keys, layer.values))]  # type: ignore[union-attr]
+
+
+def export_decoder(model: Any, path: Path, *, dynamo: bool = True) -> Path:
+    """Its inputs are input_ids, attention_mask, position_ids, past_0, past_1, ..."""
+    config = model.config
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    shape = (1, heads, 5, config.hidden_size // config.num_attention_heads)
+    past = [torch.zeros(shape) for _ in range(2 * config.num_hidden_layers)]
+    inputs = torch.ones(1, 3).long(), torch.ones(1, 8).long(), torch.arange(5, 8)[None], past
+    names = ["input_ids", "attention_mask", "position_ids", *(f"past_{at}" for at in range(len(past)))]
+    outputs = ["logits", *(f"present_{at}" for at in range(len(past)))]
+    axes = [{1: "tokens"}, {1: "total"}, {1: "tokens"}, *[{2: "past"}] * len(past)]
+    options: dict[str, Any] = {"dynamic_axes": dict(zip(names, axes, strict=True))}
+    if dynamo:
+        options = {"dynamic_shapes": (*axes[:3], axes[3:])}
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        wrapped = WithPast(model.float()).eval()
+        torch.onnx.export(
+            wrapped, inputs, path, input_names=names, output_names=outputs, dynamo=dynamo, **options
+        )
+    return path
+
+
 def quantize(source: Path, target: Path, samples: Iterable[Any]) -> Path:
     """Static int8 in the QDQ form, by onnxruntime's own tool."""
     from onnxruntime import quantization

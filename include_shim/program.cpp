@@ -14,6 +14,23 @@ namespace acl_py
 {
 namespace
 {
+// An exception's text gets the number in front.
+template <class Action> void numbered(size_t number, Action action)
+{
+    try
+    {
+        action();
+    }
+    catch (const std::bad_alloc &)
+    {
+        throw;
+    }
+    catch (const std::exception &error)
+    {
+        throw std::runtime_error(std::to_string(number) + " " + error.what());
+    }
+}
+
 // The native side of a Step of acl_py/_engine/plan.py.
 struct Step
 {
@@ -35,12 +52,21 @@ struct Step
     }
 };
 
+// A stand-in that lies in the input or the output of a program that is run as a tile.
+struct Moving
+{
+    StandIn *tensor;
+    bool     is_output;
+    size_t   offset;
+};
+
 struct Program
 {
     std::deque<Step>                steps;
     std::shared_ptr<IMemoryManager> manager;
     const uint64_t                  scheduler = scheduler_changes;
     std::mutex                      running;
+    std::vector<Moving>             moving;
 
     // Does `action` under the program's lock, unless the program is outdated.
     template <class Action> bool if_current(Action action)
@@ -52,27 +78,65 @@ struct Program
         return true;
     }
 
-    // An exception's text gets the number of the step in front.
     void perform(Step &step, size_t index, const std::function<void()> &action)
     {
         step.passed = false;
         for (const auto &[distance, passed] : step.conditions)
             if (steps.at(index - distance).passed != passed)
                 return;
-        try
-        {
-            step.around(action);
-        }
-        catch (const std::bad_alloc &)
-        {
-            throw;
-        }
-        catch (const std::exception &error)
-        {
-            throw std::runtime_error(std::to_string(index) + " " + error.what());
-        }
+        numbered(index, [&] { step.around(action); });
     }
 };
+
+void run_steps(Program &program)
+{
+    size_t index = 0;
+    for (Step &step : program.steps)
+        program.perform(step, index++, step.run);
+}
+
+// Runs programs that others share, each on some rows of its input and its output. So their weights are packed once.
+class Tiles final : public IFunction
+{
+public:
+    Tiles(StandIn &input, StandIn &output, Value &tiles) : _input(input), _output(output)
+    {
+        for (Value &tile : tiles.list())
+            _tiles.push_back({tile.list().at(0), from_value<size_t>(tile.list().at(1)), from_value<size_t>(tile.list().at(2))});
+    }
+
+    // An exception's text gets the number of the tile in front.
+    void run() override
+    {
+        for (size_t index = 0; index < _tiles.size(); ++index)
+        {
+            Program                          &program = unbox<Program>(_tiles[index].program);
+            const std::lock_guard<std::mutex> lock(program.running);
+            uint8_t *const input = _input.tensor().buffer() + _tiles[index].input, *const output = _output.tensor().buffer() + _tiles[index].output;
+            for (const Moving &one : program.moving)
+                one.tensor->move_to((one.is_output ? output : input) + one.offset);
+            numbered(index, [&] { run_steps(program); });
+        }
+    }
+
+private:
+    struct Tile
+    {
+        Value  program;
+        size_t input, output; // where its rows start, in bytes
+    };
+    StandIn          &_input, &_output;
+    std::vector<Tile> _tiles;
+};
+
+// Notes which stand-ins of a bound program lie in its input and in its output. Each of `places` is a step,
+// the number of its stand-in, whether that is in the output, and its offset there.
+void let_move(Program &program, std::vector<std::array<size_t, 4>> places)
+{
+    program.moving.clear();
+    for (const auto &[step, tensor, is_output, offset] : places)
+        program.moving.push_back({&unbox<StandIn>(program.steps.at(step).tensors.at(tensor)), is_output != 0, offset});
+}
 
 // `slots` are the ids of the stand-ins in the tensor pack of an operator or kernel.
 void add_step(Program &program, Value &target, Value &tensors, std::vector<int> slots, decltype(Step::conditions) conditions, uint64_t stack_bytes)
@@ -220,6 +284,11 @@ const Table table{
         program->manager = manager;
         return program;
     }),
+    bind("program.era", +[](Program &program) { return program.scheduler; }),
+    bind("program.let_move", let_move),
+    bind("tiles", +[](StandIn &input, StandIn &output, Value &tiles) -> std::shared_ptr<IFunction> {
+        return std::make_shared<Tiles>(input, output, tiles);
+    }),
     bind("program.add", add_step),
     bind("program.bind", bind_memory),
     bind("program.prepare", prepare_steps),
@@ -244,10 +313,6 @@ const Table table{
 bool run_program(Value &value)
 {
     Program &program = unbox<Program>(value);
-    return program.if_current([&] {
-        size_t index = 0;
-        for (Step &step : program.steps)
-            program.perform(step, index++, step.run);
-    });
+    return program.if_current([&] { run_steps(program); });
 }
 } // namespace acl_py

@@ -9,6 +9,7 @@
 #include "convert.h"
 #include "exported/infos.h"
 #include "exported/nesting_pool_manager.h"
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -82,6 +83,17 @@ std::pair<Value, uintptr_t> map_shared(int file, int64_t offset, size_t size)
     return {Value(mapping, typeid(void)), reinterpret_cast<uintptr_t>(start)};
 }
 
+// ACL takes its packed weights and its buffers from the C library's heap, and tells nobody their sizes.
+size_t heap_in_use()
+{
+#if __GLIBC_PREREQ(2, 33)
+    const auto heap = mallinfo2();
+#else
+    const auto heap = mallinfo();
+#endif
+    return static_cast<size_t>(heap.uordblks) + static_cast<size_t>(heap.hblkhd);
+}
+
 const Table table{
     bind("info", make_info),
     bind("info.rows_apart", with_rows_apart),
@@ -99,6 +111,7 @@ const Table table{
     bind("scheduler.is_available", Scheduler::is_available),
     bind("manager", make_manager),
     bind("NE.populate", repopulate<Allocator>),
+    bind("heap", heap_in_use),
     bind("map", map_shared),
 };
 } // namespace

@@ -14,6 +14,13 @@ void *HostStandIn::own_memory()
     return _tensor.buffer();
 }
 
+void HostStandIn::move_to(uint8_t *start)
+{
+    if (_scratch.empty() && start != users.start)
+        _tensor.allocator()->import_memory(start).throw_if_error();
+    users.start = start;
+}
+
 bool HostStandIn::alias(List &)
 {
     if (!_scratch.empty() || !is_dense())

@@ -6,6 +6,7 @@
 #include "exported/staging.h"
 #include "value.h"
 #include <functional>
+#include <stdexcept>
 
 namespace acl_py
 {
@@ -20,6 +21,8 @@ public:
     virtual void inspect(const std::function<void(const uint8_t *)> &look) { look(tensor().buffer()); }
     // Points the tensor at the user's memory; `place` starts with its Span. Returns whether it has to be staged.
     bool bind(Value &place, unsigned use);
+    // Points a tensor that is bound at other memory of the same form. The stand-in of a GPU's tensor cannot.
+    virtual void move_to(uint8_t *) { throw std::logic_error("this tensor cannot move"); }
     // Called around each run, when staged.
     void load();
     void store();
@@ -45,6 +48,7 @@ public:
     arm_compute::ITensor &tensor() override { return _tensor; }
     // Gives the tensor scratch memory of its own, and so makes it staged.
     void *own_memory();
+    void  move_to(uint8_t *start) override;
 
 private:
     bool alias(List &place) override;

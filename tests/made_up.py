@@ -6,6 +6,7 @@ from acl_py._faults import planner
 from acl_py._faults.problem import Problem, holding, wanted
 from acl_py._faults.record import REGISTRY, Fault, Where
 from acl_py._generated.build_config import VERSION
+from acl_py._mirror import templates
 
 
 def sound_copy():
@@ -26,6 +27,7 @@ def made_up(monkeypatch):
     monkeypatch.setattr(
         planner, "faults_of", lambda native: [one for one in made if one.where.covers(native)]
     )
+    monkeypatch.setattr(templates, "_templates", {})
     planner.present_faults.cache_clear()
     yield add
     REGISTRY.pop("made-up", None)

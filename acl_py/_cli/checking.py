@@ -95,7 +95,7 @@ def check(
         print(f"check passed: within {tolerance:g} of each output's largest value under {judge}")
         return 0
     found, inner = pipe.intermediates(**inputs), every_value()
-    titles = {title: name for node in read(path).nodes for title, name in node.titles().items()}
+    titles = {title: name for node in read(path, []).nodes for title, name in node.titles().items()}
     # A value inside a function has another name there.
     names = {title: titles[title] for title in found if titles.get(title) in inner}
     scales = _scales(model, inner)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import importlib.util
 import itertools
 import math
 import random
@@ -15,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from .._files import is_same_file, refuse_inputs
+from .._files import Name, is_same_file, refuse_inputs
 from .._graph.arrays import pack
 from .._graph.types import Shape, Type, require
 from .._pipeline import progress, storing
+from .._pipeline.models import source_of
 from .._pipeline.source import Example
 from .._pipeline.variants import Variants, settings_of
 from .._values.data_types import Array
@@ -33,22 +33,16 @@ def is_pipeline_file(path: Path) -> bool:
         return file.read(2) == b"PK"
 
 
-def _files_of(model: Path) -> list[Path]:
-    """With its external data. A model that cannot be read is left for `opened` to report."""
-    if not model.is_file() or is_pipeline_file(model) or importlib.util.find_spec("onnx") is None:
-        return [model]
-    from .external_data import files_beside
-
-    return [model, *files_beside(model)]
-
-
 def check_outputs(model: Path | None, arguments: argparse.Namespace, *options: str) -> None:
     """Refuses, before any work, to write over a file that the command reads, or twice to one file."""
     outputs = {option: path for option in options if (path := getattr(arguments, option))}
     for (option, path), (other, other_path) in itertools.combinations(outputs.items(), 2):
         require(not is_same_file(path, other_path), f"--{option} and --{other} name the same file, {path}")
     if existing := [path for path in outputs.values() if path.exists()]:
-        inputs = [*(path for _, path in arguments.input), *(_files_of(model) if model else ())]
+        inputs: list[Name] = [path for _, path in arguments.input]
+        if model is not None:
+            has_data = model.is_file() and not is_pipeline_file(model)
+            inputs += source_of("onnx", model).files if has_data else [model]
         for path in existing:
             refuse_inputs(path, inputs)
 
@@ -58,11 +52,11 @@ def opened(path: Path, precision: str | None, fast_math: bool | None) -> Variant
     if is_pipeline_file(path):
         variants = storing.read(path, None, precision, fast_math)
     else:
-        from ..onnx import source_of
-
-        name, source, _ = source_of(path)
+        source = source_of("onnx", path)
         variants = Variants(
-            f"Pipeline({name})", source, settings_of(None, precision or "float32", bool(fast_math))
+            f"Pipeline({source.model.name})",
+            source,
+            settings_of(None, precision or "float32", bool(fast_math)),
         )
     variants.progress = functools.partial(progress.show, "build")
     return variants
@@ -122,7 +116,8 @@ def inputs_for(
             for name, (_, kind) in zip(source.inputs, one, strict=True)
         )
     ]
-    seen: list[Example] = [[], *(fitting or variants.seen.values())][-1]
+    others = [] if source.shapes else variants.seen.values()  # a model takes other shapes too
+    seen: list[Example] = [[], *(fitting or others)][-1]
     declared = dict(
         zip(source.inputs, [kind.shape for _, kind in seen] if seen else source.shapes, strict=True)
     )

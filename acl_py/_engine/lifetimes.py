@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from .devices import HOST, Device
 from .memory import SPARE_BYTES, Block, Memory
@@ -107,7 +107,30 @@ def _overwritable(step: Step, output: RootStorage, dying: list[RootStorage]) -> 
     return None
 
 
-def share_memory(plan: Plan, edges: Collection[RootStorage], device: Device) -> None:
+class Arena:
+    """One block for the intermediate tensors of plans that take turns."""
+
+    def __init__(self) -> None:
+        self._block: Block | None = None
+
+    def block(self, size: int) -> Block:
+        """Earlier plans keep a block that is outgrown. Pages that no plan touches take no memory."""
+        if self._block is None or self._block.bytes.size < size:
+            self._block = Block(size if self._block is None else size + size // 2)
+        return self._block
+
+
+def give_unused_memory(storages: Sequence[RootStorage], arena: Arena) -> None:
+    """Places to bind tensors to, which are moved elsewhere before each run."""
+    block, offset = arena.block(sum(map(_room, storages))), 0
+    for storage in storages:
+        storage.set_memory(Memory.allocate(storage.spec, block, offset))
+        offset += _room(storage)
+
+
+def share_memory(
+    plan: Plan, edges: Collection[RootStorage], device: Device, arena: Arena | None = None
+) -> None:
     """Gives a plan's intermediate tensors memory. `edges`, the inputs and outputs, keep their own."""
     last, lifetimes = _last_uses(plan, edges), Lifetimes()
     endings: dict[int, list[RootStorage]] = {}
@@ -123,4 +146,4 @@ def share_memory(plan: Plan, edges: Collection[RootStorage], device: Device) -> 
                 endings.setdefault(last.pop(root), []).append(root)
         for root in endings.pop(index):
             lifetimes.end(root)
-    lifetimes.give_memory(device, device.new_block)
+    lifetimes.give_memory(device, device.new_block if arena is None else arena.block)

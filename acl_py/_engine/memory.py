@@ -141,8 +141,7 @@ class Memory:
     @staticmethod
     def allocate(spec: Spec, block: Block, offset: int = 0) -> Memory:
         """The part of `block` that starts at `offset`."""
-        shape, dtype = spec.numpy_form()
-        return Memory(block, block.bytes[offset : offset + spec.size].view(dtype).reshape(shape))
+        return Memory(block, np.ndarray(*spec.numpy_form(), block.bytes, offset))
 
     @staticmethod
     def adopt(spec: Spec, source: Any) -> Memory:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._generated.enums import DataLayout, DataType, Format
@@ -108,6 +108,14 @@ class Operand(TensorLike):
             other.spec = self.spec._replace(**fields)
             if self.spec.size not in (0, other.spec.size):
                 raise AssertionError(f"a view of {self} cannot be {other.spec.describe()}")
+        return other
+
+    def on(self, storages: Mapping[Storage, Storage]) -> Operand:
+        """The same description of the storage that takes the place of this one's, if any does."""
+        other = Operand.__new__(Operand)
+        other.name, other.region, other.spec = self.name, self.region, self.spec
+        other.keep_rank, other.dynamic, other.rows_apart = self.keep_rank, self.dynamic, self.rows_apart
+        other.storage = storages.get(self.storage, self.storage)
         return other
 
     def as_rows(self, width: int) -> Operand:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from .._generated.enums import TensorType
 from .._values.data_types import Array
@@ -47,6 +47,25 @@ class Condition(NamedTuple):
     passed: bool
 
 
+class Shared(Protocol):
+    """A plan of one input and one output, whose native objects serve several other plans."""
+
+    def program_beside(self, outer: Any) -> Any:
+        """Its Program, prepared, and as up to date as the outer one."""
+
+    def expect_anything(self) -> None: ...
+
+    def holdings(self) -> dict[int, int]: ...
+
+
+class Tile(NamedTuple):
+    """One run of a shared plan, on parts of a step's input and output that start so many bytes in."""
+
+    shared: Shared
+    input: int
+    output: int
+
+
 class Step(NamedTuple):
     """One native function, operator or kernel; or with `bounds`, a check of its one tensor."""
 
@@ -62,6 +81,8 @@ class Step(NamedTuple):
     conditions: tuple[Condition, ...] = ()  # it runs only if all hold
     bounds: Bounds | None = None
     stack_bytes: int = 0  # unless 0, it runs on a thread of its own with such a stack
+    encoded: list[bytes] | None = None  # where equal steps keep the code that configures them
+    tiles: tuple[Tile, ...] = ()  # if it has these, they are all that it does
 
     @property
     def is_hope(self) -> bool:
@@ -104,7 +125,7 @@ class Plan:
         self.checks += [
             one._replace(before_step=one.before_step + start, title=title) for one in other.checks
         ]
-        self.steps += [step._replace(title=title) for step in other.steps]
+        self.steps += [Step._make((*step[:4], title, *step[5:])) for step in other.steps]
         self.specs.update(other.specs)
 
     def commit(self) -> None:
@@ -136,6 +157,8 @@ class Plan:
 
         What a step bakes in may be an earlier step's output. Then that step's inputs count instead.
         """
+        if not any(use.flags & BAKED for step in self.steps for use in step.uses):
+            return [], list(range(len(self.steps)))
         first_written = {}
         for index, step in reversed(list(enumerate(self.steps))):
             first_written.update({use.operand.storage.root: index for use in step.uses if use.flags & WRITE})

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import struct
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,10 +15,14 @@ from .._transport import wire
 from .._transport.base import Transport
 from ..errors import AclError, StateError, ValidationError
 from .devices import device_of
-from .memory import Listener, Memory, is_same
+from .memory import Listener, Memory, address_of, is_same
 from .plan import BAKED, KEEP, READ, STAGE, SURPRISE, WRITE, Condition, Plan, Step, ValueCheck, pack_id
 from .records import KernelTime, Record
 from .scratch import Scratch
+from .storage import RootStorage
+
+_T = TypeVar("_T")
+_DENSE_BINDING = struct.Struct("<" + "cq" * 6)
 
 
 class Surprise(ValidationError):
@@ -37,36 +43,66 @@ def _add_code(count: int, ids: tuple[int, ...], conditions: tuple[Condition, ...
     return wire.invoke("program.add", list(map(wire.pick, range(count))), ids, conditions, stack_bytes)
 
 
-def _configure(transport: Transport, step: Step, program: Any = None, manager: Any = None) -> None:
-    """Validates and configures in one call. Without a program, the native object is dropped again."""
+def _binding_code(place: tuple[Any, ...], flags: int) -> bytes:
+    """wire.encode([(place, flags)]), which for a dense tensor on the CPU is a few integers."""
+    if len(place) > 3 or place[2]:
+        return wire.encode([(place, flags)])
+    return _DENSE_BINDING.pack(b"i", place[0], b"i", place[1], b"l", 0, b"l", 3, b"i", flags, b"l", 2)
+
+
+def _encoded(step: Step) -> list[bytes]:
+    """The code for a step, which comes before the program, which makes its object, and which adds that."""
+    if step.encoded:
+        return step.encoded
     slots = {use.operand: slot for slot, use in enumerate(step.uses)}
-    native, overload, device = step.native, step.overload, device_of(step.native.backend)
-    device.start()
-    try:
-        stand_in, target = (
-            wire.call(f"{device.name}.stand_in"),
-            program.__wire__(None) if program else wire.NONE,
+    native, overload = step.native, step.overload
+    stand_in = wire.call(f"{device_of(native.backend).name}.stand_in")
+    before, making = [operand.native_info() + stand_in for operand in slots], []
+    if step.bounds is not None:
+        low, high, allows_nan, problem = step.bounds
+        making.append(
+            _check_code(low, high, allows_nan, problem is not None, bool(step.uses[0].flags & BAKED))
         )
-        code = [operand.native_info() + stand_in for operand in slots]
-        if step.bounds is not None:
-            low, high, allows_nan, problem = step.bounds
-            once = bool(step.uses[0].flags & BAKED)
-            code += [target, _check_code(low, high, allows_nan, problem is not None, once)]
-        else:
-            scope = wire.Scope(slots, step.uses[0].operand.spec)
-            arguments = [wire.encode((argument,), scope) for argument in step.arguments]
-            if overload.native_validate is not None:
-                code += [*map(arguments.__getitem__, overload.order), wire.call(overload.native_validate)]
-                code.append(wire.call("require"))
-            code += [target, wire.invoke(native.name, manager), *arguments]
-            code.append(wire.apply(overload.configure.key))
-        has_ids = native.takes_pack and not step.bounds
-        ids = tuple([pack_id(overload, use.parameter) for use in step.uses]) if has_ids else ()
-        code.append(_add_code(len(slots), ids, step.conditions, step.stack_bytes) if program else wire.NONE)
-        transport.call(b"".join(code), exclusive=manager is not None)
+    elif not step.tiles:
+        scope = wire.Scope(slots, step.uses[0].operand.spec)
+        arguments = [wire.encode((argument,), scope) for argument in step.arguments]
+        if overload.native_validate is not None:
+            before += [*map(arguments.__getitem__, overload.order), wire.call(overload.native_validate)]
+            before.append(wire.call("require"))
+        making += [wire.call(native.name), *arguments, wire.apply(overload.configure.key)]
+    has_ids = native.takes_pack and not step.bounds
+    ids = tuple([pack_id(overload, use.parameter) for use in step.uses]) if has_ids else ()
+    parts = [
+        b"".join(before),
+        b"".join(making),
+        _add_code(len(slots), ids, step.conditions, step.stack_bytes),
+    ]
+    if step.encoded is not None:
+        step.encoded[:] = parts
+    return parts
+
+
+def _configure(
+    transport: Transport, step: Step, program: bytes = b"", given: bytes = wire.NONE, alone: bool = False
+) -> None:
+    """Validates and configures in one call. Without a program, the native object is dropped again.
+
+    `given` is the code for a function's memory manager, or for a step's tiles.
+    """
+    device_of(step.native.backend).start()
+    try:
+        before, making, adding = _encoded(step)
+        code = (
+            before,
+            program or wire.NONE,
+            b"" if step.bounds else given,
+            making,
+            adding if program else wire.NONE,
+        )
+        transport.call(b"".join(code), exclusive=alone)
     except ValidationError as error:
-        inner = "" if step.title == native.name else f" (in {native.name})"
-        tensors = ", ".join(str(operand) for operand in slots)
+        inner = "" if step.title == step.native.name else f" (in {step.native.name})"
+        tensors = ", ".join(str(use.operand) for use in step.uses)
         raise ValidationError(f"{step.title}{inner}: {str(error).strip()} [{tensors}]") from None
 
 
@@ -121,18 +157,20 @@ def overlap_flags(step: Step, memories: list[Memory], raw: bool) -> list[int]:
 
 
 class Program:
-    def __init__(self, plan: Plan, manager: Scratch | None) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, manager: Scratch | None, measures: bool = False) -> None:
+        """If it `measures`, `heap_bytes` is what ACL has taken for it."""
+        self.plan, self.heap_bytes = plan, 0
         self.transport = _transport.current()
-        self._manager = manager
-        native_manager = manager and manager.native(self.transport)
-        self.handle = self.transport.call(wire.invoke("program", native_manager))
-        for step in plan.steps:
-            if manager is None or not step.managed:
-                _configure(self.transport, step, self.handle)
-            else:
-                with manager.growing(self.transport):
-                    _configure(self.transport, step, self.handle, native_manager)
+        self._manager, self.measures = manager, measures
+        self._native_manager = manager and manager.native(self.transport)
+        self.handle = self.transport.call(wire.invoke("program", self._native_manager))
+        # These are configured first, as they may share the manager.
+        self.tiles = {
+            at: [tile.shared.program_beside(self) for tile in step.tiles]
+            for at, step in enumerate(plan.steps)
+            if step.tiles
+        }
+        self.measured(self._configure_steps)
         self.single_use = any(step.single_use for step in plan.steps)
         self.baked, self.preparable = plan.watched()
         self._watched = [] if plan.raw else self.baked
@@ -140,6 +178,56 @@ class Program:
         self._bindings: list[tuple[Any, int]] = []
         self._memories: list[Memory] = []
         self._copied: list[tuple[Memory, int]] = []
+
+    def _configure_steps(self) -> None:
+        transport, program = self.transport, self.handle.__wire__(None)
+        with (
+            self._manager.growing(transport)
+            if self._manager
+            else contextlib.nullcontext(wire.NONE) as manager
+        ):
+            for at, step in enumerate(self.plan.steps):
+                if step.tiles:
+                    places = [
+                        (inner.handle, *tile[1:])
+                        for inner, tile in zip(self.tiles[at], step.tiles, strict=True)
+                    ]
+                    _configure(
+                        transport, step, program, wire.invoke("tiles", wire.pick(0), wire.pick(1), places)
+                    )
+                elif step.managed and self._manager:
+                    _configure(transport, step, program, manager, alone=True)
+                else:
+                    _configure(transport, step, program)
+
+    def measured(self, action: Callable[[], _T]) -> _T:
+        if not self.measures:
+            return action()
+        before = self.transport.call(wire.call("heap"))
+        result = action()
+        self.heap_bytes += max(self.transport.call(wire.call("heap")) - before, 0)
+        return result
+
+    @functools.cached_property
+    def era(self) -> tuple[object, ...]:
+        """Programs of one era are outdated together: with their worker, their manager or the scheduler."""
+        return (
+            self.transport,
+            self._native_manager,
+            self.transport.call(wire.invoke("program.era", self.handle)),
+        )
+
+    def let_move(self, source: RootStorage, target: RootStorage) -> None:
+        """Makes a bound program of one input and one output ready to run as a tile."""
+        places = []
+        for at, step in enumerate(self.plan.steps):
+            for number, use in enumerate(step.uses):
+                if (root := use.operand.storage.root) in (source, target):
+                    start = address_of(required_memory(step, use.operand).array)
+                    places.append(
+                        (at, number, root is target, start - address_of(root.required_memory().array))
+                    )
+        self.transport.call(wire.invoke("program.let_move", self.handle, places))
 
     def runner(self) -> Callable[[], int]:
         run: Any = self.transport.runner(self.handle)
@@ -186,7 +274,10 @@ class Program:
             everything += memories
         if usable:
             if bindings != self._bindings:
-                self.transport.call(wire.invoke("program.bind", self.handle, bindings))
+                code = b"".join([_binding_code(*binding) for binding in bindings]) + wire.gather(
+                    len(bindings)
+                )
+                self.transport.call(wire.invoke("program.bind", self.handle, code))
             self._bindings, self._memories, self._copied = bindings, everything, copied
         return usable
 
@@ -227,6 +318,10 @@ class Program:
         if not number.isdigit():
             return ValidationError(text)
         step = self.plan.steps[int(number)]
+        if step.tiles:
+            tile, _, reason = reason.partition(" ")
+            error: AclError = self.tiles[int(number)][int(tile)].error(reason)
+            return error
         if step.bounds is not None:
             # A plain test can only have failed in the hopeful plan that another thread has just replaced.
             return (Surprise if step.bounds.problem in (SURPRISE, None) else ValidationError)(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -23,13 +25,26 @@ def _not_ready() -> int:
     return STALE
 
 
+class Locks:
+    """One lock for several runners. A forked child gets a new one, whichever thread held the old."""
+
+    def __init__(self) -> None:
+        self._process, self._lock = os.getpid(), threading.RLock()
+
+    def current(self) -> threading.RLock:
+        if self._process != os.getpid():
+            self._process, self._lock = os.getpid(), threading.RLock()
+        return self._lock
+
+
 class Runner:
     """Tensors, memory and managers call invalidate when they change. Until then a run is one call of `go`."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, shared_lock: Locks | None = None) -> None:
+        """Runners that share a lock share memory too, and what ACL takes for each is measured."""
+        self.name, self._measures, self._locks = name, shared_lock is not None, shared_lock or Locks()
         self.go: Callable[[], int] = _not_ready
-        self.lock = threading.RLock()
+        self.lock = self._locks.current()
         self.scratch: Scratch | None = None
         self.is_hopeful = True  # for a planner whose plans can be run again from their start
         self._planner: PlanMaker | None = None
@@ -42,7 +57,7 @@ class Runner:
         fork.follow(self)
 
     def after_fork(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = self._locks.current()
         self.invalidate()  # a GPU context is gone
 
     def invalidate(self) -> None:
@@ -79,8 +94,13 @@ class Runner:
             raise StateError(f"{self.name} is not configured; call configure first")
         return self._plan
 
+    @property
+    def present(self) -> Program | None:
+        """Unlike program(), this makes none."""
+        return self._program
+
     def _install(self, plan: Plan) -> Program:
-        program = Program(plan, self.scratch)
+        program = Program(plan, self.scratch, self._measures)
         plan.commit()
         for storage in plan.specs:
             storage.root.users.add(self)
@@ -144,7 +164,8 @@ class Runner:
                 program = self._bound_program()
                 program.begin(self, self._changing)
                 try:
-                    result = action(program)
+                    result = program.measured(functools.partial(action, program))
+                    program.measures = False  # all is allocated by the end of the first run
                 except Surprise:
                     if not self.is_hopeful:
                         raise

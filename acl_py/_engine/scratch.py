@@ -50,12 +50,12 @@ class Scratch:
             return self._handle
 
     @contextlib.contextmanager
-    def growing(self, transport: Transport) -> Iterator[None]:
-        """Around a configure, which may need more than the pools have."""
+    def growing(self, transport: Transport) -> Iterator[bytes]:
+        """Around calls of configure, which may need more than the pools have. It gives the manager's code."""
         with self._lock:
             self._populated = False
             try:
-                yield
+                yield self.native(transport).__wire__(None)
             except (ValidationError, MemoryError):
                 # It may have left lifetimes open. With no pools here, layers move to a new native manager.
                 count = self.pools

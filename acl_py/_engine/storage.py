@@ -146,11 +146,9 @@ class Alias(Storage):
     @property
     def memory(self) -> Memory | None:  # type: ignore[override]
         memory = self._base.memory
-        shape, dtype = self.spec.numpy_form()
         if memory is None:
             return None
-        part = memory.array.reshape(-1).view(np.uint8)[self.offset : self.offset + self.spec.size]
-        return Memory(memory.block, part.view(dtype).reshape(shape))
+        return Memory(memory.block, np.ndarray(*self.spec.numpy_form(), memory.array, self.offset))
 
     def set_spec(self, spec: Spec) -> None:
         self.spec = spec

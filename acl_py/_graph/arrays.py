@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,7 @@ class QuantizedArray(Methods):
         return f"QuantizedArray({self._values!r}, scale={self.scale}, zero_point={self.zero_point})"
 
 
+@functools.lru_cache(maxsize=512)
 def type_of(spec: Spec) -> Type:
     """Of one of ACL's tensors."""
     shape, dtype = spec.numpy_form()

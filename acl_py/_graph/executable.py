@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from .._engine.devices import HOST, device_of
-from .._engine.lifetimes import share_memory
+from .._engine.lifetimes import Arena, give_unused_memory, share_memory
 from .._engine.plan import Plan
 from .._engine.program import Overflow, Program
-from .._engine.runner import Runner
+from .._engine.runner import Locks, Runner
 from .._engine.scratch import Scratch
 from .._engine.storage import RootStorage, Storage
 from .._rules.own_steps import OVERFLOW_CHECK, OVERFLOW_COUNT, TICK
@@ -20,7 +19,7 @@ from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
 from . import primitives  # noqa: F401  (they register themselves)
 from .arrays import leaves, map_nested, pack, same_bits, unpack
-from .graph import Graph, rewrite
+from .graph import Graph, ancestry, copy_of, rewrite
 from .journal import in_turn
 from .placed import OUT, Lowering, Placed, Target, compute, in_order, narrowed, native_class, spec_of
 from .port import Port
@@ -29,30 +28,46 @@ from .types import Type
 from .value import PRIMITIVES, Value, array_of, held_by
 
 _T = TypeVar("_T")
+_BYTES_A_STEP = 4000  # of Python's objects, as tracemalloc counts them
 Progress = Callable[[int, int], None]  # told how many of how many values are lowered
+
+
+class Commons(Protocol):
+    """What the executables of one pipeline share."""
+
+    lock: Locks
+    scratch: Scratch
+    arena: Arena
+
+    def lower(self, value: Value, x: Placed) -> Placed | None:
+        """A layer with weights as one that is shared, if it can be."""
 
 
 def expanded(graph: Graph, backend: str) -> Graph:
     """In the primitives that this ACL has layers for."""
 
-    def expand(value: Value, readers: Counter[Value]) -> Value | None:
+    def expand(value: Value, readers: object = None) -> Value | None:
         expansion = PRIMITIVES[value.op].expand if value.inputs else None
         result = None if expansion is None else expansion(backend, value)
-        if result is not None and result.serial > value.serial:
-            pending.append(result)
-        return result
+        if result is None:
+            return None
+        new: dict[Value | None, Any] = {}
+        for made in ancestry([result], after=value):  # an expansion may need expanding
+            again = copy_of(made, [new.get(x, x) for x in made.inputs])
+            new[made] = again if (further := expand(again)) is None else further
+        return new.get(result, result)  # type: ignore[no-any-return]
 
-    pending: list[Value | None] = [None]
-    while pending:  # an expansion may need expanding
-        pending.clear()
-        graph = rewrite(graph, expand)
-    return graph
+    return rewrite(graph, expand)
 
 
 def _lower(
-    graph: Graph, states: Mapping[State, RootStorage], lowering: Lowering, progress: Progress | None
+    graph: Graph,
+    states: Mapping[State, RootStorage],
+    lowering: Lowering,
+    commons: Commons | None,
+    progress: Progress | None,
 ) -> dict[Value, Any]:
-    values, readers = graph.values(), graph.readers()
+    values, readers = graph.values(), graph.readers() if graph.updates else {}
     placed: dict[Any, Any] = {None: None}
     for value in graph.inputs.values():
         tensor = lowering.variable(spec_of(value.type.shaped([value.size])))
@@ -67,7 +82,9 @@ def _lower(
             if value in updated and readers[value] == 1:
                 lowering.overwritable.add(placed[value].source)
         elif value.op != "input":
-            placed[value] = _lower_one(value, [placed[one] for one in value.inputs], lowering)
+            inputs = [placed[one] for one in value.inputs]
+            shared = commons.lower(value, inputs[0]) if commons and len(inputs) > 1 else None
+            placed[value] = _lower_one(value, inputs, lowering) if shared is None else shared
         if progress is not None:
             progress(count, len(values))
     return placed
@@ -126,13 +143,28 @@ class _Fixed:
 
 
 class Executable:
-    def __init__(self, name: str, graph: Graph, target: Target, progress: Progress | None = None) -> None:
-        self.name, self.target, self.runner = name, target, Runner(name)
-        self.graph = graph = expanded(graph._replace(names={}), target.backend)
+    """`graph` is in the primitives that this ACL has layers for: see `expanded`.
+
+    One that `is_tile` is run by others of its commons, on their memory.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        target: Target,
+        progress: Progress | None = None,
+        commons: Commons | None = None,
+        is_tile: bool = False,
+    ) -> None:
+        self.name, self.target, self.graph = name, target, graph
+        self.runner = Runner(name, None if commons is None else commons.lock)
+        self.is_shared = commons is not None
+        self._arena = None if commons is None or is_tile else commons.arena
         lowering = Lowering(target)
         self.states = tensors_of(graph.states(), lowering.device)
         self._turns, self._journal = turns_of(self.states), lowering.journal
-        placed = _lower(graph, self.states, lowering, progress)
+        placed = _lower(graph, self.states, lowering, None if is_tile else commons, progress)
         self.inputs = [Port(placed[value].source, value.type) for value in graph.inputs.values()]
         changed = {self.states[state.attributes["state"]]: new for state, new in graph.updates}
 
@@ -161,13 +193,17 @@ class Executable:
         self.layers = lowering.layers
         ports = [port for port in (*self.inputs, *leaves(self.outputs)) if isinstance(port, Port)]
         self._edges = {port.tensor.root for port in ports} | set(self.states.values())
-        self._configure(lowering)
+        if commons is not None:  # a run that was cut short is finished from these, whatever has run since
+            self._edges.update(new.root for _, new, _ in copies)
+        if commons is not None and is_tile:
+            give_unused_memory([port.tensor.root for port in ports], commons.arena)
+        self._configure(lowering, commons)
 
-    def _configure(self, lowering: Lowering) -> None:
+    def _configure(self, lowering: Lowering, commons: Commons | None) -> None:
         for tensor in self._edges:
             tensor.allocate()
-        if not self.target.eager and len(self.layers) > 1:
-            self.runner.use(scratch := Scratch())
+        if commons is not None or (not self.target.eager and len(self.layers) > 1):
+            self.runner.use(scratch := Scratch() if commons is None else commons.scratch)
             scratch.serve(lowering.device)
         self.baked: set[RootStorage] = set()
         itself = weakref.proxy(self)  # with no cycle, its memory goes as soon as it does
@@ -176,12 +212,15 @@ class Executable:
     def _planned(self, changing: bool) -> Plan:
         plan, is_hopeful = Plan(), self.runner.is_hopeful
         for at, layer in enumerate(self.layers):
-            if (request := layer.request) and (changing or not is_hopeful):
+            if layer.tiles and not is_hopeful:
+                for tile in layer.tiles:
+                    tile.shared.expect_anything()
+            elif (request := layer.request) and (changing or not is_hopeful):
                 fresh = request._replace(hopeful=request.hopeful and is_hopeful).plan(changing)
                 fresh.commit()
                 self.layers[at] = layer = layer._replace(plan=fresh)
             plan.extend(layer.plan, str(layer.value.origin))
-        share_memory(plan, self._edges, device_of(self.target.backend))
+        share_memory(plan, self._edges, device_of(self.target.backend), self._arena)
         baked = {operand.storage.root for operand in plan.watched()[0]}
         if self.runner.is_configured:  # these are written directly, so an open view has them compared
             self._views = [root.required_memory().view() for root in (baked - self.baked) & self._edges]
@@ -193,6 +232,16 @@ class Executable:
     def size(self) -> int:
         """The bytes of its tensors."""
         return sum(root.spec.size for root in {storage.root for storage in self.runner.plan.specs})
+
+    def holdings(self) -> dict[int, int]:
+        """The bytes of each block of memory and each native program that it keeps alive, by their ids."""
+        memories = [storage.root.memory for storage in self.runner.plan.specs]
+        found = {id(memory.block): memory.block.bytes.size for memory in memories if memory is not None}
+        program = self.runner.present
+        found[id(self)] = _BYTES_A_STEP * len(self.runner.plan.steps) + (program.heap_bytes if program else 0)
+        for shared in {tile.shared for layer in self.layers for tile in layer.tiles}:
+            found.update(shared.holdings())
+        return found
 
     def load(self, arrays: Sequence[Array]) -> None:
         for port, array in zip(self.inputs, arrays, strict=True):

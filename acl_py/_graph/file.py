@@ -24,7 +24,7 @@ from .trace import State, initial_of, values_of
 from .types import Type, require
 from .value import PRIMITIVES, Origin, Value, coming_from, constant_of
 
-FORMAT, VERSION = "acl_py pipeline", 1
+FORMAT, VERSION = "acl_py pipeline", 2
 _MANIFEST, _DIGEST = "manifest", "sha256"
 _MOVE_ATTRIBUTES = {
     "reshape": ("shape",),

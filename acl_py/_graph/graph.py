@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .arrays import leaves, map_nested
-from .value import Value, coming_from, remade
+from .value import Origin, Value, coming_from, origin, remade
 
 
 class Graph(NamedTuple):
@@ -36,21 +38,34 @@ class Graph(NamedTuple):
         return list(dict.fromkeys(value.attributes["state"] for value in values if value.op == "state"))
 
     def readers(self) -> Counter[Value]:
-        counts = Counter(self.results)
-        for value in self.values():
-            counts.update({one for one in value.inputs if one is not None})
-        return counts
+        return _readers(self.results, self.values())
 
 
-def ancestry(values: Iterable[Value]) -> list[Value]:
-    waiting = list(values)
+def _readers(results: list[Value], values: list[Value]) -> Counter[Value]:
+    return Counter(itertools.chain(results, *[set(value.inputs) for value in values]))
+
+
+def ancestry(values: Iterable[Value], after: Value | None = None) -> list[Value]:
+    """With `after`, only those that were made later than it."""
+    start = -1 if after is None else after.serial
+    waiting = [value for value in values if value.serial > start]
     seen = set(waiting)
-    while waiting:
-        for one in waiting.pop().inputs:
-            if one is not None and one not in seen:
+    for value in waiting:  # it grows
+        for one in value.inputs:
+            if one is not None and one not in seen and one.serial > start:
                 seen.add(one)
                 waiting.append(one)
-    return sorted(seen, key=lambda value: value.serial)
+    return sorted(seen, key=operator.attrgetter("serial"))
+
+
+def copy_of(value: Value, inputs: list[Any]) -> Value:
+    """The same node on other inputs. Its shape rule runs again only if it might give something else."""
+    if not inputs:
+        return value
+    for old, new in zip(value.inputs, inputs, strict=True):
+        if new is not old and (new.op == "constant" or new.type != old.type):
+            return remade(value, *inputs)
+    return Value(value.op, tuple(inputs), value.attributes, value.type)
 
 
 # Takes a value whose inputs are rewritten already, and tells how many read each of those.
@@ -59,14 +74,17 @@ Rewriter = Callable[[Value, Counter[Value]], Value | None]
 
 def rewrite(graph: Graph, rule: Rewriter) -> Graph:
     """Puts what `rule` returns in each value's place. Names follow, and count as no readers."""
-    old_readers, readers = graph.readers(), Counter[Value]()
+    values = graph.everything()
+    old_readers = _readers(graph.results, graph.values() if graph.names else values)
+    readers = Counter[Value]()
     new: dict[Value | None, Any] = {None: None}
-    for old in graph.everything():
-        with coming_from(old.origin):
-            value = remade(old, *[new[one] for one in old.inputs]) if old.inputs else old
+    with coming_from(Origin()):
+        for old in values:
+            origin.set(old.origin)
+            value = copy_of(old, list(map(new.__getitem__, old.inputs)))
             better = rule(value, readers)
-        new[old] = value if better is None else better
-        readers[new[old]] += old_readers[old]
+            new[old] = value = value if better is None else better
+            readers[value] = readers.get(value, 0) + old_readers.get(old, 0)
     return Graph(
         graph.inputs,
         map_nested(new.__getitem__, graph.outputs),

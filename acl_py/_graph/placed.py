@@ -6,6 +6,7 @@ is stored in. So image ops, which ask for NHWC and give it, move nothing between
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import weakref
@@ -16,7 +17,7 @@ import numpy as np
 
 from .._engine.devices import HOST, Device, device_of
 from .._engine.operand import Operand
-from .._engine.plan import READ, Bounds, Plan, Step, Use
+from .._engine.plan import READ, Bounds, Plan, Step, Tile, Use
 from .._engine.storage import Alias, RootStorage, Storage
 from .._generated import build_config
 from .._generated.enums import DataLayout, DataType
@@ -27,7 +28,7 @@ from .._values.info import Spec
 from .._values.signature import NativeClass
 from ..errors import UnavailableError
 from .arrays import quantization_of, type_of
-from .constants import Constant, Held
+from .constants import Constant, Held, derived
 from .journal import Journal
 from .types import Shape, Type, inverse, require
 from .value import Value
@@ -54,6 +55,10 @@ class Lowered(NamedTuple):
     plan: Plan
     request: Request | None
 
+    @property
+    def tiles(self) -> tuple[Tile, ...]:
+        return self.plan.steps[0].tiles if self.plan.steps else ()
+
 
 def native_class(backend: str, family: str) -> NativeClass:
     if (backend, family) == ("CL", "ElementwiseDivision"):
@@ -63,7 +68,8 @@ def native_class(backend: str, family: str) -> NativeClass:
     raise UnavailableError(f"ACL {build_config.VERSION} has no {backend}{family}")
 
 
-def spec_of(kind: Type, layout: DataLayout = DataLayout.NCHW) -> Spec:
+@functools.lru_cache(maxsize=512)
+def spec_of(kind: Type, layout: DataLayout = DataLayout.NCHW, constant: bool = True) -> Spec:
     stored, channels = (np.dtype(np.float32), 2) if kind.dtype == "complex64" else (kind.stored, 1)
     if kind.kind:
         data_type = DataType[kind.kind]
@@ -71,7 +77,7 @@ def spec_of(kind: Type, layout: DataLayout = DataLayout.NCHW) -> Spec:
         data_type = DataType.QSYMM8_PER_CHANNEL if len(kind.scale) > 1 else QUANTIZED_FOR[stored]
     else:
         data_type = PLAIN[stored]
-    spec = Spec(kind.shape[::-1] or (1,), data_type, channels, layout)
+    spec = Spec(kind.shape[::-1] or (1,), data_type, channels, layout, constant=constant)
     return spec._replace(quantization=quantization_of(kind)) if kind.scale else spec
 
 
@@ -161,15 +167,16 @@ class Placed(NamedTuple):
 
     def typed(self, kind: Type) -> Placed:
         """As another type that is stored in the same way."""
-        return self._replace(type=kind.shaped(self.shape))
+        if kind == self.type:
+            return self
+        return Placed(self.lowering, self.source, kind.shaped(self.type.shape), self.order)
 
     def permuted(self, axes: Sequence[int]) -> Placed:
-        kind = self.type.shaped([self.shape[axis] for axis in axes])
+        if list(axes) == sorted(axes):
+            return self
+        kind = self.type.shaped([self.type.shape[axis] for axis in axes])
         if isinstance(self.source, Held):
-            moves = list(axes) != sorted(axes)
-            return in_order(
-                self.lowering, self.source.then("transpose", tuple(axes)) if moves else self.source, kind
-            )
+            return in_order(self.lowering, self.source.then("transpose", tuple(axes)), kind)
         new_axis = inverse(axes)
         return Placed(self.lowering, self.source, kind, tuple([new_axis[axis] for axis in self.order]))
 
@@ -177,7 +184,7 @@ class Placed(NamedTuple):
         """One size may be -1."""
         if -1 in shape:
             shape = tuple([self.type.size // -math.prod(shape) if size < 0 else size for size in shape])
-        if shape == self.shape:
+        if shape == self.type.shape:
             return self
         kind = self.type.shaped(shape)
         if isinstance(self.source, Held):
@@ -205,11 +212,13 @@ class Placed(NamedTuple):
             if isinstance(source, Held)
             else self._in_c_order()
         )
-        spec = spec_of(self.type, layout)._replace(constant=held or tensor.spec.constant)
+        spec = spec_of(self.type, layout, held or tensor.spec.constant)
         return tensor if spec == tensor.spec else Alias(tensor, spec)
 
     def _in_c_order(self) -> Storage:
         assert not isinstance(self.source, Held)
+        if list(self.order) == sorted(self.order):
+            return self.source
         # Axes of size 1 do not count, and neighbours that stay neighbours move as one.
         axes = [axis for axis, size in enumerate(self.shape) if size > 1]
         runs: list[list[int]] = []
@@ -238,11 +247,7 @@ def in_order(lowering: Lowering, source: Storage | Held, kind: Type) -> Placed:
     return Placed(lowering, source, kind, tuple(range(len(kind.shape))))
 
 
-def placed_constant(lowering: Lowering, values: Any, dtype: str) -> Placed:
-    array = np.array(values, dtype)
-    return in_order(lowering, Held(Constant(array)), Type(array.shape, dtype))
-
-
+@functools.lru_cache(maxsize=512)
 def _order_after_reshape(old: Shape, order: Shape, new: Shape) -> Shape | None:
     """None if the reshape joins axes that are not neighbours in memory."""
     stored = [axis for axis in order if old[axis] > 1]
@@ -267,8 +272,12 @@ def _moved(x: Placed, axes: Shape) -> Storage:
     if axes in ((1, 0), (0, 2, 1)):  # as between NCHW and NHWC; this kernel moves whole tiles
         return compute("Transpose", x, OUT).tensor()
     if axes[-1] == rank - 1 and x.shape[-1] >= 8:  # whole rows move, which Permute would take apart
-        rows = np.arange(x.type.size // x.shape[-1]).reshape(x.shape[:-1]).transpose(axes[:-1])
-        indices = placed_constant(x.lowering, rows.reshape(-1), "int32")
+        count = math.prod(outer := x.shape[:-1])
+        rows = derived(
+            ("rows", outer, axes),
+            lambda: np.arange(count, dtype=np.int32).reshape(outer).transpose(axes[:-1]).ravel(),
+        )
+        indices = in_order(x.lowering, rows, Type((count,), "int32"))
         return compute("Gather", x.reshaped(-1, x.shape[-1]), indices, OUT, 1).tensor()
     return compute("Permute", x, OUT, [rank - 1 - axis for axis in reversed(axes)]).tensor()
 

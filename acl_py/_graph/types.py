@@ -18,6 +18,7 @@ Shape = tuple[int, ...]
 Scale = float | Sequence[float] | Array
 To = tuple[float, int] | None  # the scale and the zero point of a quantized result
 Clamp = tuple[float, float] | None  # the bounds of a result
+_WIDEST = 16  # bytes of an element
 _STORED_AS = {"bool": "uint8", "int64": "int32"}
 # An int64 is computed in 32 bits, where the two ends mean that it has overflowed.
 INT64_RANGE = (-(2**31) + 1, 2**31 - 2)
@@ -56,7 +57,7 @@ class Type(NamedTuple):
         return self.shaped(())
 
     def shaped(self, shape: Iterable[int]) -> Type:
-        return Type(tuple(shape), *self[1:])
+        return Type(tuple(shape), self.dtype, self.scale, self.zero_point, self.kind)
 
     def resized(self, axis: int, size: int) -> Type:
         return self.shaped((*self.shape[:axis], size, *self.shape[axis + 1 :]))
@@ -65,6 +66,8 @@ class Type(NamedTuple):
         return self if to is None else Type(self.shape, self.dtype, (to[0],), to[1])
 
     def within_limits(self) -> Type:
+        if 0 < math.prod(self.shape) <= MAX_BYTES // _WIDEST and (not self.shape or min(self.shape) > 0):
+            return self
         size = self.size * self.stored.itemsize
         if not 0 < size <= MAX_BYTES or min(self.shape, default=1) < 1:
             raise ValidationError(f"a value is under 2 GiB, and of its axes none is empty; not {self}")

@@ -62,9 +62,10 @@ class Value(Methods):
         self.inputs = inputs  # values, and None for an optional one
         self.origin = origin.get()
         self.serial = next(_serials)  # sorting by it puts each value after its inputs
-        self.is_static: bool = op == "constant" or (
-            op not in ("input", "state") and all(one is None or one.is_static for one in inputs)
-        )
+        self.is_static = op != "input" and op != "state"
+        for one in inputs:
+            if one is not None and not one.is_static:
+                self.is_static = False
 
     def _has_no_values(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -151,15 +152,14 @@ class Primitive(Generic[_P]):
         ):  # ACL has no empty tensors, so such a value is a constant
             return constant_of(Held(Constant(np.empty(kind.shape, kind.dtype))), kind)
         kind.within_limits()
-        if any(x is not None and 0 in x.type.shape for x in inputs):  # type: ignore[attr-defined]
-            return self._on_empty(kind, *inputs, **self._defaults | attributes)
-        first: Any = inputs[0] if inputs else None
+        for x in inputs:
+            if isinstance(x, Value) and 0 in x.type.shape:
+                return self._on_empty(kind, *inputs, **self._defaults | attributes)
+        if self.name not in MOVES and self.name != "retype":
+            return Value(self.name, inputs, self._defaults | attributes, kind)
+        first: Any = inputs[0]
         axes: Any = attributes.get("axes", ())
-        if (
-            (self.name in MOVES or self.name == "retype")
-            and kind == first.type
-            and list(axes) == sorted(axes)
-        ):
+        if kind == first.type and list(axes) == sorted(axes):
             return first  # type: ignore[no-any-return]
         if (held := held_by(first)) and self.name in MOVES:
             names = self._rule.__code__.co_varnames[1 : 1 + len(attributes)]

@@ -12,7 +12,7 @@ from .._engine.storage import RootStorage, Storage
 from .._faults.planner import Planner
 from .._values.option import map_bound, map_tensors
 from .._values.signature import NativeClass, Overload
-from . import catalogue
+from . import catalogue, templates
 from .tensor import BaseTensor, storage_of
 
 _raw = contextvars.ContextVar("acl_py.raw", default=False)
@@ -65,13 +65,19 @@ class Request(NamedTuple):
         """A `brief` plan leaves out those branches whose tests come before it writes any argument."""
         signature = self.overload.validate if to_validate else self.overload.configure
         arguments = self.arguments if to_validate else map_bound(signature, self.arguments, _storage)
-        planner = Planner(
-            catalogue.find,
-            self.native.name,
-            raw=self.raw,
-            changing=changing,
-            managed=self.managed,
-            hopeful=self.hopeful or brief,
-            restartable=self.hopeful,
-        )
-        return planner.planned(self.native, self.overload, arguments, signature)
+        hopeful, native, overload = self.hopeful or brief, self.native, self.overload
+
+        def plan(alike: tuple[Any, ...]) -> Plan:
+            planner = Planner(
+                catalogue.find,
+                native.name,
+                raw=self.raw,
+                changing=changing,
+                managed=self.managed,
+                hopeful=hopeful,
+                restartable=self.hopeful,
+            )
+            return planner.planned(native, overload, alike, signature)
+
+        kind = native, signature, self.raw, changing, self.managed, hopeful, self.hopeful
+        return templates.planned(plan, kind, signature, arguments)

@@ -38,6 +38,7 @@ class Input(NamedTuple):
 
 
 class Model(NamedTuple):
+    format: str  # whose operators it has, such as "onnx"
     name: str
     inputs: tuple[Input, ...]
     outputs: tuple[str, ...]

@@ -22,6 +22,7 @@ class Operator:
     measured: only its shape and its type matter.
 
     A function that is written over `xp` sets `on_arrays`, and gets arrays if all its inputs are constants.
+    One that `widens` turns a constant of a type that ACL lacks, such as int4, into an array, once.
     One with a parameter `output_count` is told how many outputs the node has.
     """
 
@@ -33,8 +34,9 @@ class Operator:
         measured: str = "",
         on_arrays: bool = False,
         constants_only: bool = False,
+        widens: bool = False,
     ) -> None:
-        self.function, self.constants_only = function, constants_only
+        self.function, self.constants_only, self.widens = function, constants_only, widens
         self.on_arrays = on_arrays or constants_only
         self._roles = known, scales, measured
 

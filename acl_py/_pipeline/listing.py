@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -81,6 +82,21 @@ def _details(step: Step, value: Value, is_main: bool) -> Iterator[str]:
         yield f"groups {options['groups']}"
 
 
+def _row_of_tiles(step: Step, value: Value, is_tuned: bool, steps: range) -> Row:
+    """That of the layer which takes the most rows, with the heights of all the tiles."""
+    executables = [tile.shared.executable for tile in step.tiles]  # type: ignore[attr-defined]
+    inner = rows_of(executables[0], lambda _: is_tuned)
+    main = next((row for row in inner if row.method or "Convolution" in row.layer), inner[0])
+    heights = Counter(executable.inputs[0].type.shape[0] for executable in executables)
+    tiles = "+".join(f"{count}x{height}" if count > 1 else str(height) for height, count in heights.items())
+    return main._replace(
+        op=str(value.origin),
+        details=f"{main.details}, in tiles of {tiles} rows" if len(executables) > 1 else main.details,
+        faults=tuple(dict.fromkeys(fault for row in inner for fault in row.faults)),
+        steps=steps,
+    )
+
+
 def rows_of(executable: Executable, is_tuned: Callable[[Value], bool]) -> list[Row]:
     """One for each of ACL's functions that runs on ordinary values."""
     owners = [(step, layer) for layer in executable.layers for step in layer.plan.steps]
@@ -103,6 +119,9 @@ def rows_of(executable: Executable, is_tuned: Callable[[Value], bool]) -> list[R
     rows = []
     for at, start, end in zip(shown, starts, [*starts[1:], len(owners)], strict=False):
         step, layer = owners[at]
+        if step.tiles:
+            rows.append(_row_of_tiles(step, layer.value, is_tuned(layer.value), range(start, end)))
+            continue
         explained, method = explain_step(step), method_of(step)
         is_main = (
             layer.request is not None

@@ -24,21 +24,19 @@ from .._values.dimensions import as_integer
 from .._values.public import public
 from ..errors import StateError, ValidationError
 from . import tuning
+from .cache import DEFAULT_LIMIT
 from .listing import COLUMNS, Row, rows_of, table
+from .models import ModelSource, source_of
+from .parts import Growth, Parts
 from .progress import shown
 from .source import Calibrated, Example, Function, Known, Source, key_of
-from .variants import Variant, Variants, settings_of
+from .variants import Variant, Variants, as_limit, settings_of
 
 if TYPE_CHECKING:
     from .profile import Profile
 
 _ABSENT: Any = object()
 _NOT_DIRECT: tuple[Any, ...] = (None,) * 6
-
-
-class Importer(Protocol):
-    def source_of(self, model: Any) -> tuple[str, Source, list[Example] | None]:
-        """A name, the model's graphs, and inputs to build it for if their shapes are fixed."""
 
 
 class Exporter(Protocol):
@@ -64,33 +62,39 @@ class Pipeline:
         dynamic: bool = False,
         precision: str = "float32",
         fast_math: bool = False,
+        cache_limit: int = DEFAULT_LIMIT,
     ) -> None:
         if not callable(fn) or not example_inputs:
             raise TypeError("Pipeline takes a function, and then an example of each of its inputs")
         examples = [unpack(example) for example in example_inputs]
         named = getattr(fn, "func", fn)  # looks inside a functools.partial
         name = f"Pipeline({getattr(named, '__name__', type(named).__name__)})"
-        settings = settings_of(backend, precision, fast_math)
+        settings = settings_of(backend, precision, fast_math, cache_limit)
         source: Source = Function(fn, name, examples, bool(dynamic))
         if not dynamic:  # this lets go of fn, and of the caller's weights
             graphs = {key_of(source, examples): source.graph(examples)}
-            source = Known(source, graphs, "build a Pipeline for each shape and type, or pass dynamic=True")
+            source = Known(
+                source, name, graphs, "build a Pipeline for each shape and type, or pass dynamic=True"
+            )
         self._start(Variants(name, source, settings), examples)
 
     @staticmethod
     def from_onnx(
-        model: Any, *, backend: str | None = None, precision: str = "float32", fast_math: bool = False
+        model: Any,
+        *,
+        backend: str | None = None,
+        precision: str = "float32",
+        fast_math: bool = False,
+        cache_limit: int = DEFAULT_LIMIT,
     ) -> Pipeline:
         """From a path, bytes or a ModelProto.
 
         Symbolic dimensions are dynamic, and a call returns a dict by name.
         """
-        settings = settings_of(backend, precision, fast_math)
-        importer: Importer = provider("importer")
-        name, source, examples = importer.source_of(model)
-        if isinstance(model, (str, os.PathLike)):
-            source.files = [os.path.abspath(model)]
-        return pipeline_of(Variants(f"Pipeline({name})", source, settings), examples)
+        settings, source = settings_of(backend, precision, fast_math, cache_limit), source_of("onnx", model)
+        return pipeline_of(
+            Variants(f"Pipeline({source.model.name})", source, settings), source.only_examples()
+        )
 
     @staticmethod
     def load(
@@ -99,19 +103,22 @@ class Pipeline:
         backend: str | None = None,
         precision: str | None = None,
         fast_math: bool | None = None,
+        cache_limit: int = DEFAULT_LIMIT,
     ) -> Pipeline:
         """Opens what save wrote. The precision and fast_math are the file's, unless they are given."""
         from .storing import read
 
-        variants = read(file, backend, precision, fast_math)
-        return pipeline_of(variants, list(variants.seen.values())[-1])
+        variants = read(file, backend, precision, fast_math, cache_limit)
+        return pipeline_of(
+            variants, None if variants.source.is_dynamic else next(iter(variants.seen.values()))
+        )
 
     def save(self, file: str | os.PathLike[str] | BinaryIO) -> None:
-        """Writes the graph of each shape seen so far, with the weights, states, precision and tuning."""
+        """Writes a model, or a function's graph for each shape seen, with the states and the settings."""
         from .storing import write
 
         with self._lock:
-            write(self._variants, self._built(), file)
+            write(self._variants, file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.save(contents := io.BytesIO())
@@ -121,10 +128,16 @@ class Pipeline:
         self._variants, self._name = variants, variants.name
         self._lock = fork.Lock()
         self._latest: Variant | None = None
+        source = variants.source
+        self._growth = (
+            Growth(variants, source) if isinstance(source, ModelSource) and source.is_dynamic else None
+        )
+        # Inputs that it has not been built for as a whole: the latest, if parts ran them, or those of a file.
+        self._unbuilt: Sequence[Example] | None = next(reversed(variants.seen.values()), None)
         self._direct = _NOT_DIRECT
         if examples is not None:
-            variant = self._select(examples)
-            variant.executable.load(variant.arrays(examples))
+            self._unbuilt = examples
+            self._built()
 
     def __call__(self, x: Any = _ABSENT, /, *others: Any, **named: Any) -> Any:
         """Runs the layers on inputs given by position or by name. The results are the caller's own arrays."""
@@ -146,9 +159,13 @@ class Pipeline:
             lock.release()
             return result
         examples = self._checked(() if x is _ABSENT else (x, *others), named)
-        variant = self._select(examples)
-        arrays = variant.arrays(examples)
-        return self._variants.attempt(variant, lambda executable: executable.run(arrays))
+        with self._lock:
+            found = (self._growth or self._variants).find(examples)
+            if isinstance(found, Parts):
+                self._latest, self._direct, self._unbuilt = None, _NOT_DIRECT, examples
+                return found.run(examples)
+            self._note(found)
+        return self._variants.run(found, examples)
 
     def _checked(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> list[Example]:
         source = self._variants.source
@@ -176,10 +193,12 @@ class Pipeline:
 
     def _select(self, examples: Sequence[Example]) -> Variant:
         with self._lock:
-            variant = self._variants.find(examples)
-            if variant is not self._latest:
-                self._latest, self._direct = variant, self._direct_path(variant)
+            self._note(variant := self._variants.find(examples))
             return variant
+
+    def _note(self, variant: Variant) -> None:
+        if variant is not self._latest:
+            self._latest, self._direct, self._unbuilt = variant, self._direct_path(variant), None
 
     def _direct_path(self, variant: Variant) -> tuple[Any, ...]:
         """For one plain input and one plain output."""
@@ -200,9 +219,30 @@ class Pipeline:
         return array.shape, array.dtype, array, ports[1].host_array.copy, executable.runner, run_in_turn
 
     def _built(self) -> Variant:
-        if self._latest is None:
-            raise StateError(f"{self._name} is built for its inputs' shapes, so call it once first")
-        return self._latest
+        with self._lock:
+            if (examples := self._unbuilt) is not None:
+                variant = self._select(examples)
+                variant.executable.load(variant.arrays(examples))
+            if self._latest is None:
+                raise StateError(f"{self._name} is built for its inputs' shapes, so call it once first")
+            return self._latest
+
+    @property
+    def cache_limit(self) -> int:
+        """The bytes that earlier shapes may hold, beyond what the latest one needs."""
+        return self._variants.cache.limit
+
+    @cache_limit.setter
+    def cache_limit(self, size: int) -> None:
+        with self._lock:
+            self._variants.cache.limit = as_limit(size)
+            self._variants.cache.trim()
+
+    @property
+    def cache_bytes(self) -> int:
+        """What the shapes that are built hold: weights, ACL's packed copies, tensors and plans."""
+        with self._lock:
+            return self._variants.cache.size()
 
     @property
     def input_names(self) -> list[str]:
@@ -274,7 +314,11 @@ class Pipeline:
     def export_cpp(self, folder: str | os.PathLike[str]) -> None:
         """Writes a CMake project that needs ACL alone, for the shapes of the latest call."""
         exporter: Exporter = provider("exporter")
-        executable = self._built().executable
+        variant = self._built()
+        executable = variant.executable
+        if executable.is_shared:  # C++ for one shape needs no tiles
+            executable = self._variants.build(variant.graph._replace(names={}), alone=True)
+            executable.load(variant.executable.latest_inputs())
         executable.alone(lambda: exporter.export_pipeline(executable, self.input_names, folder))
 
     def tune(self, runs: int = 3, *, progress: bool = True) -> Pipeline:
@@ -294,6 +338,7 @@ class Pipeline:
             variant.executable, variant.others = variants.build(variant.graph._replace(names={})), {}
             variant.executable.load(arrays)
             self._direct = self._direct_path(variant)
+            variants.cache.put(next(reversed(variants.seen)), variant)
         return self
 
     def __repr__(self) -> str:
@@ -301,10 +346,10 @@ class Pipeline:
         return f"<{self._name}{count} on {self._variants.settings.target.backend}>"
 
     def __str__(self) -> str:
-        if self._latest is None:
+        if self._latest is None and self._unbuilt is None:
             return repr(self)
         heading = f"{self._name} on {self._variants.settings.target.backend}"
-        return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(self._latest.executable)])}"
+        return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(self._built().executable)])}"
 
 
 def pipeline_of(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._graph.graph import Graph
 from .._graph.passes import fused
 from .._graph.passes.int8 import Calibration, with_quantization
@@ -29,13 +31,18 @@ class Inputs:
 
 
 class Source(Inputs, ABC):
-    is_dynamic = True
+    is_dynamic = True  # whether it has more than one graph
     shapes: Sequence[tuple[int | str, ...] | None] = ()  # as a model declares them, with text for a symbol
     files: Sequence[str] = ()  # those of a model, which nothing may be saved over
 
     @abstractmethod
     def graph(self, examples: Sequence[Example]) -> Graph:
         """It has the inputs that it needs, by name."""
+
+
+def placeholder(kind: Type) -> Array:
+    """Zeros that take no memory."""
+    return np.broadcast_to(np.zeros((), kind.dtype), kind.shape)
 
 
 def key_of(source: Inputs, examples: Sequence[Example]) -> Key:
@@ -79,15 +86,15 @@ class Function(Source):
 class Known(Source):
     """The graphs that there are: those of a file, or the one of a function that is traced once."""
 
-    def __init__(self, like: Inputs, graphs: dict[Key, Graph], advice: str) -> None:
+    def __init__(self, like: Inputs, title: str, graphs: dict[Key, Graph], advice: str) -> None:
         super().__init__(like.inputs, like.dtypes, like.fixed)
-        self.is_dynamic = False
-        self.graphs, self._advice = graphs, advice
+        self.is_dynamic = len(graphs) > 1
+        self.graphs, self._title, self._advice = graphs, title, advice
 
     def graph(self, examples: Sequence[Example]) -> Graph:
         key = key_of(self, examples)
         if key not in self.graphs:
-            raise ValidationError(self._difference(key))
+            raise ValidationError(f"{self._title}: {self._difference(key)}")
         return self.graphs[key]
 
     def _difference(self, key: Key) -> str:
@@ -109,8 +116,8 @@ class Calibrated(Source):
 
     def __init__(self, source: Source, calibration: Calibration) -> None:
         super().__init__(source.inputs, source.dtypes, source.fixed)
-        self.is_dynamic, self.files = source.is_dynamic, source.files
-        self._source, self.calibration = source, calibration
+        self.is_dynamic, self.shapes, self.files = source.is_dynamic, source.shapes, source.files
+        self.source, self.calibration = source, calibration
 
     def graph(self, examples: Sequence[Example]) -> Graph:
-        return with_quantization(fused(self._source.graph(examples)), self.calibration)
+        return with_quantization(fused(self.source.graph(examples)), self.calibration)

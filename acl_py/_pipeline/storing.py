@@ -1,34 +1,51 @@
-"""A pipeline as a file: its graphs, and what it knows besides."""
+"""A pipeline as a file: its model or its graphs, and what it knows besides."""
 
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from .._files import refuse_inputs
 from .._graph.constants import Constant
-from .._graph.file import File, Writer, reading, tuples
+from .._graph.file import File, Reader, Writer, reading, tuples
+from .._graph.passes.int8 import Calibration
 from .._graph.primitives.images import METHODS
-from .._graph.types import Type
-from .source import Example, Inputs, Known, key_of
+from .._graph.types import Type, require
+from .._model import file as model_file
+from .cache import DEFAULT_LIMIT
+from .models import ModelSource
+from .source import Calibrated, Example, Inputs, Known, Source, key_of, placeholder
 from .tuning import machine_key
-from .variants import Variant, Variants, placeholder, settings_of
+from .variants import Variants, settings_of
 
 _ADVICE = "a file holds the shapes that its pipeline had seen, so call that on these inputs and save it again"
 
 
-def write(variants: Variants, latest: Variant, file: File) -> None:
+def _model_of(source: Source, writer: Writer) -> dict[str, Any] | None:
+    """A model that takes several shapes is stored as such, with each calibration that it has been through."""
+    calibrations = []
+    while isinstance(source, Calibrated):
+        calibrations.append(source.calibration)
+        source = source.source
+    if not isinstance(source, ModelSource) or not source.is_dynamic:
+        return None
+    return {**model_file.written(source.model, writer), "calibrations": calibrations[::-1]}
+
+
+def write(variants: Variants, file: File) -> None:
     writer, source, graphs = Writer(), variants.source, []
     if isinstance(file, (str, os.PathLike)):
         refuse_inputs(file, source.files)
-    for key, examples in sorted(
-        variants.seen.items(), key=lambda item: variants.cache.get(item[0]) is latest
-    ):
-        graph = variants.cache[key].graph if key in variants.cache else source.graph(examples)
+    model, seen = _model_of(source, writer), list(variants.seen.items())
+    for key, examples in seen if model is None else seen[-1:]:
         given = [
             [kind, writer.array(Constant(array)) if at in source.fixed else None]
             for at, (array, kind) in enumerate(examples)
         ]
-        graphs.append({"given": given, **writer.graph(graph)})
+        graphs.append({"given": given})
+        if model is None:
+            built = variants.cache.peek(key)
+            graphs[-1].update(writer.graph(source.graph(examples) if built is None else built.graph))
     contents = {
         "name": variants.name,
         "inputs": [list(source.inputs), list(source.dtypes), sorted(source.fixed)],
@@ -36,31 +53,56 @@ def write(variants: Variants, latest: Variant, file: File) -> None:
         "fast_math": variants.settings.target.fast_math,
         "tuning": variants.tuning,
         "graphs": graphs,
+        "model": model,
     }
     writer.write(file, contents)
 
 
-def read(file: File, backend: str | None, precision: str | None, fast_math: bool | None) -> Variants:
-    with reading(file) as reader:
-        contents, graphs, seen = reader.contents, {}, {}
+def _examples(entry: dict[str, Any], reader: Reader) -> list[Example]:
+    kinds = [(Type(*tuples(kind)), number) for kind, number in entry["given"]]
+    return [(placeholder(kind) if at is None else reader.constants[at].array, kind) for kind, at in kinds]
+
+
+def _source(name: str, reader: Reader) -> Source:
+    contents = reader.contents
+    if (model := contents.get("model")) is None:
         inputs = Inputs(*contents["inputs"])
-        for entry in contents["graphs"]:
-            kinds = [(Type(*tuples(kind)), number) for kind, number in entry["given"]]
-            examples: list[Example] = [
-                (placeholder(kind) if at is None else reader.constants[at].array, kind) for kind, at in kinds
-            ]
-            key = key_of(inputs, examples)
-            graphs[key], seen[key] = reader.graph(entry), examples
+        graphs = {key_of(inputs, _examples(one, reader)): reader.graph(one) for one in contents["graphs"]}
+        require(graphs, "it is damaged: it has no graph")
+        return Known(inputs, name, graphs, _ADVICE)
+    source: Source = ModelSource(model_file.read(model, reader))
+    for ranges, seen in model["calibrations"]:
+        ends = {str(key): (float(low), float(high)) for key, (low, high) in ranges.items()}
+        source = Calibrated(source, Calibration(ends, list(map(str, seen))))
+    return source
+
+
+def read(
+    file: File,
+    backend: str | None,
+    precision: str | None,
+    fast_math: bool | None,
+    cache_limit: int = DEFAULT_LIMIT,
+) -> Variants:
+    with reading(file) as reader:
+        contents = reader.contents
+        name, stored = str(contents["name"]), (contents["precision"], contents["fast_math"])
+        source = _source(name, reader)
+        seen = {
+            key_of(source, one): one for one in (_examples(entry, reader) for entry in contents["graphs"])
+        }
         tuning = {
             str(machine): {str(key): name for key, name in one.items() if not name or METHODS[name]}
             for machine, one in contents["tuning"].items()
         }
-        name, stored = str(contents["name"]), (contents["precision"], contents["fast_math"])
     settings = settings_of(
-        backend, stored[0] if precision is None else precision, stored[1] if fast_math is None else fast_math
+        backend,
+        stored[0] if precision is None else precision,
+        stored[1] if fast_math is None else fast_math,
+        cache_limit,
     )
-    variants = Variants(name, Known(inputs, graphs, _ADVICE), settings)
+    variants = Variants(name, source, settings)
     variants.seen.update(seen)
     variants.tuning = tuning
-    variants.methods = dict(tuning.get(machine_key(settings.target), {})) if tuning else {}
+    variants.methods.update(tuning.get(machine_key(settings.target), {}) if tuning else {})
     return variants

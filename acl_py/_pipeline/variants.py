@@ -7,34 +7,40 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from .._engine.program import Overflow
 from .._graph.executable import Executable, Progress
 from .._graph.graph import Graph, rewrite
 from .._graph.passes import optimized
 from .._graph.placed import Target, default_backend
-from .._graph.types import Type, require
+from .._graph.sharing import Commons, repeats_a_weight
+from .._graph.types import require
 from .._graph.value import Value, remade
 from .._mirror.request import is_raw
 from .._rules.checks import why_no_f16
-from .._values.data_types import Array
-from ..errors import UnavailableError, ValidationError
-from .source import Example, Key, Source, key_of
+from .._values.dimensions import as_integer
+from ..errors import UnavailableError
+from .cache import DEFAULT_LIMIT, Cache
+from .source import Example, Key, Source, key_of, placeholder
 from .tuning import is_tunable, signature_of
 
 _T = TypeVar("_T")
-MAX_SHAPES = 16
 MAX_SEEN = 1024  # the shapes that a saved file can hold
-MAX_BYTES = 1 << 30  # of their tensors, beyond those of the two that were used last
+_BYTES_A_NAME = 1000  # of Python's objects for each op of a graph, as tracemalloc counts them
 
 
 class Settings(NamedTuple):
     target: Target
     precision: str
+    cache_limit: int = DEFAULT_LIMIT
 
 
-def settings_of(backend: str | None, precision: str, fast_math: bool) -> Settings:
+def as_limit(size: int) -> int:
+    return as_integer(size, 0, 2**63 - 1, "cache_limit")
+
+
+def settings_of(
+    backend: str | None, precision: str, fast_math: bool, cache_limit: int = DEFAULT_LIMIT
+) -> Settings:
     require(
         backend is None or (isinstance(backend, str) and backend.lower() in ("ne", "cl")),
         f"backend must be 'ne' or 'cl', not {backend!r}",
@@ -46,12 +52,7 @@ def settings_of(backend: str | None, precision: str, fast_math: bool) -> Setting
     on_gpu = "OpenCL does not report an overflow; use backend='ne'"
     if is_half and (reason := why_no_f16(chosen) if chosen == "NE" else on_gpu):
         raise UnavailableError(f"precision='float16' cannot be had here: {reason}")
-    return Settings(Target(chosen, is_raw(), bool(fast_math), is_half), precision)
-
-
-def placeholder(kind: Type) -> Array:
-    """Zeros that take no memory."""
-    return np.broadcast_to(np.zeros((), kind.dtype), kind.shape)
+    return Settings(Target(chosen, is_raw(), bool(fast_math), is_half), precision, as_limit(cache_limit))
 
 
 class Variant:
@@ -59,14 +60,20 @@ class Variant:
 
     def __init__(self, variants: Variants, graph: Graph, progress: Progress | None) -> None:
         self.graph = graph
-        self.used = [variants.source.inputs.index(name) for name in graph.inputs]  # the inputs that it takes
+        places = {name: at for at, name in enumerate(variants.source.inputs)}
+        self.used = [places[name] for name in graph.inputs]  # the inputs that it takes
         self.executable = variants.build(graph._replace(names={}), progress)
-        self.size = self.executable.size
         # By whether they give the names, and by precision.
         self.others: dict[tuple[bool, str], Executable] = {}
 
     def arrays(self, examples: Sequence[Example]) -> list[Any]:
         return [examples[at][0] for at in self.used]
+
+    def holdings(self) -> dict[int, int]:
+        found = {id(self): _BYTES_A_NAME * len(self.graph.names)}
+        for executable in (self.executable, *self.others.values()):
+            found.update(executable.holdings())
+        return found
 
 
 class Variants:
@@ -74,37 +81,44 @@ class Variants:
         self.name, self.source, self.settings = name, source, settings
         self.methods: dict[str, str] = {}  # what tuning chose, for each convolution's signature
         self.tuning: dict[str, dict[str, str]] = {}  # the same for each kind of machine that it was tuned on
-        self.cache: dict[Key, Variant] = {}  # the least recently used first
-        self.seen = OrderedDict[
-            Key, list[Example]
-        ]()  # in that order too, with the fixed inputs' values alone
+        self.cache = Cache[Variant](settings.cache_limit)
+        # The least recently used first, with the values of the fixed inputs alone.
+        self.seen = OrderedDict[Key, list[Example]]()
         self.progress: Progress | None = None
+        self._commons, self._is_part = Commons(name, settings.target), False
+
+    def for_part(self, source: Source, most: int) -> Variants:
+        """For a part of the same model, over the same packed weights. It keeps at `most` so many shapes."""
+        part = Variants(self.name, source, self.settings)
+        part.methods, part.cache = self.methods, Cache(self.cache.limit, most)
+        part._commons, part._is_part = self._commons, True
+        return part
+
+    def kept(self, key: Key) -> Variant | None:
+        if (variant := self.cache.get(key)) is not None and key in self.seen:
+            self.seen.move_to_end(key)
+        return variant
 
     def find(self, examples: Sequence[Example]) -> Variant:
-        key = key_of(self.source, examples)
-        if key == next(reversed(self.cache), None):  # the usual case, quickly
-            return self.cache[key]
-        variant = self.cache.pop(key, None)
-        if variant is None:
-            try:
-                graph = self.source.graph(examples)
-            except ValidationError as error:
-                if self.source.is_dynamic:
-                    raise
-                raise ValidationError(f"{self.name}: {error}") from None
-            self._make_room()
-            variant = Variant(self, graph, self.progress)
-        if key in self.seen:
-            self.seen.move_to_end(key)
-        else:
+        return self.kept(key_of(self.source, examples)) or self.add(examples, self.source.graph(examples))
+
+    def add(self, examples: Sequence[Example], graph: Graph) -> Variant:
+        """It is built before any other is dropped, so that their packed weights go on to it."""
+        key, variant = key_of(self.source, examples), Variant(self, graph, self.progress)
+        self.cache.put(key, variant)
+        if not self._is_part:
             self.seen[key] = [
                 (array.copy() if at in self.source.fixed else placeholder(kind), kind)
                 for at, (array, kind) in enumerate(examples)
             ]
-        if len(self.seen) > MAX_SEEN:
-            del self.seen[next(iter(self.seen))]
-        self.cache[key] = variant
+            self.seen.move_to_end(key)
+            if len(self.seen) > MAX_SEEN:
+                self.seen.popitem(last=False)
         return variant
+
+    def run(self, variant: Variant, examples: Sequence[Example]) -> Any:
+        arrays = variant.arrays(examples)
+        return self.attempt(variant, lambda executable: executable.run(arrays))
 
     def attempt(self, variant: Variant, action: Callable[[Executable], _T], shows_names: bool = False) -> _T:
         """What overflows float16 has changed no state, and is done again in float32."""
@@ -116,7 +130,7 @@ class Variants:
         warnings.warn(
             f"{self.name}: a value overflowed float16, so this call ran in float32",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
         return action(self._other(variant, shows_names, "float32"))
 
@@ -126,19 +140,17 @@ class Variants:
             variant.others[shows_names, precision] = self.build(graph, precision=precision)
         return variant.others[shows_names, precision]
 
-    def _make_room(self) -> None:
-        while len(self.cache) >= MAX_SHAPES or (
-            len(self.cache) > 1 and sum(one.size for one in list(self.cache.values())[:-1]) > MAX_BYTES
-        ):
-            del self.cache[next(iter(self.cache))]
-
     def lowerable(self, graph: Graph, precision: str | None = None) -> Graph:
         return optimized(graph, self.settings.target.backend, precision or self.settings.precision)
 
     def build(
-        self, graph: Graph, progress: Progress | None = None, precision: str | None = None
+        self,
+        graph: Graph,
+        progress: Progress | None = None,
+        precision: str | None = None,
+        alone: bool = False,
     ) -> Executable:
-        """If the graph has names, they are the outputs, and no state changes."""
+        """If the graph has names, they are the outputs, and no state changes. `alone`, it shares nothing."""
 
         def tuned(value: Value, readers: object) -> Value | None:
             method = self.methods.get(signature_of(value)) if is_tunable(value) else None
@@ -151,4 +163,5 @@ class Variants:
         target = self.settings.target
         if precision == "float32":
             target = target._replace(watches_overflow=False)
-        return Executable(self.name, graph, target, progress)
+        shares = target.backend == "NE" and not alone and (self.source.is_dynamic or repeats_a_weight(graph))
+        return Executable(self.name, graph, target, progress, self._commons if shares else None)

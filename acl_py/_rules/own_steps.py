@@ -20,6 +20,7 @@ def _own(name: str, *tensors: str) -> NativeClass:
 INDEX_COPY = _own("IndexCopy", "target", "indices", "source")
 STATE_INDEX_COPY = _own("StateIndexCopy", "target", "indices", "source", "clock", "note", "old_rows")
 TICK = _own("Tick", "clock")
+TILES = _own("Tiles", "input", "output")  # runs layers that several shapes share
 OVERFLOW_COUNT = _own("OverflowCount", "count")
 OVERFLOW_CHECK = _own("OverflowCheck", "count")
 BOOKKEEPING = (TICK, OVERFLOW_COUNT, OVERFLOW_CHECK)  # these touch none of the user's values

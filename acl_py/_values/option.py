@@ -196,6 +196,10 @@ class Option:
         return f"{type(self).__name__}({state})"
 
 
+def recipe_of(option: Option) -> tuple[Instruction, ...]:
+    return option._recipe
+
+
 def arguments_of(option: Option) -> dict[str, Any]:
     """All that the option was given, by the parameters' names."""
     return {

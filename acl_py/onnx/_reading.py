@@ -4,69 +4,34 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-from onnx import external_data_helper, helper, numpy_helper
 
 from .._graph.types import require
 from .._model.model import Input, Model, Node, adopted, in_order, require_size
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
+from ._messages import messages
+from ._tensors import Folder, array_of_tensor, name_of_type
+
+if TYPE_CHECKING:
+    import onnx
 
 NEWEST_OPSET = 29  # the operators are written to its text
 MAX_NODES, MAX_NESTING = 200_000, 64  # once the calls of functions are replaced by their bodies
 _EDGE_TYPES = ("bool", "float16", "float32", "int16", "int32", "int64", "int8", "uint16", "uint32", "uint8")
 
 
-class Folder(NamedTuple):
-    """A model hub's cache links both the model and its data to files in another folder."""
+def _parsed(model: Any, files: list[str]) -> tuple[onnx.ModelProto, str, Folder | None]:
+    from google.protobuf.message import DecodeError  # after _messages, which says what to install
 
-    given: str
-    real: list[str]
-
-
-def _is_inside(path: str, folder: str) -> bool:
-    return os.path.commonpath([folder, path]) == folder
-
-
-def array_of_tensor(tensor: onnx.TensorProto, folder: Folder | None) -> Array:
-    name = f"the tensor {tensor.name!r}"
-    try:
-        require_size(name, tensor.dims, helper.tensor_dtype_to_np_dtype(tensor.data_type))
-        if not external_data_helper.uses_external_data(tensor):
-            return numpy_helper.to_array(tensor)
-        location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
-        if folder is None:
-            raise ValidationError(
-                f"{name} is in the external file {location!r}; pass the model's path, so that it is found"
-            )
-        path = os.path.normpath(os.path.join(folder.given, location))
-        real = os.path.realpath(path)
-        require(
-            _is_inside(path, folder.given) and any(_is_inside(real, one) for one in folder.real),
-            f"{name} is in {location!r}, outside the model's folder, which is not allowed",
-        )
-        require(os.path.exists(path), f"{name} is in the external file {path}, which is missing")
-        own = onnx.TensorProto()
-        own.CopyFrom(tensor)
-        next(entry for entry in own.external_data if entry.key == "location").value = os.path.basename(real)
-        return numpy_helper.to_array(own, os.path.dirname(real))
-    except ValidationError:
-        raise
-    except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
-        raise ValidationError(f"{name} cannot be read: {error}") from None
-
-
-def _parsed(model: Any) -> tuple[onnx.ModelProto, str, Folder | None]:
-    if isinstance(model, onnx.ModelProto):
+    if hasattr(model, "opset_import"):
         return model, model.graph.name, None
     try:
         if isinstance(model, (bytes, bytearray, memoryview)):
-            return onnx.load_model_from_string(bytes(model)), "", None
+            return messages.ModelProto.FromString(bytes(model)), "", None
         if not isinstance(model, (str, os.PathLike)):
             raise TypeError(f"from_onnx takes a path, bytes or a ModelProto, not {type(model).__name__}")
         path = os.path.abspath(model)
@@ -74,12 +39,16 @@ def _parsed(model: Any) -> tuple[onnx.ModelProto, str, Folder | None]:
             os.path.getsize(path) <= MAX_BYTES,
             "a file of over 2 GiB is not an ONNX model; keep its weights as external data",
         )
+        with open(path, "rb") as file:
+            contents = file.read()
+        files.append(path)
         return (
-            onnx.load(path, "protobuf", load_external_data=False),
+            messages.ModelProto.FromString(contents),
             os.path.basename(path),
             Folder(
                 os.path.dirname(path),
                 [os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))],
+                files,
             ),
         )
     except DecodeError:
@@ -103,10 +72,7 @@ def _declared(value: onnx.ValueInfoProto) -> Input:
     name = _text(value.name)
     require(value.type.HasField("tensor_type"), f"the input {name!r} is not a tensor")
     tensor = value.type.tensor_type
-    require(
-        tensor.elem_type in helper.get_all_tensor_dtypes(), f"the input {name!r} has no type that ONNX knows"
-    )
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    dtype = name_of_type(tensor.elem_type)
     require(dtype in _EDGE_TYPES, f"the input {name!r} is {dtype}, in which ACL does not compute")
     shape = tuple(
         one.dim_value if one.HasField("dim_value") and one.dim_value >= 0 else _text(one.dim_param) or "?"
@@ -141,7 +107,11 @@ class _Reader:
             return self.dense(proto.sparse_tensor)
         if proto.type == proto.STRINGS:
             return [_text(text) for text in proto.strings]
-        return _text(proto.s) if proto.type == proto.STRING else helper.get_attribute_value(proto)
+        if proto.type == proto.STRING:
+            return _text(proto.s)
+        if proto.type in (proto.INTS, proto.FLOATS):
+            return list(proto.ints if proto.type == proto.INTS else proto.floats)
+        return {proto.INT: proto.i, proto.FLOAT: proto.f}.get(proto.type)
 
     def dense(self, sparse: onnx.SparseTensorProto) -> Array:
         values, indices = (array_of_tensor(one, self._folder) for one in (sparse.values, sparse.indices))
@@ -202,6 +172,8 @@ class _Reader:
 
 def _of_a_known_version(node: Node, domain: str) -> Node:
     if domain in ("", "ai.onnx") and node.version > NEWEST_OPSET:
+        import onnx
+
         known = onnx.defs.onnx_opset_version()
         require(
             node.version <= known,
@@ -215,8 +187,8 @@ def _of_a_known_version(node: Node, domain: str) -> Node:
     return node
 
 
-def read(model: Any) -> Model:
-    whole, name, folder = _parsed(model)
+def read(model: Any, files: list[str]) -> Model:
+    whole, name, folder = _parsed(model, files)
     require(
         whole.ir_version and whole.HasField("graph"),
         "it is not an ONNX model, or the file is cut short: it has no graph",
@@ -231,5 +203,10 @@ def read(model: Any) -> Model:
     require(outputs and all(outputs), "it has no outputs, or one with no name")
     nodes = reader.nodes(graph.node, _Scope(_versions(whole.opset_import)))
     return Model(
-        _text(name or graph.name), inputs, outputs, in_order(nodes, [*weights, *names], outputs), weights
+        "onnx",
+        _text(name or graph.name),
+        inputs,
+        outputs,
+        in_order(nodes, [*weights, *names], outputs),
+        weights,
     )

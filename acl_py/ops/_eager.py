@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._graph.arrays import same_bits
-from .._graph.executable import Executable
+from .._graph.executable import Executable, expanded
 from .._graph.placed import Target, default_backend
 from .._graph.trace import Trace
 from .._graph.types import Type
@@ -88,7 +88,10 @@ def _build(
     graph = trace.graph(
         traced, {str(at): kind for at, (_, kind) in enumerate(examples) if at not in fixed}, name
     )
-    executable = Executable(name, graph, Target(default_backend(), is_raw(), eager=True))
+    backend = default_backend()
+    executable = Executable(
+        name, expanded(graph._replace(names={}), backend), Target(backend, is_raw(), eager=True)
+    )
     return _Entry(executable, executable.size, constants)
 
 

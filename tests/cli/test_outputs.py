@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -46,7 +47,7 @@ def test_no_output_replaces_an_input(command, name, option, target, link):
         link(target, "link")
     before = contents()
     printed = command(name, "m.onnx", "--input", "x=x.npy", option, "link" if link else target, status=2)
-    assert f"would destroy the input {target}" in printed and contents() == before
+    assert re.search(f"would destroy the input .*{target}", printed) and contents() == before
 
 
 def test_nor_does_an_export_or_a_saved_pipeline(command):

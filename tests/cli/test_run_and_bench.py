@@ -43,7 +43,7 @@ def test_from_a_model_to_results_a_profile_a_file_and_cpp(command, tmp_path):
     assert (tmp_path / "cpp/input_0.bin").read_bytes() == X.tobytes()
     command("run", "m.acl", "--input", "x=x.npy", "--output", "again.npz")
     assert np.array_equal(np.load("again.npz")["file"], np.load("y.npz")["file"])
-    assert "shapes that its pipeline had seen" in command("run", "m.acl", "--shape", "x=2x8", status=2)
+    assert "float32 (2, 5)" in command("run", "m.acl", "--shape", "x=2x8")
 
 
 def test_inputs_are_seeded(command):

@@ -6,6 +6,7 @@ import pytest
 import acl_py as acl
 from acl_py._engine.plan import Bounds
 from acl_py._faults.planner import Steps
+from acl_py._mirror import templates
 
 INF, NAN = np.inf, np.nan
 
@@ -31,6 +32,7 @@ def test_finds_one_offender_anywhere(monkeypatch, dtype, low, high, allows_nan, 
     monkeypatch.setattr(
         Steps, "check_as_declared", lambda steps: steps._add_check(steps.argument("input"), bounds)
     )
+    monkeypatch.setattr(templates, "_templates", {})
     source = acl.Tensor.from_numpy(values)
     layer.configure(source, acl.Tensor())
     for place in (0, 37, 8191, 8192 + 70, -1):

@@ -113,7 +113,7 @@ def test_none_is_wrong_and_the_refusals_are_those_listed(cases, shard):
 
 def test_at_least_960_of_those_in_scope_pass(cases):
     in_scope = {case.name for case in cases if is_in_scope(case)}
-    assert (len(cases), len(in_scope)) == (2228, 1056)
+    assert (len(cases), len(in_scope)) == (2228, 1097)
     assert listed() is None or len(in_scope - listed()) >= 960
 
 

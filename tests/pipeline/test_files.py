@@ -95,7 +95,7 @@ def test_nests_of_results_and_int8_survive(tmp_path):
     assert np.array_equal(pair.high, wanted.high) and np.array_equal(same[3], X)
     close(pair.high, (X @ W.T).clip(0), 0.15)
     with np.load(path) as archive:
-        assert json.loads(archive["manifest"].tobytes())["version"] == 1
+        assert json.loads(archive["manifest"].tobytes())["version"] == 2
         assert not any(one.dtype == np.float32 and one.size == W.size for one in archive.values())
 
 
@@ -176,7 +176,7 @@ def foreign(contents):
         (lambda contents: with_members(contents, array_0=W + 1), "altered"),
         (lambda contents: with_members(contents, array_0=np.array([print], object)), "damaged"),
         (claiming_a_terabyte, "claims to be float32"),
-        (lambda contents: with_manifest(contents, lambda one: one.update(version=2)), "version 2.*upgrade"),
+        (lambda contents: with_manifest(contents, lambda one: one.update(version=3)), "version 3.*upgrade"),
         (
             lambda contents: with_manifest(
                 contents, lambda one: one["graphs"][0]["values"][-1].__setitem__(0, "exec")

@@ -160,11 +160,12 @@ def test_keeps_one_copy_of_shared_weights_and_not_the_callers():
     weight = M * 3
     pipe = acl.Pipeline(lambda x, w=weight: ops.linear(ops.linear(x, w), w), ROWS)
     pipe(ROWS)
-    (kept,) = {weakref.ref(operand.storage.root) for operand in runner_of(pipe).program().baked}
+    (shared,) = {tile for tiles in runner_of(pipe).program().tiles.values() for tile in tiles}
+    (kept,) = {weakref.ref(operand.storage.root) for operand in shared.baked}
     (held,) = {value.attributes["held"] for value in pipe._latest.graph.values() if value.op == "constant"}
     assert np.shares_memory(held.array(), kept().memory.array)
     original = weakref.ref(weight)
-    del weight, held
+    del weight, held, shared
     assert original() is None and kept() is not None
     del pipe
     assert kept() is None

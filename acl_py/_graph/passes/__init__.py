@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..executable import expanded
 from ..graph import Graph, rewrite
-from .folding import fold
+from .folding import folded
 from .fusion import fuse
 from .half import in_float16
 from .int8 import to_integers
@@ -20,5 +20,5 @@ def optimized(graph: Graph, backend: str, precision: str = "float32") -> Graph:
     if any(value.op == "dequantize" for value in graph.values()):
         graph = rewrite(graph, to_integers)
     if precision == "float16":
-        graph = in_float16(rewrite(graph, fold))
-    return rewrite(expanded(graph, backend), fold)
+        graph = in_float16(folded(graph))
+    return folded(expanded(graph, backend))

@@ -7,19 +7,25 @@ from typing import Any
 
 from ..arrays import QuantizedArray
 from ..constants import derived
-from ..executable import Executable
-from ..graph import Graph
+from ..executable import Executable, expanded
+from ..graph import Graph, rewrite
 from ..placed import Target, default_backend
 from ..value import Value, constant_of, held_by
 
 
+def folded(graph: Graph) -> Graph:
+    return rewrite(graph, fold) if any(one.is_static and one.inputs for one in graph.everything()) else graph
+
+
 def fold(value: Value, readers: Counter[Value] | None = None) -> Value | None:
-    inputs = [one for one in value.inputs if one is not None]
-    if not inputs or value.op == "apply" or not all(map(held_by, inputs)):
+    if not value.is_static or value.op in ("apply", "constant"):
+        return None
+    if not all(one is None or held_by(one) for one in value.inputs):
         return None
 
     def run() -> Any:
-        result = Executable(value.op, Graph({}, value, (), {}), Target(default_backend())).run([])
+        backend = default_backend()
+        result = Executable(value.op, expanded(Graph({}, value, (), {}), backend), Target(backend)).run([])
         return result.values if isinstance(result, QuantizedArray) else result
 
     key = (

@@ -15,8 +15,8 @@ _WEIGHTED = ("conv", "linear")
 
 
 def fuse(value: Value, readers: Readers) -> Value | None:
-    for rule in (_clamp, _batch_norm, _by_channel, _by_number, _padding):
-        if value.inputs and (result := rule(value, readers)) is not None:
+    for rule in _RULES.get(value.op, ()):
+        if (result := rule(value, readers)) is not None:
             return result
     return None
 
@@ -162,3 +162,12 @@ def _padding(y: Value, readers: Readers) -> Value | None:
     pairs = zip(x.attributes["sides"][2:], y.attributes["sides"], strict=True)
     sides = tuple((outer[0] + inner[0], outer[1] + inner[1]) for outer, inner in pairs)
     return remade(y, x.inputs[0], *y.inputs[1:], sides=sides)
+
+
+_RULES = {
+    "batch_norm": (_batch_norm,),
+    "binary": (_by_channel, _by_number),
+    "conv": (_padding,),
+    "softmax": (_by_number,),
+    "unary": (_clamp, _by_number),
+}

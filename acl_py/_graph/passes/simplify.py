@@ -8,7 +8,7 @@ from typing import Any
 from .. import primitives as p
 from ..graph import Rewriter
 from ..primitives.elementwise import GELU_TANH
-from ..value import Value, held_by, remade, scalar_of
+from ..value import Value, remade, scalar_of
 from .folding import fold
 from .matching import Readers, as_linear, both_orders, does, factors, is_polynomial
 
@@ -20,19 +20,17 @@ def simplifier() -> Rewriter:
         if value.op in ("input", "state", "apply"):
             return None
         # int8 weights stay as they are, and so does what may be the start of a softmax.
-        if value.op != "dequantize" and not does(value, "max") and (result := fold(value)) is not None:
+        is_foldable = value.is_static and value.op != "dequantize" and not does(value, "max")
+        if is_foldable and (result := fold(value)) is not None:
             value = result
-        for rule in (_views, _products, _clamps, _gates, _norms, _softmax, _signs):
-            if value.inputs and (result := rule(value)) is not None:
+        for rule, ops in _RULES:
+            if value.op in ops and (result := rule(value)) is not None:
                 value = result
+        if value.op == "constant":
+            return known.setdefault((value.attributes["held"], value.type), value)
         # By serial, as == on values is a comparison of their elements.
-        key = (
-            value.op,
-            value.type,
-            repr(value.attributes),
-            *[None if one is None else one.serial for one in value.inputs],
-        )
-        return known.setdefault((held, value.type) if (held := held_by(value)) else key, value)
+        serials = [None if one is None else one.serial for one in value.inputs]
+        return known.setdefault((value.op, value.type, repr(value.attributes), *serials), value)
 
     return simplify
 
@@ -81,7 +79,7 @@ def _cancelled(y: Value) -> Value:
 
 
 def _clamps(y: Value) -> Value | None:
-    for function in ("maximum", "minimum") if y.type.is_float else ():
+    for function in {y.attributes["function"]} & {"maximum", "minimum"} if y.type.is_float else ():
         for x, other in both_orders(y, function):
             bound = scalar_of(other)
             if bound is None or not math.isfinite(bound) or x.shape != y.shape:
@@ -95,7 +93,7 @@ def _clamps(y: Value) -> Value | None:
 
 def _gates(y: Value) -> Value | None:
     """x times a function of x: SiLU, hard swish, and GELU in both its forms."""
-    if not y.type.is_float or y.op != "binary":
+    if not y.type.is_float or y.attributes["function"] not in ("multiply", "divide"):
         return None
     values, number = factors(y)
     for x, gate in (values, values[::-1]) if len(values) == 2 else ():
@@ -183,3 +181,15 @@ def _standardized(y: Value) -> Value | None:
             rows = p.reshape(x, shape=(*x.shape[: axes[0]], x.size // mean.size))
             return p.reshape(p.standardize(rows, eps=shifted[2]), shape=x.shape)
     return None
+
+
+# Each rule, in order, and the primitives at which it looks.
+_RULES = (
+    (_views, ("reshape", "retype", "transpose", "cast")),
+    (_products, ("matmul", "binary")),
+    (_clamps, ("binary",)),
+    (_gates, ("binary",)),
+    (_norms, ("binary", "reduce")),
+    (_softmax, ("binary",)),
+    (_signs, ("quantize",)),
+)

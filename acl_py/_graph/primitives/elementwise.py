@@ -72,6 +72,7 @@ def clamped(x: Placed, clamp: Clamp) -> Placed:
     return each(x, "ActivationLayer", OUT, info) if info.enabled() else x
 
 
+@functools.lru_cache(maxsize=256)
 def _long_rows(shape: Shape) -> Shape:
     """ACL pays for each row, and older releases share only whole rows among threads."""
     size, rows = math.prod(shape), 1

@@ -81,7 +81,7 @@ def quantize(
     return _quantize(x, scale, zero, dtype, axis, block_size, divided_in)
 
 
-@operator("DequantizeLinear", scales="scale zero")
+@operator("DequantizeLinear", scales="scale zero", widens=True)
 def dequantize(
     x: Value, scale: Data, zero: Data = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Data:

@@ -33,7 +33,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "thresholdedrelu": (lambda x, alpha: ops.where(x <= alpha, 0, x), (1,)),
 }
 _DIRECTIONS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
-_LONGEST = 2048
+_LONGEST = 2**15
 
 
 def _curves(names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]) -> Iterator[Curve]:
@@ -173,7 +173,12 @@ def lstm(
             peeped = own if peepholes is None else own + seen * peepholes[side.number].reshape(3, -1)[row]
             return side.activated(0, peeped)
 
-        i, o, f, g = ops.split(terms + side.terms(h), 4, 1)
+        sums, units = terms + side.terms(h), h.shape[1]
+        if peepholes is None and not input_forget:  # the usual case, with one layer for three gates
+            i, o, f = ops.split(side.activated(0, sums[:, : 3 * units]), 3, 1)
+            c = f * c + i * side.activated(1, sums[:, 3 * units :])
+            return [o * side.curves[2](c), c]
+        i, o, f, g = ops.split(sums, 4, 1)
         i = gate(i, c, 0)
         c = (1 - i if input_forget else gate(f, c, 2)) * c + i * side.activated(1, g)
         return [gate(o, c, 1) * side.curves[2](c), c]

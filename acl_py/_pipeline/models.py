@@ -1,0 +1,101 @@
+"""A model as the source of a pipeline's graphs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from .._graph.graph import Graph
+from .._graph.trace import Trace
+from .._graph.types import Type, require
+from .._graph.value import Value
+from .._model.model import Model
+from .._model.operators import Operators
+from .._model.walk import Traceable, prepared
+from .._model.xp import Data
+from .._providers import provider
+from ..errors import ValidationError
+from .source import Example, Source, placeholder
+
+
+class Reader(Protocol):
+    def read(self, model: Any, files: list[str]) -> Model:
+        """It adds the paths of the files that it reads."""
+
+
+class Traced(Source):
+    """Some nodes of a model."""
+
+    def __init__(self, traceable: Traceable, dtypes: Sequence[str] = ()) -> None:
+        fixed = {at for at, name in enumerate(traceable.inputs) if name in traceable.fixed}
+        super().__init__(traceable.inputs, dtypes, fixed)
+        self.traceable = traceable
+        self._used = {*traceable.outputs, *(name for step in traceable.steps for name in step.node.inputs)}
+
+    def graph(self, examples: Sequence[Example]) -> Graph:
+        return self.graph_and_values(examples)[0]
+
+    def graph_and_values(self, examples: Sequence[Example]) -> tuple[Graph, dict[str, Data]]:
+        """With what each of the model's names stood for."""
+        values: dict[str, Data] = dict(self.traceable.weights)
+        types, trace = {}, Trace()
+        for at, (name, (array, kind)) in enumerate(zip(self.inputs, examples, strict=True)):
+            if at in self.fixed or not kind.size:
+                values[name] = array.astype(kind.dtype)
+            elif name in self._used:
+                types[name] = kind
+
+        def function(*inputs: Value) -> dict[str, Value]:
+            values.update(zip(types, inputs, strict=True))
+            return self.traceable.trace(values, trace)
+
+        return trace.graph(function, types, self.traceable.name), values
+
+
+class ModelSource(Traced):
+    """A whole model, whose inputs must be as it declares them."""
+
+    def __init__(self, model: Model) -> None:
+        operators: Operators = provider(f"{model.format} operators").OPERATORS
+        self.model, traceable = prepared(model, operators)
+        super().__init__(traceable, [one.dtype for one in model.inputs])
+        self.shapes = [one.shape for one in model.inputs]
+        self.is_dynamic = bool(self.fixed) or not all(
+            shape is not None and all(isinstance(size, int) for size in shape) for shape in self.shapes
+        )
+
+    def only_examples(self) -> list[Example] | None:
+        """Inputs to build it for, if its shapes are fixed."""
+        if self.is_dynamic:
+            return None
+        kinds = [Type(tuple(map(int, shape or ())), dtype) for _, dtype, shape in self.model.inputs]
+        return [(placeholder(kind), kind) for kind in kinds]
+
+    def check(self, examples: Sequence[Example]) -> None:
+        for (name, dtype, shape), (_, kind) in zip(self.model.inputs, examples, strict=True):
+            require(
+                kind.dtype == dtype and not kind.scale,
+                f"the input {name!r} must be {dtype}, not {kind.dtype}; use array.astype(np.{dtype})",
+            )
+            fits = shape is None or (
+                len(shape) == len(kind.shape)
+                and all(isinstance(a, str) or a == b for a, b in zip(shape, kind.shape, strict=True))
+            )
+            require(fits, f"the input {name!r} must have the shape {shape}, not {kind.shape}")
+
+    def graph_and_values(self, examples: Sequence[Example]) -> tuple[Graph, dict[str, Data]]:
+        self.check(examples)
+        return super().graph_and_values(examples)
+
+
+def source_of(format: str, model: Any) -> ModelSource:
+    reader: Reader = provider(f"{format} reader")
+    files: list[str] = []
+    try:
+        source = ModelSource(reader.read(model, files))
+    except ValidationError as error:
+        name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "the model"
+        raise ValidationError(f"cannot load {name}: {error}") from None
+    source.files = files
+    return source
