@@ -20,6 +20,7 @@ _stored.register()
 _providers.MODULES.update(
     {
         "exporter": "acl_py._export",
+        "recorded operators": "acl_py._model.recorded",
         "onnx reader": "acl_py.onnx._reading",
         "onnx operators": "acl_py.onnx._operators",
     }

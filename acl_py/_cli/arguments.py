@@ -108,6 +108,7 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     add("--threads", type=_count(1), help="(default: one for each core)")
     add("--profile", action="store_true", help="print each layer and its kernels, with their times")
     add("--check", action="store_true", help="compare with onnxruntime, or with onnx's reference evaluator")
+    add("--outputs", nargs="+", metavar="NAME", help="cut the model at these values")
     add("--tolerance", type=_tolerance, help="for --check, as a part of each output's largest value")
     add("--output", type=Path, metavar="FILE.npz", help="write the results")
     add("--save", type=Path, metavar="FILE", help="write a pipeline file, for a board")

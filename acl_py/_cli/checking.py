@@ -82,6 +82,9 @@ def check(
         "Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.graph.node
     )
     tolerance = (_ROUGH if is_rough else _EXACT) if tolerance is None else tolerance
+    if list(results) != [one.name for one in model.graph.output]:  # it was cut
+        del model.graph.output[:]
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in results)
     judge, expected = _reference(model, inputs)
     every_value = functools.cache(lambda: _every_value(model, inputs))
     scales = {name: largest_of(one) for name, one in expected.items() if np.asarray(one).dtype.kind == "f"}

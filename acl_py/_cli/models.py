@@ -47,12 +47,15 @@ def check_outputs(model: Path | None, arguments: argparse.Namespace, *options: s
             refuse_inputs(path, inputs)
 
 
-def opened(path: Path, precision: str | None, fast_math: bool | None) -> Variants:
+def opened(
+    path: Path, precision: str | None, fast_math: bool | None, outputs: Sequence[str] | None = None
+) -> Variants:
     """Nothing is built yet."""
     if is_pipeline_file(path):
+        require(outputs is None, "--outputs needs the model itself")
         variants = storing.read(path, None, precision, fast_math)
     else:
-        source = source_of("onnx", path)
+        source = source_of("onnx", path, outputs)
         variants = Variants(
             f"Pipeline({source.model.name})",
             source,

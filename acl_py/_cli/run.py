@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.threads:
         Scheduler.get().set_num_threads(arguments.threads)
     start = time.perf_counter()
-    variants = models.opened(arguments.model, arguments.precision, arguments.fast_math)
+    variants = models.opened(arguments.model, arguments.precision, arguments.fast_math, arguments.outputs)
     inputs, pipe = models.inputs_for(variants, arguments), pipeline_of(variants, None)
     results = _by_name(pipe(**inputs))
     seconds, variants.progress = time.perf_counter() - start, None

@@ -41,11 +41,14 @@ class Invocation(NamedTuple):
 
 _DOUBLE, _ANY = Type("float", "double"), Type("written", "")
 _TENSOR = Type("tensor", "ITensor")
+_SELECTING = ("SortUp", "SortDown", "NonZero", "Survivors")
 _WRITTEN = {
     "IndexCopy": ("IndexCopy", "index_copy.h", []),
     "IndexCopy::configure": ("configure(@0, @1, @2)", "", [_TENSOR] * 3),
     "StateIndexCopy": ("StateIndexCopy", "index_copy.h", []),
     "StateIndexCopy::configure": ("configure(@0, @1, @2, @3, @4, @5)", "", [_TENSOR] * 6),
+    **{name: (name, "selecting.h", []) for name in _SELECTING},
+    **{f"{name}::configure": ("configure(@0, @1)", "", [_TENSOR] * 2) for name in _SELECTING},
     "Tick": ("Tick", "index_copy.h", []),
     "Tick::configure": ("configure(@0)", "", [_TENSOR]),
     "OverflowCheck": ("OverflowCheck", "overflow_count.h", []),

@@ -277,6 +277,9 @@ class Executable:
             self.runner.run()
         except Overflow:  # ACL's threads serve other callers too, so it may have been another's
             self.runner.perform(Program.run_alone)
+        return self.results()
+
+    def results(self) -> Any:
         outputs = self.outputs
         return outputs.read() if type(outputs) is Port else map_nested(lambda port: port.read(), outputs)
 

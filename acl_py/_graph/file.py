@@ -17,7 +17,7 @@ import numpy as np
 from .._files import replacing
 from .._values.data_types import Array
 from ..errors import ValidationError
-from .arrays import pack, unpack
+from .arrays import map_nested, pack, unpack
 from .constants import Constant, Held
 from .graph import Graph, ancestry
 from .trace import State, initial_of, values_of
@@ -38,6 +38,32 @@ File = str | os.PathLike[str] | BinaryIO
 def tuples(item: Any) -> Any:
     """JSON's lists as the tuples that they were."""
     return tuple(map(tuples, item)) if isinstance(item, list) else item
+
+
+def nest_as_json(item: Any) -> Any:
+    """Tuples, lists and dicts whose leaves are numbers or text."""
+    if isinstance(item, (int, str)):
+        return item
+    if isinstance(item, dict):
+        require(
+            all(isinstance(key, (str, int)) for key in item),
+            "a dict of results is saved with str or int keys alone",
+        )
+        return {"dict": [[key, nest_as_json(one)] for key, one in item.items()]}
+    if hasattr(item, "_fields"):
+        return {"namedtuple": [type(item).__name__, item._fields, [nest_as_json(one) for one in item]]}
+    return {type(item).__name__: [nest_as_json(one) for one in item]}
+
+
+def nest_of_json(item: Any) -> Any:
+    if isinstance(item, (int, str)):
+        return item
+    ((kind, items),) = item.items()
+    if kind == "dict":
+        return {key: nest_of_json(one) for key, one in items}
+    if kind == "namedtuple":
+        return collections.namedtuple(items[0], items[1])(*map(nest_of_json, items[2]))
+    return {"list": list, "tuple": tuple}[kind](map(nest_of_json, items))
 
 
 def _digest(manifest: bytes, arrays: list[Array]) -> bytes:
@@ -63,24 +89,10 @@ class Writer:
             *(state for state, _ in graph.updates),
         ]
         numbers: dict[Value | None, int | None] = {value: at for at, value in enumerate(ancestry(edges))}
-
-        def nested(item: Any) -> Any:
-            if isinstance(item, Value):
-                return numbers[item]
-            if isinstance(item, dict):
-                require(
-                    all(isinstance(key, (str, int)) for key in item),
-                    "a dict of results is saved with str or int keys alone",
-                )
-                return {"dict": [[key, nested(one)] for key, one in item.items()]}
-            if hasattr(item, "_fields"):
-                return {"namedtuple": [type(item).__name__, item._fields, [nested(one) for one in item]]}
-            return {type(item).__name__: [nested(one) for one in item]}
-
         return {
             "values": [self._value(value, numbers) for value in numbers if value is not None],
             "inputs": {name: numbers[value] for name, value in graph.inputs.items()},
-            "outputs": nested(graph.outputs),
+            "outputs": nest_as_json(map_nested(numbers.get, graph.outputs)),
             "updates": [[numbers[state], numbers[value]] for state, value in graph.updates],
             "names": {name: numbers[value] for name, value in graph.names.items()},
         }
@@ -179,20 +191,9 @@ class Reader:
                         op, [None if at is None else values[at] for at in inputs], given, Type(*tuples(kind))
                     )
                 )
-
-        def nested(item: Any) -> Any:
-            if isinstance(item, int):
-                return values[item]
-            ((kind, items),) = item.items()
-            if kind == "dict":
-                return {key: nested(one) for key, one in items}
-            if kind == "namedtuple":
-                return collections.namedtuple(items[0], items[1])(*map(nested, items[2]))
-            return {"list": list, "tuple": tuple}[kind](map(nested, items))
-
         return Graph(
             {name: values[at] for name, at in entry["inputs"].items()},
-            nested(entry["outputs"]),
+            map_nested(values.__getitem__, nest_of_json(entry["outputs"])),
             tuple((values[state], values[new]) for state, new in entry["updates"]),
             {name: values[at] for name, at in entry["names"].items()},
         )

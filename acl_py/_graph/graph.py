@@ -19,6 +19,9 @@ class Graph(NamedTuple):
     outputs: Any  # a value, or tuples, lists and dicts of them
     updates: tuple[tuple[Value, Value], ...]  # each state that is written, and its next value
     names: dict[str, Value]  # what each of the user's ops gave
+    rest: Any = (
+        None  # the later stages, if sizes depend on the data. The outputs are then what those read, by name
+    )
 
     @property
     def results(self) -> list[Value]:
@@ -90,4 +93,5 @@ def rewrite(graph: Graph, rule: Rewriter) -> Graph:
         map_nested(new.__getitem__, graph.outputs),
         tuple((new[state], new[value]) for state, value in graph.updates),
         {name: new[value] for name, value in graph.names.items()},
+        graph.rest,
     )

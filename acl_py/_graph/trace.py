@@ -11,13 +11,14 @@ from .._engine.devices import Device
 from .._engine.storage import RootStorage
 from .._values.data_types import Array
 from ..errors import StateError, ValidationError
-from .arrays import QuantizedArray, map_nested, pack, unpack
+from .arrays import QuantizedArray, leaves, map_nested, pack, unpack
 from .constants import Held, copied
 from .graph import Graph, ancestry
 from .journal import Turns, in_turn
 from .placed import narrowed, spec_of
 from .port import Port
-from .types import Type
+from .tape import Later, Tape
+from .types import Type, require
 from .value import Origin, Value, coming_from, constant_of
 
 current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("acl_py.trace", default=None)
@@ -29,6 +30,7 @@ class Trace:
         self.eager = eager
         self.names: dict[str, Value] = {}
         self.states: dict[State, tuple[Value, Value]] = {}  # as the call found each, and as it is now
+        self.tape = Tape()
         self._copy = copy
         self._counts: Counter[str] = Counter()
 
@@ -40,10 +42,10 @@ class Trace:
         self.names[name if self._counts[name] == 1 else f"{name} #{self._counts[name]}"] = value
 
     def graph(self, function: Callable[..., Any], types: Mapping[str, Type], title: str) -> Graph:
-        def as_output(item: Any) -> Value:
+        def as_output(item: Any) -> Value | Later:
             if item is None:
                 raise TypeError(f"{title} returned None; return the results of its ops")
-            return item if isinstance(item, Value) else self.constant(*unpack(item))
+            return item if isinstance(item, (Value, Later)) else self.constant(*unpack(item))
 
         token = current.set(self)
         try:
@@ -56,12 +58,15 @@ class Trace:
         finally:
             current.reset(token)
         updates = tuple(pair for pair in self.states.values() if pair[0] is not pair[1])
-        graph = Graph(
-            inputs,
-            () if returned is None and updates else map_nested(as_output, returned),
-            updates,
-            self.names,
-        )
+        outputs = () if returned is None and updates else map_nested(as_output, returned)
+        graph = Graph(inputs, outputs, updates, self.names)
+        if any(isinstance(item, Later) for item in leaves(outputs)):
+            require(
+                not updates, f"{title} cannot both update a State and give a size that depends on the data"
+            )
+            self.tape.results = map_nested(self.tape.name_of, outputs)
+            given = {name: value for value, name in self.tape.given.items()}
+            graph = graph._replace(outputs=given, rest=self.tape)
         own = {*inputs.values(), *(first for first, _ in self.states.values())}
         for value in ancestry([*graph.results, *self.names.values()]):
             if value.op in ("input", "state") and value not in own:
@@ -69,7 +74,7 @@ class Trace:
         return graph
 
 
-def foreign(value: Value) -> StateError:
+def foreign(value: Value | Later) -> StateError:
     return StateError(f"{value!r} belongs to the tracing of another Pipeline; pass it in as an input instead")
 
 

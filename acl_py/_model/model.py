@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 
+RECORDED = 2**62  # the version of a node that stands for a call of an op
+
 
 class Node(NamedTuple):
     op: str
@@ -23,6 +25,16 @@ class Node(NamedTuple):
     inputs: tuple[str, ...]  # "" for an optional one that is absent; so too in outputs
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
+
+    @property
+    def bodies(self) -> dict[str, Model]:
+        return {name: item for name, item in self.attributes.items() if isinstance(item, Model)}
+
+    @property
+    def own_inputs(self) -> tuple[str, ...]:
+        """Less those at the end, which are there for its bodies to read."""
+        captured = {name for body in self.bodies.values() for name in body.captured}
+        return self.inputs[: len(self.inputs) - len(captured)]
 
     def titles(self) -> dict[str, str]:
         """What `intermediates` calls each output -> its name in the model."""
@@ -33,7 +45,7 @@ class Node(NamedTuple):
 
 class Input(NamedTuple):
     name: str
-    dtype: str
+    dtype: str  # "" for any
     shape: tuple[int | str, ...] | None  # with text for a symbolic size; None if even the rank is open
 
 
@@ -44,6 +56,9 @@ class Model(NamedTuple):
     outputs: tuple[str, ...]
     nodes: tuple[Node, ...]  # each after those that it reads
     weights: dict[str, Value]
+    captured: tuple[str, ...] = ()  # what the body of a branch or a loop reads from outside
+    defaults: tuple[Input, ...] = ()  # the weights that a call may replace
+    custom: Mapping[str, Callable[..., Any]] = {}  # the user's functions for operators
 
 
 def adopted(array: Array) -> Value:

@@ -23,7 +23,17 @@ class Operator:
 
     A function that is written over `xp` sets `on_arrays`, and gets arrays if all its inputs are constants.
     One that `widens` turns a constant of a type that ACL lacks, such as int4, into an array, once.
-    One with a parameter `output_count` is told how many outputs the node has.
+    One with a parameter `output_count` is told how many outputs the node has, and one with `memory` gets a
+    dict that lasts.
+
+    stages.py goes by these:
+
+    keeps_sizes: no input is larger than its result, so where that sets a shape, NumPy can work it out.
+    staged:      its result's size depends on the values, so it gets arrays. This may be a function of the attributes.
+    is_random:   it runs on each call, between stages.
+    control_inputs, control_outputs: how many of its first inputs its bodies do not get, and how many of their
+                 first outputs steer it.
+    feedback:    the input of a body that takes its first output in the next round.
     """
 
     def __init__(
@@ -35,7 +45,14 @@ class Operator:
         on_arrays: bool = False,
         constants_only: bool = False,
         widens: bool = False,
+        staged: bool | Callable[..., bool] = False,
+        is_random: bool = False,
+        control_inputs: int = 0,
+        control_outputs: int = 0,
+        feedback: int | None = None,
     ) -> None:
+        self.keeps_sizes, self._staged, self.is_random = False, staged, is_random
+        self.control_inputs, self.control_outputs, self.feedback = control_inputs, control_outputs, feedback
         self.function, self.constants_only, self.widens = function, constants_only, widens
         self.on_arrays = on_arrays or constants_only
         self._roles = known, scales, measured
@@ -59,10 +76,17 @@ class Operator:
     def measured(self) -> frozenset[int]:
         return self._positions(self._roles[2])
 
+    def is_staged(self, keywords: dict[str, Any]) -> bool:
+        return self.is_random or (
+            self._staged if isinstance(self._staged, bool) else self._staged(**keywords)
+        )
+
     def keywords(self, node: Node) -> dict[str, Any]:
-        if "output_count" in self.signature.parameters:
-            return {**node.attributes, "output_count": len(node.outputs)}
-        return dict(node.attributes)
+        extras = {"output_count": len(node.outputs), "memory": {}}
+        return {
+            **node.attributes,
+            **{name: extras[name] for name in extras if name in self.signature.parameters},
+        }
 
     def objection(self, node: Node) -> str | None:
         """Why the function cannot be called for this node."""
@@ -79,7 +103,11 @@ class Operator:
         except TypeError as error:
             return f"with {error}"
         for name, parameter in zip(node.inputs, parameters.values(), strict=False):
-            if not name and parameter.default is parameter.empty:
+            if (
+                not name
+                and parameter.default is parameter.empty
+                and parameter.kind < parameter.VAR_POSITIONAL
+            ):
                 return f"without its input {parameter.name}"
         return None
 
@@ -97,6 +125,11 @@ class Operators:
             return function
 
         return decorator
+
+    def mark_as_keeping_sizes(self, *names: str) -> None:
+        for name in names:
+            for operator in self._versions[name].values():
+                operator.keeps_sizes = True
 
     def find(self, node: Node) -> Operator | None:
         versions = self._versions.get(node.op, {})

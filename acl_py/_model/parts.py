@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._graph.value import Value, array_of
+from .stages import Stage
 from .walk import Step, Traceable
 from .xp import Data, as_array
 
@@ -21,6 +22,7 @@ class Part(NamedTuple):
     model: Traceable  # one object for all the parts that are equal
     inputs: tuple[str, ...]  # what the whole model calls them
     outputs: tuple[str, ...]
+    is_between: bool = False
 
 
 def _is_same(old: Data, new: Data) -> bool:
@@ -35,6 +37,8 @@ def _is_same(old: Data, new: Data) -> bool:
 
 def cut_by_change(model: Traceable, old: Mapping[str, Data], new: Mapping[str, Data]) -> list[Part] | None:
     """From the values of two traces. None unless most of the work on the data was the same in both."""
+    if any(isinstance(value, list) for value in new.values()):  # a sequence cannot pass between parts
+        return None
     changed = {name for name, value in new.items() if name not in old or not _is_same(old[name], value)}
     constants = {name for name, value in new.items() if not isinstance(value, Value) or value.is_static}
     varies = [not changed.isdisjoint(step.node.inputs) for step in model.steps]
@@ -58,23 +62,26 @@ def cut_by_change(model: Traceable, old: Mapping[str, Data], new: Mapping[str, D
         groups.setdefault(depth, []).append(step)
         for name in step.node.inputs:
             wanted_at.setdefault(name, set()).add(depth)
-    ordered = [groups[depth][::-1] for depth in sorted(groups, reverse=True)]
+    ordered = [Stage(groups[depth][::-1]) for depth in sorted(groups, reverse=True)]
     return parts_of(model, ordered, constants)
 
 
-def parts_of(model: Traceable, groups: Sequence[Sequence[Step]], constants: Iterable[str]) -> list[Part]:
+def parts_of(model: Traceable, stages: Sequence[Stage], constants: Iterable[str]) -> list[Part]:
     """Where one of `constants` goes from a part to another, that one is built for its values."""
     weights, known = model.weights, {*constants, *model.fixed}
     needed, parts = set(model.outputs), list[Part]()
     kinds: dict[Hashable, Traceable] = {}
-    for steps in reversed(groups):
+    for steps, is_between in reversed(stages):
         made = [name for step in steps for name in step.node.outputs if name]
         read = dict.fromkeys(name for step in steps for name in step.node.inputs if name)
         inputs = tuple(name for name in read if name not in weights and name not in set(made))
         outputs = tuple(name for name in made if name in needed)
         needed.update(inputs)
         own = Traceable(model.name, inputs, outputs, steps, weights, known.intersection(inputs))
-        parts.append(Part(kinds.setdefault(_form_of(own), own), inputs, outputs))
+        is_unique = is_between or any(step.bodies for step in steps)
+        parts.append(
+            Part(own if is_unique else kinds.setdefault(_form_of(own), own), inputs, outputs, is_between)
+        )
     return parts[::-1]
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from .. import ops
 from .._graph import primitives as p
 from .._graph.constants import copied
+from .._graph.trace import current
 from .._graph.types import Type, broadcast, require
 from .._graph.value import Value, array_of, constant_of
 from .._values.data_types import Array
@@ -44,6 +45,10 @@ def as_array(x: Data) -> Data:
 
 def is_traced(*items: Data) -> bool:
     return any(isinstance(item, Value) for item in items)
+
+
+def is_tracing() -> bool:
+    return current.get() is not None
 
 
 def ints(numbers: Data) -> list[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,46 +31,53 @@ def _widen(ranges: dict[str, Range], key: str, low: float, high: float) -> None:
     ranges[key] = min(low, known[0]), max(high, known[1])
 
 
+class _Probing(NamedTuple):
+    key: Key
+    executable: Executable
+    probes: list[tuple[str, Value]]  # what its first outputs are the ends of, by key
+
+
 class Calibrator:
     """Takes one sample at a time. ACL finds the ends of each value."""
 
-    def __init__(self, variants: Variants) -> None:
-        self.count = 0
-        self._variants = variants
+    def __init__(self) -> None:
+        self.count = 0  # of the samples that are done
         self._twins: dict[State, State] = {}  # these move on from sample to sample, and not the user's
-        self._built: tuple[Key, Executable] | None = None
-        self._probes: list[tuple[str, Value]] = []  # what its outputs are the ends of, by key
+        self._built: dict[Variants, _Probing] = {}  # for each stage, that of its latest shapes
         self._ranges: dict[str, Range] = {}
         self._roles: dict[str, str] = {}
         self._samples = Counter[str]()  # how many had each key
         self._seen: set[str] = set()
 
-    def take(self, examples: Sequence[Example]) -> None:
-        source = self._variants.source
-        if self._built is None or self._built[0] != key_of(source, examples):
-            self._built = None  # frees its memory first
-            self._built = key_of(source, examples), self._build(examples)
-        executable = self._built[1]
+    def take(self, variants: Variants, examples: Sequence[Example]) -> tuple[Any, Any]:
+        """One stage of a sample. It gives the stages that follow, and the results that they need."""
+        source = variants.source
+        if variants not in self._built or self._built[variants].key != key_of(source, examples):
+            self._built.pop(variants, None)  # frees its memory first
+            self._built[variants] = self._build(variants, examples)
+        _, executable, probes = self._built[variants]
         arrays = [examples[source.inputs.index(name)][0] for name in executable.graph.inputs]
-        for (key, value), ends in zip(self._probes, executable.run(arrays), strict=True):
+        all_ends, results = executable.run(arrays)
+        for (key, value), ends in zip(probes, all_ends, strict=True):
             low, high = (end.item() for end in ends)
             if np.isnan(low) or np.isnan(high):
                 where = str(value.origin) or "an input"
-                raise ValidationError(f"{self._variants.name}: on sample {self.count}, {where} gives NaN")
+                raise ValidationError(f"{variants.name}: on sample {self.count}, {where} gives NaN")
             _widen(self._ranges, key, low, high)
-        self._samples.update({key for key, _ in self._probes})
-        self.count += 1
+        self._samples.update({key for key, _ in probes})
+        return executable.graph.rest, results
 
-    def _build(self, examples: Sequence[Example]) -> Executable:
-        graph = self._on_twins(fused(self._variants.source.graph(examples)._replace(names={})))
-        lineage, self._probes = Lineage(graph, self._seen, learning=True), []
+    def _build(self, variants: Variants, examples: Sequence[Example]) -> _Probing:
+        graph = self._on_twins(fused(variants.source.graph(examples)._replace(names={})))
+        lineage, probes = Lineage(graph, self._seen, learning=True), []
         for y, part, value in to_calibrate(graph):
             key = f"{part} {lineage.of[y].name}"
-            self._probes.append((key, value))
+            probes.append((key, value))
             self._roles[key] = f"{part} {lineage.of[y].role}"
         self._seen |= lineage.met
-        outputs = [_ends(value) for _, value in self._probes]
-        return self._variants.build(graph._replace(outputs=outputs), precision="float32")
+        outputs = [_ends(value) for _, value in probes], graph.outputs
+        executable = variants.build(graph._replace(outputs=outputs), precision="float32")
+        return _Probing(key_of(variants.source, examples), executable, probes)
 
     def _on_twins(self, graph: Graph) -> Graph:
         new = [state for state in graph.states() if state not in self._twins]

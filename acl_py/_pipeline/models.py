@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
 from .._graph.graph import Graph
 from .._graph.trace import Trace
 from .._graph.types import Type, require
 from .._graph.value import Value
+from .._model.binding import Custom, bound
 from .._model.model import Model
-from .._model.operators import Operators
-from .._model.walk import Traceable, prepared
+from .._model.stages import first_and_rest
+from .._model.walk import Traceable
 from .._model.xp import Data
 from .._providers import provider
 from ..errors import ValidationError
@@ -20,8 +21,10 @@ from .source import Example, Source, placeholder
 
 
 class Reader(Protocol):
-    def read(self, model: Any, files: list[str]) -> Model:
-        """It adds the paths of the files that it reads."""
+    def read(
+        self, model: Any, files: list[str], outputs: tuple[str, ...] | None, custom: tuple[str, ...]
+    ) -> Model:
+        """It adds the paths of the files that it reads, and leaves the nodes of `custom` operators as they are."""
 
 
 class Traced(Source):
@@ -57,9 +60,10 @@ class ModelSource(Traced):
     """A whole model, whose inputs must be as it declares them."""
 
     def __init__(self, model: Model) -> None:
-        operators: Operators = provider(f"{model.format} operators").OPERATORS
-        self.model, traceable = prepared(model, operators)
-        super().__init__(traceable, [one.dtype for one in model.inputs])
+        self._unfolded = model if model.defaults else None
+        self.model, whole = bound(model)
+        first, self.rest = first_and_rest(self.model, whole)
+        super().__init__(first, [one.dtype for one in model.inputs])
         self.shapes = [one.shape for one in model.inputs]
         self.is_dynamic = bool(self.fixed) or not all(
             shape is not None and all(isinstance(size, int) for size in shape) for shape in self.shapes
@@ -86,14 +90,28 @@ class ModelSource(Traced):
 
     def graph_and_values(self, examples: Sequence[Example]) -> tuple[Graph, dict[str, Data]]:
         self.check(examples)
-        return super().graph_and_values(examples)
+        graph, values = super().graph_and_values(examples)
+        return graph._replace(rest=self.rest), values
+
+    def with_inputs(self, names: Collection[str]) -> ModelSource | None:
+        """With inputs in place of these weights, if the model allows that."""
+        model = self._unfolded
+        if model is None or len(added := [one for one in model.defaults if one.name in names]) < len(names):
+            return None
+        weights = {name: weight for name, weight in model.weights.items() if name not in names}
+        return ModelSource(model._replace(inputs=(*model.inputs, *added), weights=weights, defaults=()))
 
 
-def source_of(format: str, model: Any) -> ModelSource:
+def source_of(
+    format: str, model: Any, outputs: Sequence[str] | None = None, operators: Custom | None = None
+) -> ModelSource:
     reader: Reader = provider(f"{format} reader")
     files: list[str] = []
+    if isinstance(outputs, str) or not all(map(callable, (operators or {}).values())):
+        raise TypeError("outputs is a list of names, and operators a dict from names to functions")
     try:
-        source = ModelSource(reader.read(model, files))
+        whole = reader.read(model, files, None if outputs is None else tuple(outputs), tuple(operators or ()))
+        source = ModelSource(whole._replace(custom=dict(operators or {})))
     except ValidationError as error:
         name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "the model"
         raise ValidationError(f"cannot load {name}: {error}") from None

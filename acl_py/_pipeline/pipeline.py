@@ -6,28 +6,30 @@ import contextlib
 import functools
 import io
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 from numpy import ndarray
 
 from .. import ops  # noqa: F401  (a traced value's operators need them)
-from .._engine.program import Program
 from .._graph.arrays import unpack
 from .._graph.executable import Executable
 from .._graph.port import Port
+from .._graph.tape import Later
 from .._graph.trace import State
 from .._graph.value import Value
+from .._model.walk import origin_of
 from .._providers import provider
 from .._transport import fork
 from .._values.dimensions import as_integer
 from .._values.public import public
-from ..errors import StateError, ValidationError
+from ..errors import StateError, UnavailableError, ValidationError
 from . import tuning
 from .cache import DEFAULT_LIMIT
+from .inlining import inlined
 from .listing import COLUMNS, Row, rows_of, table
 from .models import ModelSource, source_of
-from .parts import Growth, Parts
+from .parts import Growth, LaterStages, Parts
 from .progress import shown
 from .source import Calibrated, Example, Function, Known, Source, key_of
 from .variants import Variant, Variants, as_limit, settings_of
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from .profile import Profile
 
 _ABSENT: Any = object()
+_TRACED = frozenset([Value, Later])
 _NOT_DIRECT: tuple[Any, ...] = (None,) * 6
 
 
@@ -82,6 +85,8 @@ class Pipeline:
     def from_onnx(
         model: Any,
         *,
+        outputs: Sequence[str] | None = None,
+        operators: Mapping[str, Callable[..., Any]] | None = None,
         backend: str | None = None,
         precision: str = "float32",
         fast_math: bool = False,
@@ -89,9 +94,13 @@ class Pipeline:
     ) -> Pipeline:
         """From a path, bytes or a ModelProto.
 
-        Symbolic dimensions are dynamic, and a call returns a dict by name.
+        Symbolic dimensions are dynamic, and a call returns a dict by name. `outputs` cuts the model at any of
+        its values. `operators` has a function of ops for each operator that acl_py lacks.
         """
-        settings, source = settings_of(backend, precision, fast_math, cache_limit), source_of("onnx", model)
+        settings, source = (
+            settings_of(backend, precision, fast_math, cache_limit),
+            source_of("onnx", model, outputs, operators),
+        )
         return pipeline_of(
             Variants(f"Pipeline({source.model.name})", source, settings), source.only_examples()
         )
@@ -129,9 +138,9 @@ class Pipeline:
         self._lock = fork.Lock()
         self._latest: Variant | None = None
         source = variants.source
-        self._growth = (
-            Growth(variants, source) if isinstance(source, ModelSource) and source.is_dynamic else None
-        )
+        may_grow = isinstance(source, ModelSource) and source.is_dynamic and source.rest is None
+        self._growth = Growth(variants, source) if may_grow and isinstance(source, ModelSource) else None
+        self._later, self._siblings = LaterStages(variants), dict[frozenset[str], Pipeline]()
         # Inputs that it has not been built for as a whole: the latest, if parts ran them, or those of a file.
         self._unbuilt: Sequence[Example] | None = next(reversed(variants.seen.values()), None)
         self._direct = _NOT_DIRECT
@@ -158,31 +167,58 @@ class Pipeline:
                 raise
             lock.release()
             return result
-        examples = self._checked(() if x is _ABSENT else (x, *others), named)
+        given = () if x is _ABSENT else (x, *others)
+        if named and (other := self._with_inputs(named.keys() - self._variants.source.inputs)) is not None:
+            return other(*given, **named)
+        inputs = self._in_order(given, named)
+        if not _TRACED.isdisjoint(map(type, inputs)):
+            return inlined(self._variants.source, self._name, inputs)
+        examples = self._examples(inputs)
         with self._lock:
             found = (self._growth or self._variants).find(examples)
             if isinstance(found, Parts):
                 self._latest, self._direct, self._unbuilt = None, _NOT_DIRECT, examples
-                return found.run(examples)
+                return found.run(
+                    {name: array for name, (array, _) in zip(self.input_names, examples, strict=True)}
+                )
             self._note(found)
+            if found.graph.rest is not None:
+                return self._later.run(found.graph.rest, self._variants.run(found, examples))
         return self._variants.run(found, examples)
 
+    def _with_inputs(self, names: Set[str]) -> Pipeline | None:
+        """For a call that replaces some of a model's weights."""
+        source, key = self._variants.source, frozenset(names)
+        if (
+            names
+            and key not in self._siblings
+            and isinstance(source, ModelSource)
+            and (other := source.with_inputs(key))
+        ):
+            self._siblings[key] = pipeline_of(Variants(self._name, other, self._variants.settings), None)
+        return self._siblings.get(key)
+
     def _checked(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> list[Example]:
+        return self._examples(self._in_order(inputs, named))
+
+    def _in_order(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        names = self._variants.source.inputs
+        if not named and len(inputs) == len(names):
+            return inputs
+        given = {**dict(zip(names, inputs, strict=False)), **named}
+        if unknown := named.keys() - names[len(inputs) :]:
+            raise TypeError(
+                f"{self._name} has no input {min(unknown)!r}, or got it twice; its inputs are {', '.join(names)}"
+            )
+        if len(inputs) > len(names) or len(given) < len(names):
+            raise TypeError(
+                f"{self._name} takes {len(names)} input(s), {', '.join(names)}; not {len(inputs) + len(named)}"
+            )
+        return tuple([given[name] for name in names])
+
+    def _examples(self, inputs: tuple[Any, ...]) -> list[Example]:
         source = self._variants.source
         names = source.inputs
-        if named or len(inputs) != len(names):
-            given = {**dict(zip(names, inputs, strict=False)), **named}
-            if unknown := [name for name in named if name not in names[len(inputs) :]]:
-                raise TypeError(
-                    f"{self._name} has no input {unknown[0]!r}, or got it twice; "
-                    f"its inputs are {', '.join(names)}"
-                )
-            if len(inputs) > len(names) or len(given) < len(names):
-                raise TypeError(
-                    f"{self._name} takes {len(names)} input(s), {', '.join(names)}; "
-                    f"not {len(inputs) + len(named)}"
-                )
-            inputs = tuple(given[name] for name in names)
         examples = []
         for name, item, dtype in zip(names, inputs, source.dtypes, strict=True):
             try:
@@ -204,7 +240,7 @@ class Pipeline:
         """For one plain input and one plain output."""
         executable = variant.executable
         ports = [*executable.inputs, executable.outputs]
-        if executable.target.watches_overflow:
+        if executable.target.watches_overflow or variant.graph.rest is not None:
             return _NOT_DIRECT
         if (
             len(ports) != 2
@@ -255,12 +291,13 @@ class Pipeline:
 
     def intermediates(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
         """What each op gives, in order, under a name such as "relu at model.py:12". No state changes."""
-        examples = self._checked(inputs, named)
-        variant = self._select(examples)
-        if not variant.graph.names:
-            return {}
-        arrays = variant.arrays(examples)
-        return dict(self._variants.attempt(variant, lambda built: built.run(arrays), shows_names=True))
+        from .visitors import Naming
+
+        examples, naming = self._checked(inputs, named), Naming()
+        with self._lock:
+            rest = self._select(examples).graph.rest
+            self._later.run(rest, naming.part(self._variants, examples), naming)
+        return naming.values
 
     def quantize(self, samples: Iterable[Any], *, progress: bool = True) -> Pipeline:
         """A new pipeline with int8 inside and floats at its edges, calibrated on these inputs.
@@ -269,15 +306,18 @@ class Pipeline:
         form stays float, and so does what no sample has computed.
         """
         from .calibration import Calibrator
+        from .visitors import Calibrating
 
         variants = self._variants
-        calibrator, latest = Calibrator(variants), None
+        calibrator, latest = Calibrator(), None
         for sample in shown("calibrate", samples) if progress else samples:
             if isinstance(sample, Mapping):
                 examples = self._checked((), sample)
             else:
                 examples = self._checked(sample if isinstance(sample, tuple) else (sample,), {})
-            calibrator.take(examples)
+            with self._lock:
+                self._later.run(*calibrator.take(variants, examples), Calibrating(calibrator))
+            calibrator.count += 1
             latest = [(array.copy(), kind) for array, kind in examples]  # a generator may use its array again
         if latest is None:
             raise ValidationError(f"{self._name}: quantize needs at least one sample")
@@ -288,33 +328,35 @@ class Pipeline:
         return pipeline_of(small, latest)
 
     def _rows(self, executable: Executable) -> list[Row]:
-        methods = self._variants.methods
-
-        def is_tuned(value: Value) -> bool:
-            return value.op == "conv" and tuning.signature_of(value) in methods
-
-        return rows_of(executable, is_tuned)
+        return rows_of(executable, self._variants.is_tuned)
 
     def profile(self, runs: int = 3) -> Profile:
         """Each layer's median time over `runs` runs on the latest inputs, without one-off work."""
         from .profile import Profile
+        from .visitors import Profiling
 
-        runs, variant = as_integer(runs, 1, 2**31, "runs"), self._built()
-        arrays = variant.executable.latest_inputs()
-
-        def measured(executable: Executable) -> Profile:
-            executable.load(arrays)
-            if not executable.runner.has_run:
-                executable.runner.perform(Program.run_alone)
-            records = [executable.runner.perform(Program.run_recorded) for _ in range(runs)]
-            return Profile(self._name, self._rows(executable), records, self._variants.source.files)
-
-        return self._variants.attempt(variant, lambda built: built.rehearse(lambda: measured(built)))
+        profiling = Profiling(as_integer(runs, 1, 2**31, "runs"))
+        with self._lock:
+            variant = self._built()
+            first = profiling.stage(self._variants, variant, variant.executable.latest_inputs())
+            self._later.run(variant.graph.rest, first, profiling)
+        return Profile(self._name, profiling.rows, profiling.records, self._variants.source.files)
 
     def export_cpp(self, folder: str | os.PathLike[str]) -> None:
         """Writes a CMake project that needs ACL alone, for the shapes of the latest call."""
         exporter: Exporter = provider("exporter")
         variant = self._built()
+        if (rest := variant.graph.rest) is not None:
+            cut = [one.name for one in rest.model.inputs]
+            advice = (
+                "return what feeds it"
+                if rest.model.format == "recorded"
+                else f"cut the model with outputs={cut}"
+            )
+            raise UnavailableError(
+                f"{self._name}: export_cpp takes no stages, and what {origin_of(rest.model.nodes[0])} does depends "
+                f"on the data; {advice}, and do the rest in C++"
+            )
         executable = variant.executable
         if executable.is_shared:  # C++ for one shape needs no tiles
             executable = self._variants.build(variant.graph._replace(names={}), alone=True)
@@ -349,7 +391,13 @@ class Pipeline:
         if self._latest is None and self._unbuilt is None:
             return repr(self)
         heading = f"{self._name} on {self._variants.settings.target.backend}"
-        return f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(self._built().executable)])}"
+        variant = self._built()
+        text = f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(variant.executable)])}"
+        if (rest := variant.graph.rest) is None:
+            return text
+        return (
+            f"{text}\nLater stages start at {origin_of(rest.model.nodes[0])}. profile() lists their layers."
+        )
 
 
 def pipeline_of(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:

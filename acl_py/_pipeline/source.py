@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from .._graph.passes.int8 import Calibration, with_quantization
 from .._graph.retracing import Retracer
 from .._graph.trace import Trace
 from .._graph.types import Type
+from .._model.stages import rest_of
 from .._values.data_types import Array
 from ..errors import ValidationError
 
@@ -33,6 +35,7 @@ class Inputs:
 class Source(Inputs, ABC):
     is_dynamic = True  # whether it has more than one graph
     shapes: Sequence[tuple[int | str, ...] | None] = ()  # as a model declares them, with text for a symbol
+    calibrations: Sequence[Calibration] = ()  # one for each time that it has been quantized
     files: Sequence[str] = ()  # those of a model, which nothing may be saved over
 
     @abstractmethod
@@ -78,9 +81,14 @@ class Function(Source):
 
     def graph(self, examples: Sequence[Example]) -> Graph:
         types = {name: kind for name, (_, kind) in zip(self.inputs, examples, strict=True)}
-        if self._retracer is not None:
-            return self._retracer.graph(types)
-        return Trace().graph(self._function, types, self._title)
+        retracer = self._retracer
+        graph = (
+            Trace().graph(self._function, types, self._title) if retracer is None else retracer.graph(types)
+        )
+        if graph.rest is None:
+            return graph
+        handed, rest = rest_of(graph.rest, self._title)
+        return graph._replace(outputs=handed, rest=rest)
 
 
 class Known(Source):
@@ -118,6 +126,11 @@ class Calibrated(Source):
         super().__init__(source.inputs, source.dtypes, source.fixed)
         self.is_dynamic, self.shapes, self.files = source.is_dynamic, source.shapes, source.files
         self.source, self.calibration = source, calibration
+        self.calibrations = [*source.calibrations, calibration]
 
     def graph(self, examples: Sequence[Example]) -> Graph:
         return with_quantization(fused(self.source.graph(examples)), self.calibration)
+
+
+def calibrated(source: Source, calibrations: Sequence[Calibration]) -> Source:
+    return functools.reduce(Calibrated, calibrations, source)

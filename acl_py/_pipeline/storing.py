@@ -7,14 +7,16 @@ from typing import Any
 
 from .._files import refuse_inputs
 from .._graph.constants import Constant
-from .._graph.file import File, Reader, Writer, reading, tuples
+from .._graph.file import File, Reader, Writer, nest_as_json, nest_of_json, reading, tuples
+from .._graph.graph import Graph
 from .._graph.passes.int8 import Calibration
 from .._graph.primitives.images import METHODS
 from .._graph.types import Type, require
 from .._model import file as model_file
+from .._model.stages import Rest
 from .cache import DEFAULT_LIMIT
 from .models import ModelSource
-from .source import Calibrated, Example, Inputs, Known, Source, key_of, placeholder
+from .source import Calibrated, Example, Inputs, Known, Source, calibrated, key_of, placeholder
 from .tuning import machine_key
 from .variants import Variants, settings_of
 
@@ -22,14 +24,27 @@ _ADVICE = "a file holds the shapes that its pipeline had seen, so call that on t
 
 
 def _model_of(source: Source, writer: Writer) -> dict[str, Any] | None:
-    """A model that takes several shapes is stored as such, with each calibration that it has been through."""
-    calibrations = []
+    """A model that takes several shapes is stored as such."""
     while isinstance(source, Calibrated):
-        calibrations.append(source.calibration)
         source = source.source
-    if not isinstance(source, ModelSource) or not source.is_dynamic:
+    if not isinstance(source, ModelSource) or not source.is_dynamic or source.model.custom:
         return None
-    return {**model_file.written(source.model, writer), "calibrations": calibrations[::-1]}
+    return model_file.written(source.model, writer)
+
+
+def _written(graph: Graph, writer: Writer) -> dict[str, Any]:
+    entry, rest = writer.graph(graph), graph.rest
+    if rest is not None:
+        entry["rest"] = model_file.written(rest.model, writer), sorted(rest.known), nest_as_json(rest.results)
+    return entry
+
+
+def _graph(entry: dict[str, Any], reader: Reader) -> Graph:
+    graph = reader.graph(entry)
+    if "rest" not in entry:
+        return graph
+    model, known, results = entry["rest"]
+    return graph._replace(rest=Rest(model_file.read(model, reader), known, nest_of_json(results)))
 
 
 def write(variants: Variants, file: File) -> None:
@@ -45,7 +60,7 @@ def write(variants: Variants, file: File) -> None:
         graphs.append({"given": given})
         if model is None:
             built = variants.cache.peek(key)
-            graphs[-1].update(writer.graph(source.graph(examples) if built is None else built.graph))
+            graphs[-1].update(_written(source.graph(examples) if built is None else built.graph, writer))
     contents = {
         "name": variants.name,
         "inputs": [list(source.inputs), list(source.dtypes), sorted(source.fixed)],
@@ -54,6 +69,7 @@ def write(variants: Variants, file: File) -> None:
         "tuning": variants.tuning,
         "graphs": graphs,
         "model": model,
+        "calibrations": source.calibrations,
     }
     writer.write(file, contents)
 
@@ -65,16 +81,20 @@ def _examples(entry: dict[str, Any], reader: Reader) -> list[Example]:
 
 def _source(name: str, reader: Reader) -> Source:
     contents = reader.contents
-    if (model := contents.get("model")) is None:
-        inputs = Inputs(*contents["inputs"])
-        graphs = {key_of(inputs, _examples(one, reader)): reader.graph(one) for one in contents["graphs"]}
-        require(graphs, "it is damaged: it has no graph")
-        return Known(inputs, name, graphs, _ADVICE)
-    source: Source = ModelSource(model_file.read(model, reader))
-    for ranges, seen in model["calibrations"]:
-        ends = {str(key): (float(low), float(high)) for key, (low, high) in ranges.items()}
-        source = Calibrated(source, Calibration(ends, list(map(str, seen))))
-    return source
+    calibrations = [
+        Calibration(
+            {str(key): (float(low), float(high)) for key, (low, high) in ranges.items()}, list(map(str, seen))
+        )
+        for ranges, seen in contents.get("calibrations", ())
+    ]
+    if (model := contents.get("model")) is not None:
+        return calibrated(ModelSource(model_file.read(model, reader)), calibrations)
+    inputs = Inputs(*contents["inputs"])
+    graphs = {key_of(inputs, _examples(one, reader)): _graph(one, reader) for one in contents["graphs"]}
+    require(graphs, "it is damaged: it has no graph")
+    known = Known(inputs, name, graphs, _ADVICE)
+    known.calibrations = calibrations  # for its later stages
+    return known
 
 
 def read(

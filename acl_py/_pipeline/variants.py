@@ -20,7 +20,7 @@ from .._rules.checks import why_no_f16
 from .._values.dimensions import as_integer
 from ..errors import UnavailableError
 from .cache import DEFAULT_LIMIT, Cache
-from .source import Example, Key, Source, key_of, placeholder
+from .source import Example, Key, Source, calibrated, key_of, placeholder
 from .tuning import is_tunable, signature_of
 
 _T = TypeVar("_T")
@@ -89,7 +89,7 @@ class Variants:
 
     def for_part(self, source: Source, most: int) -> Variants:
         """For a part of the same model, over the same packed weights. It keeps at `most` so many shapes."""
-        part = Variants(self.name, source, self.settings)
+        part = Variants(self.name, calibrated(source, self.source.calibrations), self.settings)
         part.methods, part.cache = self.methods, Cache(self.cache.limit, most)
         part._commons, part._is_part = self._commons, True
         return part
@@ -139,6 +139,9 @@ class Variants:
             graph = variant.graph if shows_names else variant.graph._replace(names={})
             variant.others[shows_names, precision] = self.build(graph, precision=precision)
         return variant.others[shows_names, precision]
+
+    def is_tuned(self, value: Value) -> bool:
+        return value.op == "conv" and signature_of(value) in self.methods
 
     def lowerable(self, graph: Graph, precision: str | None = None) -> Graph:
         return optimized(graph, self.settings.target.backend, precision or self.settings.precision)

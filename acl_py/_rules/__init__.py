@@ -36,7 +36,7 @@ _USUAL = {
     "LogicalOr NotEqual Select",
     "normalization": "BatchNormalizationLayer FuseBatchNormalization InstanceNormalizationLayer "
     "MeanStdDevNormalizationLayer NormalizationLayer",
-    "own_steps": "IndexCopy OverflowCheck OverflowCount StateIndexCopy Tick",
+    "own_steps": "IndexCopy NonZero OverflowCheck OverflowCount SortDown SortUp StateIndexCopy Survivors Tick",
     "pooling": "PoolingLayer",
     "reduction": "ArgMinMaxLayer ReductionOperation",
     "reshaping": "Copy Permute Transpose",

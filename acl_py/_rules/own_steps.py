@@ -19,11 +19,21 @@ def _own(name: str, *tensors: str) -> NativeClass:
 # No release that Debian has can write to a place that a tensor names.
 INDEX_COPY = _own("IndexCopy", "target", "indices", "source")
 STATE_INDEX_COPY = _own("StateIndexCopy", "target", "indices", "source", "clock", "note", "old_rows")
+# Nor sort, or find the elements that are not 0. Their NMS takes hundreds of instructions for a pair of boxes.
+SORT_UP, SORT_DOWN = _own("SortUp", "input", "output"), _own("SortDown", "input", "output")
+NON_ZERO, SURVIVORS = _own("NonZero", "input", "output"), _own("Survivors", "input", "output")
 TICK = _own("Tick", "clock")
 TILES = _own("Tiles", "input", "output")  # runs layers that several shapes share
 OVERFLOW_COUNT = _own("OverflowCount", "count")
 OVERFLOW_CHECK = _own("OverflowCheck", "count")
 BOOKKEEPING = (TICK, OVERFLOW_COUNT, OVERFLOW_CHECK)  # these touch none of the user's values
+
+
+@rule("SortUp", "SortDown", "NonZero", "Survivors")
+def selecting(call: Call, input: Operand, output: Operand) -> None:
+    call.types(input, DataType.F32, DataType.S32, DataType.U8)
+    call.max_rank(2, input)
+    call.output(output, output.shape, like=output, types=[DataType.S32, DataType.U8])
 
 
 @rule("Tick")

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._graph.types import require
+from .._graph.value import Value
 from .._model.model import Input, Model, Node, adopted, in_order, require_size
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 from ._messages import messages
 from ._tensors import Folder, array_of_tensor, name_of_type
+from ._types import DTYPES
 
 if TYPE_CHECKING:
     import onnx
 
 NEWEST_OPSET = 29  # the operators are written to its text
 MAX_NODES, MAX_NESTING = 200_000, 64  # once the calls of functions are replaced by their bodies
-_EDGE_TYPES = ("bool", "float16", "float32", "int16", "int32", "int64", "int8", "uint16", "uint32", "uint8")
 
 
 def _parsed(model: Any, files: list[str]) -> tuple[onnx.ModelProto, str, Folder | None]:
@@ -70,15 +71,19 @@ def _versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
 
 def _declared(value: onnx.ValueInfoProto) -> Input:
     name = _text(value.name)
-    require(value.type.HasField("tensor_type"), f"the input {name!r} is not a tensor")
+    if not value.type.HasField("tensor_type"):
+        return Input(name, (value.type.WhichOneof("value") or "of no type").removesuffix("_type"), None)
     tensor = value.type.tensor_type
     dtype = name_of_type(tensor.elem_type)
-    require(dtype in _EDGE_TYPES, f"the input {name!r} is {dtype}, in which ACL does not compute")
     shape = tuple(
         one.dim_value if one.HasField("dim_value") and one.dim_value >= 0 else _text(one.dim_param) or "?"
         for one in tensor.shape.dim
     )
-    require_size(f"the input {name!r}", [size for size in shape if isinstance(size, int)], dtype)
+    require_size(
+        f"the input {name!r}",
+        [size for size in shape if isinstance(size, int)],
+        DTYPES.get(tensor.elem_type, "u1"),
+    )
     return Input(name, dtype, shape if tensor.HasField("shape") else None)
 
 
@@ -96,15 +101,17 @@ class _Scope(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, whole: onnx.ModelProto, folder: Folder | None) -> None:
-        self._folder, self._count = folder, 0
+    def __init__(self, whole: onnx.ModelProto, folder: Folder | None, custom: tuple[str, ...]) -> None:
+        self._folder, self._custom, self._count = folder, custom, 0
         self._functions = {(one.domain, one.name, one.overload): one for one in whole.functions}
 
-    def _attribute(self, proto: onnx.AttributeProto) -> Any:
+    def _attribute(self, proto: onnx.AttributeProto, scope: _Scope) -> Any:
+        if proto.type == proto.GRAPH:
+            return self._body(proto.g, scope)
         if proto.type == proto.TENSOR:
             return array_of_tensor(proto.t, self._folder)
         if proto.type == proto.SPARSE_TENSOR:
-            return self.dense(proto.sparse_tensor)
+            return self._dense(proto.sparse_tensor)
         if proto.type == proto.STRINGS:
             return [_text(text) for text in proto.strings]
         if proto.type == proto.STRING:
@@ -113,7 +120,23 @@ class _Reader:
             return list(proto.ints if proto.type == proto.INTS else proto.floats)
         return {proto.INT: proto.i, proto.FLOAT: proto.f}.get(proto.type)
 
-    def dense(self, sparse: onnx.SparseTensorProto) -> Array:
+    def weights(self, graph: onnx.GraphProto, scope: _Scope) -> dict[str, Value]:
+        dense = {scope.name(one.name): array_of_tensor(one, self._folder) for one in graph.initializer}
+        sparse = {scope.name(one.values.name): self._dense(one) for one in graph.sparse_initializer}
+        return {name: adopted(array) for name, array in (dense | sparse).items()}
+
+    def _body(self, graph: onnx.GraphProto, scope: _Scope) -> Model:
+        weights, nodes = self.weights(graph, scope), list(self.nodes(graph.node, scope))
+        inputs = [name for one in graph.input if (name := scope.name(one.name)) not in weights]
+        outputs = tuple(scope.name(one.name) for one in graph.output)
+        own = {"", *inputs, *weights, *(name for node in nodes for name in node.outputs)}
+        read = dict.fromkeys([*(name for node in nodes for name in node.inputs), *outputs])
+        captured = tuple(name for name in read if name not in own)
+        ordered = in_order(nodes, [*inputs, *weights, *captured], outputs)
+        declared = tuple(Input(name, "", None) for name in inputs)
+        return Model("onnx", _text(graph.name), declared, outputs, ordered, weights, captured)
+
+    def _dense(self, sparse: onnx.SparseTensorProto) -> Array:
         values, indices = (array_of_tensor(one, self._folder) for one in (sparse.values, sparse.indices))
         require_size(f"the tensor {sparse.values.name!r}", sparse.dims, values.dtype)
         array = np.zeros(sparse.dims, values.dtype)
@@ -127,7 +150,7 @@ class _Reader:
         found = {}
         for proto in protos:
             if not proto.ref_attr_name:
-                found[_text(proto.name)] = self._attribute(proto)
+                found[_text(proto.name)] = self._attribute(proto, scope)
             elif proto.ref_attr_name in scope.attributes:
                 found[_text(proto.name)] = scope.attributes[proto.ref_attr_name]
         return found
@@ -148,7 +171,11 @@ class _Reader:
                 outputs,
                 self._attributes(proto.attribute, scope),
             )
-            if (function := self._functions.get((proto.domain, proto.op_type, proto.overload))) is None:
+            captured = dict.fromkeys(name for body in node.bodies.values() for name in body.captured)
+            node = node._replace(inputs=(*node.inputs, *captured))
+            if op in self._custom:
+                yield node
+            elif (function := self._functions.get((proto.domain, proto.op_type, proto.overload))) is None:
                 yield _of_a_known_version(node, proto.domain)
             else:
                 yield from self._call(node, function, scope)
@@ -187,26 +214,23 @@ def _of_a_known_version(node: Node, domain: str) -> Node:
     return node
 
 
-def read(model: Any, files: list[str]) -> Model:
+def read(
+    model: Any, files: list[str], outputs: tuple[str, ...] | None = None, custom: tuple[str, ...] = ()
+) -> Model:
     whole, name, folder = _parsed(model, files)
     require(
         whole.ir_version and whole.HasField("graph"),
         "it is not an ONNX model, or the file is cut short: it has no graph",
     )
     require(whole.opset_import, "it names no opset, so the file may be cut short")
-    graph, reader = whole.graph, _Reader(whole, folder)
-    weights = {_text(tensor.name): adopted(array_of_tensor(tensor, folder)) for tensor in graph.initializer}
-    weights |= {_text(one.values.name): adopted(reader.dense(one)) for one in graph.sparse_initializer}
-    inputs = tuple(_declared(one) for one in graph.input if _text(one.name) not in weights)
-    outputs, names = tuple(_text(one.name) for one in graph.output), [one.name for one in inputs]
+    graph, reader, scope = whole.graph, _Reader(whole, folder, custom), _Scope(_versions(whole.opset_import))
+    weights, declared = reader.weights(graph, scope), [_declared(one) for one in graph.input]
+    inputs = tuple(one for one in declared if one.name not in weights)
+    # Before version 4 of the format, every weight had to be listed as an input.
+    defaults = tuple(one for one in declared if one.name in weights and whole.ir_version >= 4)
+    names = [one.name for one in inputs]
+    outputs = tuple(_text(one.name) for one in graph.output) if outputs is None else outputs
     require(all(names) and len(set(names)) == len(names), "each of its inputs must have a name of its own")
     require(outputs and all(outputs), "it has no outputs, or one with no name")
-    nodes = reader.nodes(graph.node, _Scope(_versions(whole.opset_import)))
-    return Model(
-        "onnx",
-        _text(name or graph.name),
-        inputs,
-        outputs,
-        in_order(nodes, [*weights, *names], outputs),
-        weights,
-    )
+    nodes = in_order(reader.nodes(graph.node, scope), [*weights, *names], outputs)
+    return Model("onnx", _text(name or graph.name), inputs, outputs, nodes, weights, defaults=defaults)

@@ -18,3 +18,7 @@ DTYPES = {
 def dtype_of(number: int) -> np.dtype[Any]:
     require(number in DTYPES, f"ACL does not compute in ONNX's type number {number}")
     return np.dtype(DTYPES[number])
+
+
+def number_of(dtype: np.dtype[Any]) -> int:
+    return next(number for number, name in DTYPES.items() if name == dtype.name)

@@ -42,6 +42,7 @@ from ._arithmetic import (
     where,
 )
 from ._convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
+from ._detection import nms, roi_align
 from ._indexing import embedding, index_copy, take, tril, triu
 from ._linear import einsum, integer_matmul, linear, matmul, scaled_dot_product_attention
 from ._math import abs, astype, ceil, clip, cos, erf, exp, floor, log, negative, round, rsqrt, sin, sqrt
@@ -72,6 +73,7 @@ from ._quantization import as_quantized, dequantize, quantize, requantize, store
 from ._recurrent import gru_cell, lstm_cell, rnn_cell
 from ._reduction import argmax, argmin, cumsum, max, mean, min, prod, sum
 from ._resampling import interpolate, resample
+from ._selecting import gather, nonzero, scatter, sort, topk
 from ._shape import (
     broadcast_to,
     concatenate,
@@ -104,4 +106,5 @@ __all__ = [
     "rnn_cell", "round", "rsqrt", "scaled_dot_product_attention", "sigmoid", "silu", "sin", "softmax",
     "softplus", "split", "sqrt", "squeeze", "stack", "stored_values", "subtract", "sum", "swapaxes", "take",
     "tanh", "tile", "transpose", "tril", "triu", "where",
+    "gather", "nms", "nonzero", "roi_align", "scatter", "sort", "topk",
 ]  # fmt: skip

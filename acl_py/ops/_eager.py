@@ -50,7 +50,7 @@ def kept_for(function: Callable[..., Any], options: Any, arrays: list[Array]) ->
     if (entry := _cache.pop(key, None)) is None:
         return None
     _cache[key] = entry
-    return entry.executable
+    return None if entry.constants else entry.executable
 
 
 def run(

@@ -19,7 +19,7 @@ def _positions(indices: Value, size: int, *, wraps: bool) -> Value:
         indices.dtype.kind in "iu" and not indices.type.scale,
         f"indices must be integers, not {indices.dtype}",
     )
-    low, flat = -size * wraps, reshaped(indices, -1)
+    low, flat = -size * wraps, reshaped(indices, indices.size)
     problem = f"an index must be from {low} to {size - 1}"
     if held_by(flat):
         known = array_of(flat).astype(np.int64)
@@ -44,7 +44,7 @@ def _gather(a: Value, indices: Value, axis: int, *, wraps: bool) -> Value:
 @op
 def take(a: Value, indices: Index, axis: int | None = None) -> Value:
     """The elements at these indices along an axis, or of the flattened array."""
-    a = reshaped(a, -1) if axis is None else a
+    a = reshaped(a, a.size) if axis is None else a
     axis, chosen = axis_of(axis or 0, a.ndim), value(indices)
     if held_by(chosen) and not chosen.ndim and chosen.dtype.kind in "iu":
         return getitem(a, (*[slice(None)] * axis, int(array_of(chosen))))
@@ -95,6 +95,7 @@ def getitem(a: Value, index: Any) -> Value:
         size = a.shape[axis]
         if isinstance(item, (list, Value)):
             chosen = item if isinstance(item, Value) else constant(item)
+            require(chosen.type.dtype != "bool", "cannot index by a mask; use x[ops.nonzero(mask)[:, 0]]")
             a = p.gather(a, _positions(chosen, size, wraps=True), axis=axis)
             shape += chosen.shape
         elif isinstance(item, slice):

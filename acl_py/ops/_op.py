@@ -15,13 +15,15 @@ import numpy as np
 
 from .._graph.arrays import QuantizedArray, is_untyped, leaves, map_nested, unpack
 from .._graph.methods import OPS
+from .._graph.tape import Later
 from .._graph.trace import Trace, current, foreign
 from .._graph.types import Type
 from .._graph.value import Origin, Value, coming_from, origin
 from .._mirror.tensor import BaseTensor
 from .._values.data_types import Array
-from ..errors import ValidationError
+from ..errors import StateError, ValidationError
 from . import _eager
+from ._recording import record
 from ._typing import (
     Choosing,
     Comparing,
@@ -41,7 +43,7 @@ from ._typing import (
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SLOT = "<an op's data>"  # marks its place among the arguments, by identity; text is quick to pickle
-_ARRAYS = (Value, np.ndarray, QuantizedArray, BaseTensor)
+_ARRAYS = (Value, Later, np.ndarray, QuantizedArray, BaseTensor)
 _TAKE_SCALES = ("apply", "dequantize", "stored_values")  # elsewhere only a weight has one for each channel
 
 
@@ -130,6 +132,8 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
         found: list[Argument] = []
         marked = parameters.marked(args, kwargs, found)
+        if Later in [type(one.item) for one in found]:
+            return _recorded("op", function, args, kwargs)
         arrays = [one.item for one in found if type(one.item) is np.ndarray]
         if len(arrays) == len(found) and (kept := _eager.kept_for(function, marked, arrays)):
             return kept.run(arrays)
@@ -140,6 +144,28 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
                     raise foreign(argument.item)
                 return _with_either_type(functools.partial(_traced, function, marked, found, trace), found)
         return _with_either_type(functools.partial(_run, function, marked, found), found)
+
+    OPS[function.__name__] = call
+    return call
+
+
+def _recorded(kind: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if (trace := current.get()) is None:
+        raise StateError(f"{function.__name__}: a traced value is used outside the tracing of its Pipeline")
+    return record(trace, kind, function.__name__, _users_line(), args, kwargs)
+
+
+def staged_op(function: Callable[P, Any]) -> Callable[P, Any]:
+    """For an op whose result's size depends on the values. It is written on arrays, over other ops.
+
+    In a pipeline it runs between two stages.
+    """
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if any(isinstance(item, (Value, Later)) for item in (*args, *kwargs.values())):
+            return _recorded("op between stages", function, args, kwargs)
+        return function(*args, **kwargs)
 
     OPS[function.__name__] = call
     return call
@@ -169,7 +195,7 @@ def _unpacked(title: object, argument: Argument, found: list[Argument], integers
             elif kinds <= set("biu"):
                 like = "bool" if kinds == {"b"} else "int64" if argument.is_index else integers
         array, kind = unpack(item, like)
-        return array, kind.within_limits()
+        return array, kind.within_limits() if kind.size else kind
     except (TypeError, ValidationError) as error:
         raise type(error)(f"{title}: {error}") from None
 
@@ -215,7 +241,12 @@ def _run(function: Callable[..., Any], marked: Any, found: list[Argument], integ
     is_fitted = any(
         one.name == "weight" and kind.scale for one, (_, kind) in zip(found, examples, strict=True)
     )
-    fixed = [at for at, one in enumerate(found) if one.name in ("weight", "bias")] if is_fitted else []
+    fixed = [
+        at
+        for at, one in enumerate(found)
+        if (is_fitted and one.name in ("weight", "bias"))
+        or not examples[at][1].size  # ACL has no empty tensors
+    ]
 
     def body(trace: Trace, values: Sequence[Value]) -> Any:
         given = [one._replace(item=value) for one, value in zip(found, values, strict=True)]

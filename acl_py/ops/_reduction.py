@@ -16,7 +16,7 @@ def _reduce(x: Value, axis: Ints | None, keepdims: bool, function: str) -> Value
     axes = axes_of(axis, x.ndim)
     if x.type.dtype != "complex64" or function != "sum":
         require_numbers(x)
-    is_needed = any(x.shape[one] > 1 for one in axes)
+    is_needed = any(x.shape[one] != 1 for one in axes)
     return _dropped(p.reduce(x, axes=axes, function=function) if is_needed else x, axes, keepdims)
 
 

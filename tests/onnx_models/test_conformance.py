@@ -9,6 +9,7 @@ import pytest
 from helpers import IN_PROCESS
 
 import acl_py as acl
+from acl_py._graph.arrays import leaves
 
 pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnx")
 SHARDS = 8
@@ -46,7 +47,8 @@ def on_constants(model, arrays):
 
 
 def assert_expected(case, results, outputs):
-    for result, expected in zip(results, [np.asarray(as_array(one)) for one in outputs], strict=True):
+    for result, expected in zip(leaves(list(results)), leaves(list(outputs)), strict=True):
+        expected = np.asarray(as_array(expected))
         assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(result, expected, rtol=case.rtol, atol=case.atol)

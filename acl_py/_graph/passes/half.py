@@ -81,4 +81,5 @@ def in_float16(graph: Graph) -> Graph:
         map_nested(at_edge, graph.outputs),
         tuple((state, at_edge(value)) for state, value in graph.updates),
         {name: at_edge(value) for name, value in graph.names.items()},
+        graph.rest,
     )

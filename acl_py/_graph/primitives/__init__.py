@@ -6,10 +6,11 @@ from .images import conv, conv_transposed, pool, reorg, resize
 from .moving import concatenate, gather, index_copy, pad, reshape, retype, slice, tile, transpose
 from .products import integer_matmul, linear, matmul
 from .reducing import batch_norm, local_response_norm, reduce, search, softmax, standardize
+from .selecting import order, survivors, true_places
 
 __all__ = [
     "apply", "batch_norm", "binary", "cast", "check", "concatenate", "conv", "conv_transposed", "dequantize",
     "gather", "index_copy", "integer_matmul", "linear", "local_response_norm", "matmul", "pad", "pick",
     "pool", "quantize", "reduce", "reorg", "reshape", "resize", "retype", "search", "select", "slice",
-    "softmax", "standardize", "tile", "transpose", "unary",
+    "softmax", "standardize", "tile", "transpose", "unary", "order", "survivors", "true_places",
 ]  # fmt: skip

@@ -8,8 +8,8 @@ import math
 from ..._generated.enums import DataLayout, NormType, PoolingType, ReductionOperation
 from ..._generated.options import NormalizationLayerInfo, PoolingLayerInfo
 from ..placed import OUT, Placed, Result, along, compute, with_axis_last
-from ..types import Clamp, Shape, To, Type
-from ..value import Primitive, Value, constant, remade
+from ..types import Clamp, Shape, To, Type, require
+from ..value import Primitive, Value, constant, filled_with, remade
 from .elementwise import as_quantized, binary, cast, checked_int64, clamp_info, natural_scale, select, unary
 from .moving import retype
 
@@ -37,6 +37,13 @@ def _on_narrow_integers(y: Value) -> Value | None:
 def reduce(x: Value, *, axes: Shape, function: str, to: To = None) -> Type:
     """The axes stay, with a size of 1."""
     return x.type.shaped([1 if axis in axes else size for axis, size in enumerate(x.shape)]).quantized(to)
+
+
+@reduce.on_empty
+def _of_nothing(y: Type, x: Value, *, axes: Shape, function: str, to: To) -> Value:
+    results = {"sum": 0, "sum_square": 0, "prod": 1, "mean": math.nan}
+    require(function in results and not y.scale, "has no result for an empty input")
+    return filled_with(results[function], y)
 
 
 reduce.expansion(lambda backend, y: _on_narrow_integers(y))

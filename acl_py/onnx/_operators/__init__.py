@@ -3,12 +3,15 @@
 from . import (
     attention,
     constants,
+    control,
+    detection,
     elementwise,
     images,
     indexing,
     moving,
     products,
     quantized,
+    random,
     recurrent,
     reducing,
     resize,
@@ -17,5 +20,7 @@ from .table import OPERATORS
 
 __all__ = [
     "OPERATORS", "attention", "constants", "elementwise", "images", "indexing", "moving", "products",
-    "quantized", "recurrent", "reducing", "resize",
+    "quantized", "recurrent", "reducing", "resize", "control", "detection", "random",
 ]  # fmt: skip
+
+OPERATORS.mark_as_keeping_sizes("Add", "Concat", "Identity", "Mul", "Reshape", "Squeeze", "Sub", "Unsqueeze")

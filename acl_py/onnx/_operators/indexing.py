@@ -7,44 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from ..._graph import primitives as p
+from ... import ops
 from ..._graph.types import require
 from ..._model import xp
-from ..._model.model import require_size
 from ..._model.xp import Data
 from ..._values.data_types import Array
+from ...ops import Value
+from ...ops._selecting import element_places, flat_nonzero, from_the_start, placed_rows
 from .table import chosen, operator
 
-_REDUCTIONS = {"none": None, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+_REDUCTIONS = {
+    "none": (None, None),
+    "add": ("add", np.add),
+    "mul": ("multiply", np.multiply),
+    "max": ("amax", np.maximum),
+    "min": ("amin", np.minimum),
+}
 
 operator("Gather", on_arrays=True)(lambda x, indices, *, axis=0: xp.take(x, indices, axis))
-
-
-def _from_the_start(indices: Data, size: int) -> Data:
-    """Checked, as a wrong one would land in another row of the flattened data."""
-    require(indices.dtype.kind == "i", f"indices must be signed integers, not {indices.dtype}")
-    indices, problem = (
-        xp.astype(xp.as_array(indices), np.int64),
-        f"an index must be from {-size} to {size - 1}",
-    )
-    if not xp.is_traced(indices):
-        require(((indices >= -size) & (indices < size)).all(), problem)
-        return indices % size
-    indices = p.check(indices, low=-size, high=size - 1, problem=problem)
-    return xp.where(indices < 0, indices + size, indices)
-
-
-def _element_places(shape: tuple[int, ...], indices: Data, axis: int) -> Data:
-    """In the flattened data."""
-    axis = range(len(shape))[axis]
-    require(indices.ndim == len(shape), "indices must have as many axes as the data")
-    others = np.zeros((), np.int64)
-    for other, count in enumerate(indices.shape):
-        if other != axis:
-            require(count <= shape[other], f"indices are longer than the data along axis {other}")
-            places = np.arange(count).reshape(-1, *[1] * (len(shape) - 1 - other))
-            others = xp.add(others, places * math.prod(shape[other + 1 :]))
-    return _from_the_start(indices, shape[axis]) * math.prod(shape[axis + 1 :]) + others
 
 
 def _row_places(shape: tuple[int, ...], indices: Data, batch_dims: int = 0) -> tuple[Data, tuple[int, ...]]:
@@ -53,7 +33,7 @@ def _row_places(shape: tuple[int, ...], indices: Data, batch_dims: int = 0) -> t
     require(end <= len(shape) and indices.shape[:-1][:batch_dims] == batch, "indices do not fit the data")
     places = np.arange(math.prod(batch)).reshape(batch + (1,) * (indices.ndim - 1 - batch_dims))
     for at, size in enumerate(shape[batch_dims:end]):
-        places = places * size + _from_the_start(indices[..., at], size)
+        places = places * size + from_the_start(indices[..., at], size)
     return xp.broadcast_to(places, indices.shape[:-1]), shape[end:]
 
 
@@ -63,7 +43,7 @@ def _rows(x: Data, row: tuple[int, ...]) -> Data:
 
 @operator("GatherElements", on_arrays=True)
 def gather_elements(x: Data, indices: Data, *, axis: int = 0) -> Data:
-    return xp.take(x.reshape(x.size), _element_places(x.shape, indices, axis), 0)
+    return xp.take(x.reshape(x.size), element_places(x.shape, indices, axis), 0)
 
 
 @operator("GatherND", on_arrays=True)
@@ -72,9 +52,12 @@ def gather_slices(x: Data, indices: Data, *, batch_dims: int = 0) -> Data:
     return xp.take(_rows(x, row), places, 0)
 
 
-def _scattered(rows: Array, places: Array, updates: Array, reduction: str) -> Array:
+def _scattered(rows: Data, places: Data, updates: Data, reduction: str) -> Data:
     require(updates.shape == places.shape + rows.shape[1:], "updates do not fit the indices")
-    function, result = chosen("reduction", reduction, _REDUCTIONS), rows.copy()
+    name, function = chosen("reduction", reduction, _REDUCTIONS)
+    if xp.is_traced(rows, places, updates):
+        return placed_rows(xp.as_value(rows), places, xp.as_value(updates), name)
+    result = rows.copy()
     if function is None:
         result[places] = updates
     else:
@@ -82,15 +65,15 @@ def _scattered(rows: Array, places: Array, updates: Array, reduction: str) -> Ar
     return result
 
 
-@operator("Scatter", "ScatterElements", constants_only=True)
+@operator("Scatter", "ScatterElements", on_arrays=True)
 def scatter_elements(
     x: Data, indices: Data, updates: Data, *, axis: int = 0, reduction: str = "none"
 ) -> Data:
-    places = _element_places(x.shape, indices, axis)
+    places = element_places(x.shape, indices, axis)
     return _scattered(x.reshape(x.size), places, updates, reduction).reshape(x.shape)
 
 
-@operator("ScatterND", constants_only=True)
+@operator("ScatterND", on_arrays=True)
 def scatter_slices(x: Data, indices: Data, updates: Data, *, reduction: str = "none") -> Data:
     places, row = _row_places(x.shape, indices)
     return _scattered(_rows(x, row), places, updates, reduction).reshape(x.shape)
@@ -106,25 +89,19 @@ def one_hot(indices: Data, depth: Array, values: Data, *, axis: int = -1) -> Dat
     return xp.where(is_on, values[1], values[0])
 
 
-@operator("NonZero", constants_only=True)
+@operator("NonZero", staged=True)
 def non_zero(x: Array) -> Array:
-    require_size("its result", [max(x.ndim, 1), int(np.count_nonzero(x))], np.int64)
-    return np.array(np.nonzero(np.atleast_1d(x)), np.int64)
+    places = flat_nonzero(x)
+    return np.array(np.unravel_index(places, x.shape or (1,)) if x.size else np.zeros((x.ndim, 0)), np.int64)
 
 
-@operator("Compress", constants_only=True)
+@operator("Compress", staged=True)
 def compress(x: Array, condition: Array, *, axis: int | None = None) -> Array:
-    return np.compress(condition, x, axis)
+    return np.take(x, flat_nonzero(condition), axis)
 
 
-@operator("TopK", constants_only=True)
-def top_k(x: Array, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Array, Array]:
-    """Of equal values the first comes first. The results are always sorted."""
-    (count,), size = xp.ints(k), x.shape[axis]
-    require(0 <= count <= size, f"k must be from 0 to {size}")
-    if largest:
-        order = size - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
-    else:
-        order = np.argsort(x, axis, kind="stable")
-    indices = np.take(order, range(count), axis).astype(np.int64)
-    return np.take_along_axis(x, indices, axis), indices
+@operator("TopK", known="k")
+def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
+    """The results are always sorted. Before opset 10, k is an attribute."""
+    (count,) = xp.ints(k)
+    return ops.topk(x, count, axis, bool(largest))
