@@ -17,10 +17,6 @@ def _first_result(side: str, name: str) -> Any:
         import acl_py  # noqa: F401
 
         return None
-    if side == "PyArmNN":
-        from benchmarks import with_armnn
-
-        return with_armnn.Model(name)(network.load_input(name)).tolist()
     from benchmarks import with_acl
 
     with_acl.set_threads(1)

@@ -19,16 +19,15 @@ HEADER = "| Work | acl_py | Beside | Ratio (quartiles) | Target | |\n|---|---|--
 
 
 class Target(NamedTuple):
-    """At most `factor` times the other side, or with `faster`, at least that many times faster."""
+    """At most `factor` times the other side."""
 
     factor: float
-    faster: bool = False
 
     def is_met(self, ratio: float) -> bool:
-        return ratio >= self.factor if self.faster else ratio <= self.factor
+        return ratio <= self.factor
 
     def __str__(self) -> str:
-        return f"{'≥' if self.faster else '≤'} {self.factor:g}x"
+        return f"≤ {self.factor:g}x"
 
 
 def check_same(work: str, expected: ArrayLike, *results: ArrayLike, tolerance: float = 1e-4) -> None:
@@ -94,7 +93,6 @@ def report_ratio(
     show: Callable[[float], str] = as_time,
 ) -> None:
     """Prints the ratio of the medians, and the quartiles of the ratios within each round."""
-    faster = target.faster if target else faster
     above, below = (theirs, ours) if faster else (ours, theirs)
     ratio = statistics.median(above) / statistics.median(below)
     digits = "{:.3f}" if ratio < 2 else "{:.2f}" if ratio < 10 else "{:.1f}"

@@ -35,20 +35,7 @@ class Network(NamedTuple):
     expected: Array  # by NumPy in floats, and for int8 in steps of the last layer
 
 
-def path_of(name: str) -> str:
-    """A file that prepare.py has made."""
-    return os.path.join(os.environ["ACL_PY_BENCH_FILES"], name)
-
-
-def _unpickle(name: str) -> Any:
-    with open(path_of(name), "rb") as file:
-        return pickle.load(file)
-
-
 def load(name: str) -> Network:
-    return Network(*_unpickle(f"{name}.network"))
-
-
-def load_input(name: str) -> Array:
-    """With no weights, which PyArmNN reads from its own file."""
-    return np.asarray(_unpickle(f"{name}.input"))
+    """From a file that prepare.py has made."""
+    with open(os.path.join(os.environ["ACL_PY_BENCH_FILES"], f"{name}.network"), "rb") as file:
+        return Network(*pickle.load(file))

@@ -1,4 +1,4 @@
-"""Gets what the benchmarks need: a Python that loads ACL, PyArmNN, the models and the compiled floor."""
+"""Gets what the benchmarks need: a Python that loads ACL, the models and the compiled floor."""
 
 import pickle
 import sys
@@ -14,16 +14,10 @@ from tools.sources.acl import Acl
 from tools.testing import guest
 
 HERE = Path(__file__).resolve().parent
-PEER_PACKAGES = ("libarmnn-cpuacc-backend33", "python3-pyarmnn")
-
-
-def has_peer(acl: Acl) -> bool:
-    """PyArmNN is built against Debian 13's ACL, so only that one compares like with like."""
-    return acl.version == locate.DEFAULT_VERSION and acl.label in ("", "system") and "NE" in acl.backends
 
 
 def python_for(acl: Acl) -> Path:
-    return guest.python(locate.SUITES[locate.DEFAULT_VERSION], acl.machine, PEER_PACKAGES)
+    return guest.python(locate.SUITES[locate.DEFAULT_VERSION], acl.machine)
 
 
 def packages(names: Sequence[str], *options: str) -> Path:
@@ -41,19 +35,15 @@ def writer_packages() -> Path:
 
 
 def models() -> Path:
-    """The folder with each small network in the form that each side reads."""
+    """The folder with each small network, pickled."""
 
     def write(folder: Path) -> None:
-        sys.path.append(str(writer_packages()))
         from benchmarks.models import small_networks
-        from benchmarks.tflite_writer import as_tflite
 
         for name, network in small_networks().items():
-            (folder / f"{name}.tflite").write_bytes(as_tflite(network))
             (folder / f"{name}.network").write_bytes(pickle.dumps(network, 4))
-            (folder / f"{name}.input").write_bytes(pickle.dumps(network.x, 4))
 
-    sources = [HERE / name for name in ("models.py", "network.py", "tflite_writer.py")]
+    sources = [HERE / name for name in ("models.py", "network.py")]
     return cache.entry(f"benchmarks/models-{cache.content_digest(sources)}", write)
 
 

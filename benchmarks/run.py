@@ -24,7 +24,6 @@ class Group(NamedTuple):
     title: str
     rows: tuple[str, ...]  # functions for rows.py
     transport: str = "in-process"
-    needs_peer: bool = False
     version: str | None = None
     counts: bool = False  # instructions, where ACL is emulated; it prints a table of its own
 
@@ -32,7 +31,6 @@ class Group(NamedTuple):
 GROUPS = {
     "calls": Group("Small calls", ("in_process.calls",)),
     "layers": Group("Large layers", ("in_process.layers",)),
-    "start": Group("Start-up", ("in_process.start",), needs_peer=True),
     "host": Group("The host's own Python", ("on_host.host",), "worker"),
     "rest": Group("The rest", ("rest.rest", "on_host.copying")),
     "worker": Group("The rest", ("rest.rest",), "worker"),
@@ -52,14 +50,10 @@ def _counting(acl: Acl, folder: Path) -> dict[str, str]:
 
 
 def _run(group: Group, acl: Acl, only: str) -> bool:
-    if group.needs_peer and not prepare.has_peer(acl):
-        say(f"{group.title}: left out, as PyArmNN needs Debian's ACL {locate.DEFAULT_VERSION}")
-        return True
     variables = {
         **environment.variables(build.build(acl)),
         "ACL_PY_TRANSPORT": group.transport,
         "ACL_PY_BENCH_FILES": str(prepare.models()),
-        "ACL_PY_BENCH_PEER": "1" * prepare.has_peer(acl),
         "ACL_PY_BENCH_ONLY": only,
         "OPENBLAS_NUM_THREADS": "1",
     }

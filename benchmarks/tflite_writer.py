@@ -1,4 +1,4 @@
-"""Writes a network as a TFLite file, the only form that PyArmNN takes."""
+"""Writes a network as a TFLite file, for LiteRT."""
 
 from __future__ import annotations
 

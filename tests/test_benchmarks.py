@@ -13,13 +13,16 @@ pytestmark = pytest.mark.host
     [
         ([1, 1, 1], Target(2.5), "| 2.00x (1.50 to 6.00) | ≤ 2.5x | met |"),
         ([1, 1, 1], Target(1.5), "| 2.00x (1.50 to 6.00) | ≤ 1.5x | **missed** |"),
-        ([8, 16, 80], Target(8, faster=True), "| 8.00x faster (8.00 to 8.00) | ≥ 8x | met |"),
-        ([4, 8, 40], Target(8, faster=True), "| 4.00x faster (4.00 to 4.00) | ≥ 8x | **missed** |"),
     ],
 )
 def test_the_verdict_follows_the_ratio_of_medians(capsys, theirs, target, ending):
     report_ratio("work", [1, 2, 10], "other", theirs, target)
     assert capsys.readouterr().out.strip().endswith(ending)
+
+
+def test_a_speed_up_is_the_inverse_ratio(capsys):
+    report_ratio("work", [1, 2, 10], "other", [8, 16, 80], faster=True)
+    assert "| 8.00x faster (8.00 to 8.00) |" in capsys.readouterr().out
 
 
 def test_a_time_above_its_limit_is_missed(capsys):
