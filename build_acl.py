@@ -26,6 +26,7 @@ from tools.testing import checks
 PASS_THROUGH = {
     "run": "build, then run .venv's Python: run SCRIPT [ARGS], or run -m MODULE [ARGS]",
     "test": "lint, then test every release on both transports: test [PYTEST ARGS]",
+    "ci": "test, then test the multi-ISA and 32-bit builds, and list what never ran: ci [PYTEST ARGS]",
     "bench": "build, then run the benchmarks: bench [ARGS]",
 }
 
@@ -60,8 +61,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 def main(arguments: list[str]) -> int:
     options = parse(arguments)
     choice = locate.choose(BOARDS.get(options.target))
-    testing = options.command in ("test", "setup")
-    needed = checks.packages() if testing else choice.packages(for_board=options.command == "wheel")
+    testing = options.command in ("test", "ci", "setup")
+    boards = checks.ci_boards() if options.command == "ci" else []
+    needed = checks.packages(boards) if testing else choice.packages(for_board=options.command == "wheel")
     system.install([*needed, *environment.packages()])
     environment.prepare(test_tools=testing or options.command == "bench")
     if options.command == "setup":
@@ -69,8 +71,8 @@ def main(arguments: list[str]) -> int:
     if not environment.is_active():
         os.execv(environment.PYTHON, [str(environment.PYTHON), __file__, *arguments])
 
-    if options.command == "test":
-        return checks.run(options.rest)
+    if options.command in ("test", "ci"):
+        return checks.run(options.rest, boards)
     if options.command == "wheel":
         print(wheel.make(choice.fetch(), options.output))
         return 0

@@ -1,8 +1,11 @@
+import json
 import os
 import shlex
 import subprocess
 import sys
 import textwrap
+import uuid
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +15,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection_modifyitems(config, items):
+    """Heeds deselect_if, and tells tools/testing/ledger.py what this session runs."""
+    names = {item: item.nodeid for item in items}  # before -m removes some, and xdist renames some
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
+    yield
+    if folder := os.environ.get("ACL_PY_TEST_LEDGER"):
+        entry = {"collected": list(names.values()), "selected": [names[item] for item in items]}
+        Path(folder, f"{uuid.uuid4()}.json").write_text(json.dumps(entry))
+
+
+def applies(item):
+    return not any(mark.args[0] for mark in item.iter_markers("deselect_if"))
 
 
 @pytest.fixture

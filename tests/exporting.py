@@ -11,7 +11,7 @@ from helpers import IN_PROCESS
 
 from acl_py._transport import launch
 
-needs_compiler = pytest.mark.skipif(IN_PROCESS, reason="the transport makes no difference")
+needs_compiler = pytest.mark.deselect_if(IN_PROCESS, reason="the transport makes no difference")
 
 # Runs one Network in each of the folders run_0, run_1, ..., and goes on after an exception.
 SEVERAL_RUNS = """

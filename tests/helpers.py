@@ -1,6 +1,7 @@
 """Small set-ups that several test files use."""
 
 import runpy
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,15 @@ F32 = acl.DataType.F32
 OLD_ACL = acl.build_info().version.startswith("20.")
 IN_PROCESS = acl.build_info().transport == "in-process"
 RELU = acl.ActivationLayerInfo(acl.ActivationLayerInfo.ActivationFunction.RELU)
+
+
+def needs_class(name):
+    return pytest.mark.deselect_if(not hasattr(acl, name), reason=f"this ACL has no {name}")
+
+
+def needs_package(name):
+    """Debian's Python, which may run the tests in process, lacks most packages. .venv must have them."""
+    return pytest.mark.deselect_if(IN_PROCESS and not find_spec(name), reason=f"this Python has no {name}")
 
 
 def skip_unless_possible(name):

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import IN_PROCESS, OLD_ACL, noise, onnx_model
+from helpers import needs_class, needs_package, noise, onnx_model
 
 import acl_py as acl
 
@@ -43,22 +43,29 @@ def test_a_shared_memory_manager_lowers_the_peak(python):
     assert managed < unmanaged - 20  # each layer's im2col buffer is 3.5 MiB
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
+def marks_of(page):
+    code = "".join(code for code, _ in BLOCK.findall(page.read_text()))
+    needs = {
+        "onnx": [needs_package("onnx")],
+        "CLTensor": [pytest.mark.gpu, needs_class("CLTensor")],
+        "CpuActivationKernel": [needs_class("CpuActivationKernel")],
+        "WeightFormat": [needs_class("WeightFormat")],
+    }
+    return [mark for word, marks in needs.items() if word in code for mark in marks]
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=marks_of(page)) for page in PAGES], ids=lambda path: path.stem
+)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if has_onnx := importlib.util.find_spec("onnx"):
+    if importlib.util.find_spec("onnx"):
         body = "c = Conv(x, w) p = GlobalAveragePool(c) y = Flatten(p)"
         model = onnx_model(f"(float[n, c, h, w] x) => (float[n, 4] y) {{ {body} }}", w=noise(4, 3, 3, 3))
         Path("model.onnx").write_bytes(model.SerializeToString())
     namespace = {"__name__": "__main__"}
     for code, shown in BLOCK.findall(page.read_text()):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
-            try:
-                exec(compile(code, page.name, "exec"), namespace)
-            except acl.UnavailableError as reason:
-                lacks_formats = OLD_ACL and "WeightFormat" in str(reason)
-                if page.stem not in ("gpu", "kernels") and (has_onnx or not IN_PROCESS) and not lacks_formats:
-                    raise
-                pytest.skip(str(reason))
+            exec(compile(code, page.name, "exec"), namespace)
         if shown:
             assert printed.getvalue() == shown

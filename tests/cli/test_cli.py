@@ -160,7 +160,7 @@ def test_show_has_none_of_doxygen_s_marks(command, name):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(build_config.MACHINE != "aarch64", reason="needs an aarch64 ACL")
+@pytest.mark.deselect_if(build_config.MACHINE != "aarch64", reason="needs an aarch64 ACL")
 @pytest.mark.parametrize(("cpu", "has_fp16"), [("cortex-a72", False), ("cortex-a76", True)])
 def test_a_refusal_of_f16_and_info_say_what_lacks_it(python, cpu, has_fp16):
     code = """

@@ -127,10 +127,13 @@ def by_a_view_held_from_the_start(weights):
     return lambda values: view.__setitem__(..., values)
 
 
+needs_writable_dlpack = pytest.mark.deselect_if(
+    not np.from_dlpack(np.zeros(1)).flags.writeable, reason="this NumPy makes DLPack arrays read-only"
+)
+
+
 def by_dlpack(weights):
     view = np.from_dlpack(weights)
-    if not view.flags.writeable:
-        pytest.skip("this NumPy makes DLPack arrays read-only")
     return lambda values: view.__setitem__(..., values)
 
 
@@ -165,7 +168,7 @@ def by_another_layer(weights):
     [
         by_a_new_view,
         by_a_view_held_from_the_start,
-        by_dlpack,
+        pytest.param(by_dlpack, marks=needs_writable_dlpack),
         by_an_imported_array,
         by_a_new_import,
         by_a_sub_tensor,

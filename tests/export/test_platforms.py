@@ -15,7 +15,8 @@ from acl_py._values.build import HAS_F16_KERNELS, HAS_SVE_KERNELS, RELEASE
 
 pytestmark = [
     needs_compiler,
-    pytest.mark.skipif(acl._generated.build_config.MACHINE != "aarch64", reason="these CPUs are 64-bit"),
+    pytest.mark.on_a76,
+    pytest.mark.deselect_if(acl._generated.build_config.MACHINE != "aarch64", reason="these CPUs are 64-bit"),
 ]
 OLDER, NEWER = "cortex-a72", "cortex-a76"  # the second has dotprod and FP16
 EXPORT = """
@@ -88,7 +89,7 @@ def test_an_export_throws_on_a_cpu_that_needs_more(python, monkeypatch, tmp_path
     assert "gemm-minus-128 needs with a 64-bit CPU without dotprod" in found[OLDER]["narrow"]
 
 
-@pytest.mark.skipif(RELEASE != (24, 11) or "ACL_ROOT" in os.environ, reason="it runs Debian's 20.08 too")
+@pytest.mark.deselect_if(RELEASE != (24, 11) or "ACL_ROOT" in os.environ, reason="it runs Debian's 20.08 too")
 def test_an_export_throws_on_another_release(tmp_path):
     from tools.sources import locate
 

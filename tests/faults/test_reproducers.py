@@ -7,25 +7,15 @@ import threading
 
 import pytest
 from helpers import IN_PROCESS
+from selecting import each_fault
 
 import acl_py as acl
-from acl_py._faults.problem import Unsupported
 from acl_py._faults.record import Refusal, Symptom
-from acl_py._faults.registry import all_faults
 from acl_py._values.build import RELEASE
 from acl_py.testing import _reproduce
 
 HANG_SECONDS = 15
-each_fault = pytest.mark.parametrize(
-    ("fault", "backend"),
-    [
-        pytest.param(
-            fault, backend, id=f"{fault.id}-{backend}", marks=[pytest.mark.gpu] * (backend in ("CL", "GC"))
-        )
-        for fault in all_faults()
-        for backend in fault.where.backends
-    ],
-)
+pytestmark = [pytest.mark.on_a76, pytest.mark.on_max]
 
 
 def end_worker():
@@ -34,8 +24,8 @@ def end_worker():
         acl.Scheduler.get_type()
 
 
-@each_fault
-@pytest.mark.skipif(IN_PROCESS, reason="raw ACL may crash")
+@each_fault(raw=True)
+@pytest.mark.deselect_if(IN_PROCESS, reason="raw ACL may crash")
 def test_raw_acl_shows_it_in_the_releases_listed_and_no_other(fault, backend):
     hang = threading.Timer(
         HANG_SECONDS * (10 if backend == "CL" else 1), os.kill, (acl.process_id(), signal.SIGKILL)
@@ -43,8 +33,6 @@ def test_raw_acl_shows_it_in_the_releases_listed_and_no_other(fault, backend):
     hang.start()
     try:
         found = _reproduce.raw_symptom(fault, backend)
-    except Unsupported as reason:
-        skip_unless_it_should_run(fault, backend, reason)
     finally:
         hang.cancel()
     if found and found[0] is Symptom.WRONG:
@@ -59,26 +47,14 @@ def test_raw_acl_shows_it_in_the_releases_listed_and_no_other(fault, backend):
     assert shows == listed, found or "ACL gives the right result"
 
 
-def skip_unless_it_should_run(fault, backend, reason):
-    is_possible = not (fault.where.unmet_need() or fault.where.is_hidden() or acl_lacks(backend))
-    assert not (is_possible and fault.where.is_known_present(RELEASE)), reason
-    pytest.skip(str(reason))
-
-
-def acl_lacks(backend):
-    return _reproduce.machine.why_unavailable(backend)
-
-
-@each_fault
+@each_fault()
 def test_the_remedy_gives_the_right_result_or_a_refusal_by_name(fault, backend):
     listed = fault.where.is_known_present(RELEASE)
     try:
         remedied = _reproduce.run(fault, backend)
-    except Unsupported as reason:
-        skip_unless_it_should_run(fault, backend, reason)
     except acl.ValidationError as error:
         if not listed and fault.id not in str(error):
-            pytest.skip(f"this release does not take the reproducer: {error}")
+            return  # this release lacks the fault, and refuses the reproducer for a reason of its own
         if "the remedy needs CPPFill" in str(error) and "NE" not in acl.build_info().backends:
             pytest.skip("the remedy is made of NE's layers")
         assert f"fault {fault.id})" in str(error)

@@ -228,7 +228,7 @@ def test_gemm_qasymm8():
     )
 
 
-needs_dynamic_quantization = pytest.mark.skipif(
+needs_dynamic_quantization = pytest.mark.deselect_if(
     not hasattr(acl.NEGEMMLowpMatrixMultiplyCore, "update_quantization_parameters"),
     reason="the example is newer than this release",
 )
@@ -266,7 +266,7 @@ def test_gemm_qasymm8_signed(is_raw):
 
 
 @needs_dynamic_quantization
-@pytest.mark.skipif(IS_ARMHF, reason="a 32-bit ACL has no such product")
+@pytest.mark.deselect_if(IS_ARMHF, reason="a 32-bit ACL has no such product")
 def test_gemm_s8_f32():
     def quantized(target, source, low, high):
         scale = (high - low) / 256

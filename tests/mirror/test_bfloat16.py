@@ -1,10 +1,11 @@
 """BFLOAT16 as ml_dtypes' type, through DLPack, and as bits."""
 
+import importlib
 import pickle
 
 import numpy as np
 import pytest
-from helpers import declared
+from helpers import declared, needs_package
 
 import acl_py as acl
 
@@ -15,12 +16,12 @@ BITS = (np.float32(VALUES).view(np.uint32) >> 16).astype(np.uint16)
 
 @pytest.fixture
 def bfloat16():
-    return pytest.importorskip("ml_dtypes").bfloat16
+    return importlib.import_module("ml_dtypes").bfloat16
 
 
 @pytest.fixture
 def torch():
-    return pytest.importorskip("torch")
+    return importlib.import_module("torch")
 
 
 def transposed(tensor):
@@ -38,6 +39,7 @@ def test_bits_stay_bits():
         assert np.array_equal(np.from_dlpack(tensor), BITS)
 
 
+@needs_package("ml_dtypes")
 def test_ml_dtypes_come_back_as_they_went_in(bfloat16):
     tensor = acl.Tensor.from_numpy(np.array(VALUES, bfloat16))
     assert tensor.info().data_type() is BF16
@@ -50,6 +52,7 @@ def test_ml_dtypes_come_back_as_they_went_in(bfloat16):
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
+@needs_package("ml_dtypes")
 def test_an_imported_array_is_an_alias(bfloat16, order):
     array, tensor = np.zeros((2, 3), bfloat16, order), declared(2, 3, data_type=BF16)
     tensor.allocator().import_memory(array)
@@ -58,6 +61,7 @@ def test_an_imported_array_is_an_alias(bfloat16, order):
     assert np.array_equal(transposed(tensor).numpy(), BITS.T)
 
 
+@needs_package("ml_dtypes")
 def test_it_is_no_other_type(bfloat16):
     array = np.array(VALUES, bfloat16)
     with pytest.raises(acl.ValidationError, match="makes a BFLOAT16 tensor"):
@@ -66,6 +70,7 @@ def test_it_is_no_other_type(bfloat16):
         declared(2, 3, data_type=acl.DataType.U16).allocator().import_memory(array)
 
 
+@needs_package("torch")
 def test_torch_gets_a_view_of_bfloat16(torch):
     tensor = acl.Tensor.from_numpy(BITS, data_type=BF16)
     for view in (torch.from_dlpack(tensor), torch.from_dlpack(tensor.__dlpack__())):
@@ -74,6 +79,7 @@ def test_torch_gets_a_view_of_bfloat16(torch):
     assert tensor.numpy()[0, 0] == 0x4040
 
 
+@needs_package("torch")
 def test_torch_s_bfloat16_comes_in(torch):
     source = torch.tensor(VALUES, dtype=torch.bfloat16)
     copy, alias = acl.Tensor.from_numpy(source), declared(2, 3, data_type=BF16)

@@ -18,15 +18,16 @@ from acl_py.testing._cases import cases_for
 
 BACKENDS = acl.build_info().backends
 NO_GLES = "no registry has an ACL with OpenGL ES; build 21.02 with gles_compute=1 and set ACL_ROOT"
-needs_gles = pytest.mark.skipif("GC" not in BACKENDS, reason=NO_GLES)
+needs_gles = pytest.mark.deselect_if("GC" not in BACKENDS, reason=NO_GLES)
+needs_cl = pytest.mark.deselect_if("CL" not in BACKENDS, reason="this ACL has no CL")
 X = noise(3, 5, 19)
 
 
-@pytest.fixture(params=[pytest.param("CL", marks=pytest.mark.gpu), pytest.param("GC", marks=needs_gles)])
+@pytest.fixture(
+    params=[pytest.param("CL", marks=[pytest.mark.gpu, needs_cl]), pytest.param("GC", marks=needs_gles)]
+)
 def gpu(request):
     """Looks names up with the back end's prefix."""
-    if request.param not in BACKENDS:
-        pytest.skip(f"this ACL has no {request.param}")
     return lambda name: getattr(acl, request.param + name)
 
 
@@ -98,10 +99,14 @@ def test_the_example_runs_and_exits_cleanly(gpu, python):
     assert f"{gpu('Tensor')._device.name}: largest difference" in result.stdout
 
 
-@pytest.mark.parametrize(("backend", "package"), [("CL", "mesa-opencl-icd"), ("GC", "libegl-mesa0")])
+@pytest.mark.parametrize(
+    ("backend", "package"),
+    [
+        pytest.param("CL", "mesa-opencl-icd", marks=needs_cl),
+        pytest.param("GC", "libegl-mesa0", marks=needs_gles),
+    ],
+)
 def test_no_driver_names_the_package(backend, package, python, tmp_path):
-    if backend not in BACKENDS:
-        pytest.skip(NO_GLES if backend == "GC" else "this ACL has no CL")
     hidden = {"OCL_ICD_VENDORS": str(tmp_path), "__EGL_VENDOR_LIBRARY_DIRS": str(tmp_path)}
     result = python(code=f"import acl_py; acl_py.{backend}Tensor.from_numpy([1.0])", **hidden)
     assert result.returncode == 1
@@ -109,7 +114,7 @@ def test_no_driver_names_the_package(backend, package, python, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif("CL" not in BACKENDS, reason="this ACL has no CL")
+@needs_cl
 def test_opencl_is_not_loaded_until_it_is_used(python):
     result = python(
         code="""

@@ -7,7 +7,7 @@ from helpers import OLD_ACL, RELU, close, configured, declared, noise
 import acl_py as acl
 from acl_py import ops
 
-pytestmark = pytest.mark.skipif(
+pytestmark = pytest.mark.deselect_if(
     acl.build_info().options.get("arch", "").startswith("armv7"), reason="other kernels"
 )
 MICRO_KERNEL = ("/a64_", "/sve_", *["GEMMAssemblyWrapperKernel"] * OLD_ACL)

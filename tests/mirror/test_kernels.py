@@ -8,7 +8,7 @@ import acl_py as acl
 
 SRC, WEIGHTS, DST = acl.TensorType.ACL_SRC, acl.TensorType.ACL_SRC_1, acl.TensorType.ACL_DST
 ActivationKernel = acl.NEActivationLayerKernel if OLD_ACL else acl.CpuActivationKernel
-needs_operators = pytest.mark.skipif(not hasattr(acl, "CpuGemm"), reason="this release has no operators")
+needs_operators = pytest.mark.deselect_if(not hasattr(acl, "CpuGemm"), reason="this release has no operators")
 X = noise(4, 19)
 
 
@@ -54,9 +54,10 @@ def test_a_kernel_checks_the_values_that_a_layer_would_mend(function):
         assert np.isnan(target.numpy()[[0, 4]]).all()
 
 
+@pytest.mark.deselect_if(
+    not hasattr(ActivationKernel, "get_available_kernels"), reason="this release does not list them"
+)
 def test_the_available_kernels_include_the_chosen_one():
-    if not hasattr(ActivationKernel, "get_available_kernels"):
-        pytest.skip("this release does not list them")
     assert activation()[0].name().split("/")[1] in ActivationKernel.get_available_kernels()
 
 

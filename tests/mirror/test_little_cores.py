@@ -14,7 +14,7 @@ from helpers import IN_PROCESS, OLD_ACL
 from acl_py._generated import build_config
 from acl_py._transport import launch
 
-pytestmark = pytest.mark.skipif(
+pytestmark = pytest.mark.deselect_if(
     IN_PROCESS or build_config.MACHINE != "aarch64", reason="needs a worker for aarch64"
 )
 
@@ -79,7 +79,7 @@ def test_a_little_core_gets_its_own_kernels_and_they_are_right(
         assert any(re.search(pattern, name) for name in names), (pattern, names)
 
 
-@pytest.mark.skipif(OLD_ACL, reason="20.08 lacks the fault")
+@pytest.mark.deselect_if(OLD_ACL, reason="20.08 lacks the fault")
 def test_the_fault_of_the_a55_shows_raw_and_is_remedied(python, tmp_path):
     """tests/faults runs on a CPU that does not have it."""
     result = python(

@@ -185,7 +185,7 @@ def test_a_handle_of_another_type_is_an_exception():
         transport.call(wire.invoke("program.time", manager, 0, 1))
 
 
-@pytest.mark.skipif(OLD_ACL, reason="this release has no has_opt_impl")
+@pytest.mark.deselect_if(OLD_ACL, reason="this release has no has_opt_impl")
 def test_a_result_through_a_reference_that_acl_leaves_untouched():
     matrix = acl.TensorInfo([4, 4], 1, acl.DataType.S16)
     status, weight_format = acl.NEGEMM.has_opt_impl(matrix, matrix, None, matrix, 1, 0)

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import OLD_ACL, RELU, configured, declared, noise, without_kernels
+from helpers import OLD_ACL, RELU, configured, declared, needs_class, noise, without_kernels
 
 import acl_py as acl
 from acl_py._faults.problem import Problem, holding, wanted
@@ -27,12 +27,12 @@ def check_first(steps, input):
 
 
 DOUBLING = Detour("the input is doubled", double_first)
+OPERATOR = pytest.param("CpuActivation", marks=needs_class("CpuActivation"))
+KERNEL_IF_BOUND = pytest.param(KERNEL, marks=needs_class(KERNEL))
 
 
 def relu(name):
     """A layer, operator or kernel on X, and a function that runs it and returns the result."""
-    if not hasattr(acl, name):
-        pytest.skip(f"this ACL has no {name}")
     kind = acl.CLTensor if name.startswith("CL") else acl.Tensor
     source, target, layer = kind.from_numpy(X), kind(), getattr(acl, name)()
     if isinstance(layer, acl.Layer):
@@ -46,7 +46,12 @@ def relu(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["NEActivationLayer", "CpuActivation", pytest.param("CLActivationLayer", marks=pytest.mark.gpu)]
+    "name",
+    [
+        "NEActivationLayer",
+        OPERATOR,
+        pytest.param("CLActivationLayer", marks=[pytest.mark.gpu, needs_class("CLActivationLayer")]),
+    ],
 )
 def test_explain_names_the_remedy_that_raw_mode_leaves_out(made_up, name):
     made_up("ActivationLayer", DOUBLING)
@@ -69,7 +74,7 @@ def test_explain_names_the_remedy_that_raw_mode_leaves_out(made_up, name):
     assert without_kernels(explained) == [f"{name}, raw: ACL runs it alone", f"  1. {name} 1x3 -> 1x3"]
 
 
-@pytest.mark.parametrize("name", ["NEActivationLayer", "CpuActivation", KERNEL])
+@pytest.mark.parametrize("name", ["NEActivationLayer", OPERATOR, KERNEL_IF_BOUND])
 def test_a_fault_s_check_and_refusal_give_its_id_and_raw_mode_has_neither(made_up, name):
     made_up("ActivationLayer", Detour("its values are checked", check_first))
     layer, run = relu(name)
@@ -85,7 +90,10 @@ def test_a_fault_s_check_and_refusal_give_its_id_and_raw_mode_has_neither(made_u
 
 @pytest.mark.parametrize(
     ("name", "remedy", "advice"),
-    [("NEActivationLayer", Refusal("do without"), "do without"), (KERNEL, DOUBLING, "use the NE layer")],
+    [
+        ("NEActivationLayer", Refusal("do without"), "do without"),
+        pytest.param(KERNEL, DOUBLING, "use the NE layer", marks=needs_class(KERNEL)),
+    ],
 )
 def test_a_refusal(made_up, name, remedy, advice):
     made_up("ActivationLayer", remedy)
@@ -174,7 +182,7 @@ def test_new_weights_go_unnoticed_in_raw_mode():
     np.testing.assert_allclose(stale, noise(2, 9) @ noise(5, 9).T, atol=1e-4)
 
 
-@pytest.mark.skipif(OLD_ACL, reason="its kernels pad their tensors, which stages them")
+@pytest.mark.deselect_if(OLD_ACL, reason="its kernels pad their tensors, which stages them")
 def test_overlaps_are_not_staged_in_raw_mode():
     def shifted():
         whole = acl.Tensor.from_numpy(np.arange(1, 65, dtype=np.float32))

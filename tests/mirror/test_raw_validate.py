@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import F32, IN_PROCESS, RELU
+from helpers import F32, IN_PROCESS, RELU, needs_class
 
 import acl_py as acl
 from acl_py._mirror.catalogue import native_of
@@ -14,8 +14,8 @@ from acl_py._values.option import map_tensors
 TEXT = Path(__file__).with_name("validate_verdicts.txt").read_text()
 TABLES = {name: rows.splitlines() for name, rows in re.findall(r"^\[(\w+)\]\n((?:[+-].*\n)+)", TEXT, re.M)}
 BUILD = acl.build_info()
-each_table = pytest.mark.parametrize("name", TABLES)
-for_the_suite_s_release = pytest.mark.skipif(
+each_table = pytest.mark.parametrize("name", [pytest.param(name, marks=needs_class(name)) for name in TABLES])
+for_the_suite_s_release = pytest.mark.deselect_if(
     BUILD.version != "24.11" or "v7" in BUILD.options.get("arch", ""),
     reason="the tables are for 64-bit 24.11",
 )
@@ -43,10 +43,6 @@ def arguments_of(row):
     return eval(f"[{row[2:]}]", {}, names)
 
 
-def class_of(name):
-    return getattr(acl, name, None) or pytest.skip(f"this build has no {name}")
-
-
 def test_every_row_is_read():
     assert sum(map(len, TABLES.values())) == len(re.findall(r"^[^#\[\n]", TEXT, re.M)) > 500
 
@@ -55,7 +51,9 @@ def test_every_row_is_read():
 @for_the_suite_s_release
 def test_it_agrees_with_the_validation_suite(name):
     with acl.raw():
-        verdicts = ["-+"[bool(class_of(name).validate(*arguments_of(row)))] + row[1:] for row in TABLES[name]]
+        verdicts = [
+            "-+"[bool(getattr(acl, name).validate(*arguments_of(row)))] + row[1:] for row in TABLES[name]
+        ]
     assert verdicts == TABLES[name]
 
 
@@ -67,12 +65,14 @@ def test_so_does_raw_configure_where_it_has_no_output_to_fill_in(name):
         made.allocator().init(info)
         return made
 
-    native = native_of(class_of(name))
+    native = native_of(getattr(acl, name))
     for row in (row for row in TABLES[name] if row[0] == "+" or "EMPTY" not in row):
         infos = native.match(tuple(arguments_of(row)), {}, to_validate=True)[1]
         try:
             with acl.raw():
-                class_of(name)().configure(*(infos if native.takes_pack else map_tensors(infos, "", tensor)))
+                getattr(acl, name)().configure(
+                    *(infos if native.takes_pack else map_tensors(infos, "", tensor))
+                )
         except acl.ValidationError as error:
             assert row[0] == "-", f"{row}: {error}"
         else:
@@ -88,7 +88,7 @@ def test_an_empty_output_is_for_acl_to_judge():
     assert empty == acl.TensorInfo()
 
 
-@pytest.mark.skipif(IN_PROCESS, reason="raw ACL may crash")
+@pytest.mark.deselect_if(IN_PROCESS, reason="raw ACL may crash")
 @pytest.mark.parametrize(
     "odd",
     [acl.TensorInfo(), acl.TensorInfo(1, F32), info(F32, 2, layout=acl.DataLayout.UNKNOWN, channels=3)],
@@ -97,7 +97,7 @@ def test_an_empty_output_is_for_acl_to_judge():
 @for_the_suite_s_release
 def test_nonsense_gets_acl_s_words_and_none_of_ours(odd):
     for name in filter(functools.partial(hasattr, acl), TABLES):
-        native = native_of(layer := class_of(name))
+        native = native_of(layer := getattr(acl, name))
         overload, infos = native.match(tuple(arguments_of(TABLES[name][0])), {}, to_validate=True)
         with acl.raw():
             try:

@@ -10,7 +10,7 @@ from helpers import IN_PROCESS
 
 import acl_py as acl
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnx")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no onnx")
 SHARDS = 8
 REFUSALS = Path(__file__).parents[2] / f"docs/coverage/onnx-{acl.build_info().version}.txt"
 EDGE_TYPES = {"float32", "int32", "int64", "bool", "int8", "uint8"}

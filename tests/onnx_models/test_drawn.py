@@ -10,7 +10,7 @@ from helpers import IN_PROCESS
 
 import acl_py as acl
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnxruntime")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no onnxruntime")
 GRAPHS, SHARDS = int(os.environ.get("ACL_PY_GRAPHS", 400)), 8
 
 

@@ -6,7 +6,7 @@ from helpers import IN_PROCESS, OLD_ACL, noise, onnx_model
 
 import acl_py as acl
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnx")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no onnx")
 ONES, ZEROS = np.ones(2, "f"), np.zeros(2, "f")
 RAMP = np.arange(640, dtype="f").reshape(1, 1, 1, -1)
 NEAREST = 'mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"'
@@ -67,10 +67,21 @@ def test_beside_onnxruntime(name):
         np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32"])
+wide = pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no such layers, and refuses beyond 2**24")
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        pytest.param("int32", marks=wide),
+        pytest.param("uint32", marks=wide),
+    ],
+)
 def test_integers_wrap(dtype):
-    if OLD_ACL and dtype.endswith("32"):
-        pytest.skip("20.08 has no such layers, and refuses beyond 2**24")
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     x = np.tile(np.array([high, low, high - 55, 100, 1], dtype), 7)
     other = np.roll(x, 1)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import acl_py as acl
 from acl_py import ops
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no PyTorch")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no PyTorch")
 EXAMPLES = int(os.environ.get("ACL_PY_EXAMPLES", "10"))
 BACKEND = os.environ.get("ACL_PY_OPS_BACKEND")  # "cl" takes minutes, as each kernel is compiled
 
@@ -118,7 +118,7 @@ def test_a_random_pipeline_matches_pytorch(torch, steps):
         np.testing.assert_allclose(result, expected, rtol=0, atol=1e-4 * max(1, float(expected.abs().max())))
 
 
-@pytest.mark.skipif(OLD_ACL, reason="20.08 rounds exact ties another way")
+@pytest.mark.deselect_if(OLD_ACL, reason="20.08 rounds exact ties another way")
 def test_quantize_rounds_as_pytorch_does(torch):
     x = np.arange(-41, 42, dtype=np.float32).reshape(1, -1) * np.float32([[0.25], [0.3], [9]])
     expected = torch.fake_quantize_per_tensor_affine(torch.from_numpy(x), 0.5, 3, -128, 127)

@@ -7,6 +7,7 @@ M, B = noise(16, 16), noise(16)
 
 
 @pytest.mark.gpu
+@pytest.mark.deselect_if("CL" not in acl.build_info().backends, reason="this ACL has no CL")
 def test_runs_on_opencl():
     """One kind of kernel, as each is slow to compile, and intermediate results that share buffers."""
 
@@ -14,8 +15,6 @@ def test_runs_on_opencl():
         y = (x - B) - x
         return (y - (x - y)) - y
 
-    if "CL" not in acl.build_info().backends:
-        pytest.skip("this ACL has no CL")
     pipe = acl.Pipeline(function, M, backend="cl")
     for x in (M, M * 2):
         close(pipe(x), function(x))

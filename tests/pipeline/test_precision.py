@@ -11,8 +11,9 @@ import acl_py as acl
 from acl_py import ops
 from acl_py._rules.checks import why_no_f16
 
-needs_f16 = pytest.mark.skipif(bool(why_no_f16("NE")), reason="needs F16 kernels")
-pretrained = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no model hub")
+pytestmark = pytest.mark.on_a76
+needs_f16 = pytest.mark.deselect_if(bool(why_no_f16("NE")), reason="needs F16 kernels")
+pretrained = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no model hub")
 X, W = noise(6, 32), noise(24, 32)
 
 
@@ -20,7 +21,7 @@ def half(function, *inputs):
     return acl.Pipeline(function, *inputs, precision="float16")
 
 
-@pytest.mark.skipif(not why_no_f16("NE"), reason="this build has F16")
+@pytest.mark.deselect_if(not why_no_f16("NE"), reason="this build has F16")
 def test_a_build_or_cpu_without_float16_says_so():
     with pytest.raises(acl.UnavailableError, match="float16.*(ACL_BUILD=multi-isa|CPU)"):
         half(ops.relu, X)

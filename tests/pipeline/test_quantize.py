@@ -101,7 +101,7 @@ def test_states_move_on_from_sample_to_sample_and_the_user_s_do_not():
     assert error(small, X, 4 * X @ W.T) < 0.02 and products(small) == ["int8"]
 
 
-@pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnxruntime")
+@pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no onnxruntime")
 def test_stacked_bidirectional_lstms_are_as_accurate_at_other_lengths():
     import onnxruntime
 

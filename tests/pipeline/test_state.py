@@ -224,7 +224,7 @@ def test_a_run_that_is_cut_short_at_any_step_is_taken_back_or_finished():
     assert outcomes == sorted(outcomes) and outcomes.count(0) > 10 and outcomes.count(1) > 2
 
 
-@pytest.mark.skipif(IN_PROCESS, reason="in process, Ctrl-C waits for the run")
+@pytest.mark.deselect_if(IN_PROCESS, reason="in process, Ctrl-C waits for the run")
 def test_ctrl_c_that_ends_the_worker_in_mid_run_leaves_the_states_in_step():
     counters = Counters(width=400_000)
     pipe, caller = counters.pipeline(), threading.get_ident()

@@ -337,7 +337,7 @@ def test_refusals_name_the_cause(changes, message):
     assert message in acl.NEConvolutionLayer.validate(**arguments | changes).error_description()
 
 
-@pytest.mark.skipif(OLD_ACL, reason="20.08 has no has_opt_impl")
+@pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no has_opt_impl")
 def test_has_opt_impl_answers_and_fixed_formats_need_the_gemm_layer():
     plain, fixed = acl.WeightsInfo(), acl.WeightsInfo(False, 3, 3, 4, False, acl.WeightFormat.OHWIo4)
     status, weight_format = acl.NEGEMMConvolutionLayer.has_opt_impl(*PLAIN.values(), PadStrideInfo(), plain)

@@ -142,7 +142,7 @@ def test_u8_multiplication(width, policy):
     assert_array_equal(multiply(tensor(x, np.uint8), tensor(x, np.uint8), 1, policy), expected)
 
 
-@pytest.mark.skipif(IS_ARMHF, reason="it is refused there")
+@pytest.mark.deselect_if(IS_ARMHF, reason="it is refused there")
 def test_a_negative_s16_product_over_255():
     product = multiply(tensor([-255] * 19, np.int16), tensor([3], np.int16), 1 / 255, SATURATE, TO_NEAREST)
     assert_array_equal(product, [-3] * 19)

@@ -8,11 +8,16 @@ from helpers import OLD_ACL, RELU, close, configured, declared, noise
 
 import acl_py as acl
 from acl_py import DataType, GEMMInfo, Tensor
+from acl_py._faults.record import cpu_has
 
-pytestmark = pytest.mark.skipif(OLD_ACL, reason="20.08 has no fixed formats")
+pytestmark = [
+    pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no fixed formats"),
+    pytest.mark.on_a76,
+    pytest.mark.on_max,
+]
 NHWC = acl.DataLayout.NHWC
 HAS_KERNELS = acl.build_info().options.get("fixed_format_kernels") == "1"
-needs_kernels = pytest.mark.skipif(not HAS_KERNELS, reason="this build has no fixed-format kernels")
+needs_kernels = pytest.mark.deselect_if(not HAS_KERNELS, reason="this build has no fixed-format kernels")
 
 
 class Format:
@@ -56,13 +61,19 @@ class Format:
         return Tensor.from_numpy(np.full(shape, 77, self.dtype), **options)
 
 
-@pytest.fixture(params=["f32 OHWIo4", "f32 ANY", "f16 ANY", "bf16 OHWIo4i4_bf16", "bf16 ANY"])
+def formats(cpu_has_them, *names):
+    mark = pytest.mark.deselect_if(not (HAS_KERNELS and cpu_has_them), reason="there is no such kernel")
+    return [pytest.param(name, marks=mark) for name in names]
+
+
+F32_FORMATS = formats(True, "f32 OHWIo4", "f32 ANY")
+F16_FORMATS = formats(cpu_has("fp16"), "f16 ANY")
+BF16_FORMATS = formats(cpu_has("bf16"), "bf16 OHWIo4i4_bf16", "bf16 ANY")
+
+
+@pytest.fixture(params=[*F32_FORMATS, *F16_FORMATS, *BF16_FORMATS])
 def format(request):
-    kind, name = request.param.split()
-    cpu = acl.CPUInfo()
-    if not (HAS_KERNELS and {"f32": True, "f16": cpu.has_fp16(), "bf16": cpu.has_bf16()}[kind]):
-        pytest.skip("this build or CPU has no such kernel")
-    return Format(kind, name)
+    return Format(*request.param.split())
 
 
 def gemm(format, a, weights, c=None, alpha=1, beta=0, **options):
@@ -144,9 +155,9 @@ def test_nan_is_passed_on(format, rows, columns, spoilt):
     close(gemm(format, a, weights)[0], a.astype(float) @ weights.T, format.tolerance)
 
 
+@pytest.mark.parametrize("format", [*F32_FORMATS, *BF16_FORMATS], indirect=True)
 def test_a_long_sum_does_not_drift(format):
-    if format.kind == "f16":
-        pytest.skip("F16 sums are rounded as they grow")
+    """F16 sums are rounded as they grow."""
     weights = np.full((17, 30_001), 179 / 256, np.float32) * np.sign(format.noise(17, 1))
     weights[:, ::97] = format.noise(17, 310)
     a = np.full((1, 30_001), 187 / 256, np.float32)
@@ -246,7 +257,7 @@ def test_a_format_with_no_kernel_is_refused():
     assert "use the one that has_opt_impl gives" in why_not((5, 8), (2, 8), name="OHWIo2")
 
 
-@pytest.mark.skipif(HAS_KERNELS, reason="this build has the kernels")
+@pytest.mark.deselect_if(HAS_KERNELS, reason="this build has the kernels")
 def test_a_build_without_the_kernels_says_how_to_get_them():
     matrix = declared(8, 8).info()
     info = GEMMInfo(False, False, True, fixed_format=True, weight_format=acl.WeightFormat.ANY)

@@ -12,8 +12,10 @@ from acl_py._values.build import IS_ARMHF
 Function = acl.ActivationLayerInfo.ActivationFunction
 FIXED_POINT = acl.GEMMLowpOutputStageType.QUANTIZE_DOWN_FIXEDPOINT
 modes = pytest.mark.parametrize("constant_b", [True, False], ids=["constant B", "changing B"])
-needs_new_acl = pytest.mark.skipif(OLD_ACL, reason="20.08 has no such thing")
-needs_float_output = pytest.mark.skipif(OLD_ACL or IS_ARMHF, reason="GEMMLowp has no float output")
+needs_new_acl = pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no such thing")
+needs_float_output = pytest.mark.deselect_if(OLD_ACL or IS_ARMHF, reason="GEMMLowp has no float output")
+needs_f16 = pytest.mark.deselect_if(why_no_f16("NE"), reason="needs F16 kernels")
+FLOATS = [np.float32, pytest.param(np.float16, marks=needs_f16)]
 
 
 def tensor(array, *quantization):
@@ -224,12 +226,11 @@ def test_lowp_adds_the_offsets_and_follows_b(a_type, b_type, b_shape, constant_b
 
 
 @needs_float_output
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.on_a76
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_lowp_float_output_survives_large_offset_terms(dtype):
     a, b = tensor(np.full((2, 64), 101, np.int8), 0.5, -100), tensor(np.full((64, 19), 100, np.int8), 0.5, 0)
     output = tensor(np.zeros((2, 19), dtype))
-    if not acl.NEActivationLayer.validate(output.info(), output.info(), RELU):
-        pytest.skip("no F16 arithmetic")
     assert (run(acl.NEGEMMLowpMatrixMultiplyCore, [a, b, None], output=output) == 1600).all()
 
 
@@ -304,11 +305,10 @@ def test_sums_whose_last_block_may_be_one_pair(inner):
 
 
 @needs_new_acl
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.on_a76
+@pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("columns", [11, 35, 59])
 def test_fast_math_and_f16_pass_nan_on(dtype, columns):
-    if dtype is np.float16 and why_no_f16("NE"):
-        pytest.skip(why_no_f16("NE"))
     a, b = np.ones((64, 256), dtype), np.ones((256, columns), dtype)
     a[1, 2] = np.nan
     info = GEMMInfo(False, False, True, fast_math=True)

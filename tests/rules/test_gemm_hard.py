@@ -11,7 +11,8 @@ from acl_py._mirror.layer import runner_of
 from acl_py._values.build import IS_ARMHF
 
 FC, LOWP = acl.NEFullyConnectedLayer, acl.NEGEMMLowpMatrixMultiplyCore
-needs_matmul = pytest.mark.skipif(OLD_ACL or IS_ARMHF, reason="there is no quantized MatMul")
+rereads = pytest.mark.deselect_if(OLD_ACL, reason="20.08's fully connected layer cannot reread its weights")
+needs_matmul = pytest.mark.deselect_if(OLD_ACL or IS_ARMHF, reason="there is no quantized MatMul")
 
 
 def within_a_step(actual, exact):
@@ -128,10 +129,17 @@ def test_an_output_stage_saturates_where_its_arithmetic_would_wrap(fields, exact
     within_a_step(run(acl.NEGEMMLowpOutputStage, [sums, bias], info), exact(sums.astype(np.int64) + bias))
 
 
-@pytest.mark.parametrize("form", ["GEMM", "batched GEMM", "GEMMLowp", "float weights", "int8 weights"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "GEMM",
+        "batched GEMM",
+        "GEMMLowp",
+        pytest.param("float weights", marks=rereads),
+        pytest.param("int8 weights", marks=rereads),
+    ],
+)
 def test_weights_that_keep_changing_cost_no_rebuild(form):
-    if OLD_ACL and "weights" in form:
-        pytest.skip("20.08's fully connected layer cannot reread them")
     is_integer, output = form in ("GEMMLowp", "int8 weights"), acl.Tensor()
     shape, dtype = (2, 13, 13)[form != "batched GEMM" :], np.int8 if is_integer else np.float32
     x, weights = (tensor(np.ones(shape, dtype), *(1, 0) * is_integer) for _ in range(2))

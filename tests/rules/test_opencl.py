@@ -28,10 +28,10 @@ PROBLEMS = int(os.environ.get("ACL_PY_CL_PROBLEMS", "2"))
 NCHW, NHWC = acl.DataLayout.NCHW, acl.DataLayout.NHWC
 
 pytestmark = [
-    pytest.mark.skipif(not CL_LAYERS, reason="this ACL has no CL"),
-    pytest.mark.skipif(OLD_ACL, reason="20.08's CL classes are bound, but untested"),
+    pytest.mark.deselect_if(not CL_LAYERS, reason="this ACL has no CL"),
+    pytest.mark.deselect_if(OLD_ACL, reason="20.08's CL classes are bound, but untested"),
 ]
-on_request = pytest.mark.skipif(not os.environ.get("ACL_PY_ALL_CL"), reason="slow; set ACL_PY_ALL_CL=1")
+on_request = pytest.mark.deselect_if(not os.environ.get("ACL_PY_ALL_CL"), reason="slow; set ACL_PY_ALL_CL=1")
 
 
 def prove(cases, wanted):

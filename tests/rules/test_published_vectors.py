@@ -131,7 +131,7 @@ def test_qlstm_with_no_projection_is_acls_own():
     np.testing.assert_allclose(cell, CIFG_CELL, rtol=0, atol=CELL_STEPS)
 
 
-@pytest.mark.skipif(not hasattr(acl, "NEComputeAllAnchors"), reason="only the old releases have it")
+@pytest.mark.deselect_if(not hasattr(acl, "NEComputeAllAnchors"), reason="only the old releases have it")
 def test_all_anchors():
     given = VECTORS["ComputeAllAnchors"]
     anchors = np.float32(given["anchors"]).reshape(3, 4)

@@ -6,7 +6,7 @@ import pytest
 import acl_py as acl
 from acl_py.testing._cases.vision_filters import Border
 
-pytestmark = pytest.mark.skipif(not hasattr(acl, "NESobel3x3"), reason="ACL dropped these after 21.02")
+pytestmark = pytest.mark.deselect_if(not hasattr(acl, "NESobel3x3"), reason="ACL dropped these after 21.02")
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 50), np.uint8)
 OUT = object()  # an empty tensor, whose values are returned
 

@@ -44,9 +44,10 @@ def test_matches_its_references(name):
     assert supported, f"no case proves {name}: {refusals or 'it has none'}"
 
 
+@pytest.mark.deselect_if(
+    os.environ.get("ACL_ROOT") or os.environ.get("ACL_BUILD") or IS_ARMHF, reason="this is another build"
+)
 def test_debian_s_builds_have_a_list_of_unsupported_cases_with_no_stale_class():
-    if os.environ.get("ACL_ROOT") or os.environ.get("ACL_BUILD") or IS_ARMHF:
-        pytest.skip("this is another build")
     assert HAS_FILE, HOW_TO_REWRITE
     assert {layer for layer, _ in entries()} <= set(CPU_LAYERS)
 

@@ -31,4 +31,4 @@ def test_matches_its_references(name, hard):
             refusals.append(str(reason))
         if passed == PROBLEMS:
             break
-    assert passed, f"every problem was refused: {refusals[:3]}"
+    assert passed == PROBLEMS, f"only {passed} problems were accepted: {refusals[:3]}"

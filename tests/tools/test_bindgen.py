@@ -8,6 +8,7 @@ import pytest
 
 import acl_py as acl
 from acl_py._generated import index
+from tools.sources.locate import SUITES
 
 MANIFESTS = Path(__file__).parents[2] / "docs/coverage"
 FUTURE = """
@@ -31,10 +32,12 @@ class NEStrange : public IFunction { public: void configure(void (*callback)(int
 """
 
 
+@pytest.mark.deselect_if(
+    os.environ.get("ACL_ROOT") or acl.build_info().version not in SUITES,
+    reason="only Debian's releases have a manifest",
+)
 def test_the_manifest_has_not_drifted():
     committed = MANIFESTS / f"{acl.build_info().version}.txt"
-    if os.environ.get("ACL_ROOT") or not committed.exists():
-        pytest.skip("only Debian's releases have a manifest")
     generated = Path(index.__file__).with_name("manifest.txt")
     assert generated.read_text() == committed.read_text(), (
         f"if the change is meant, copy {generated} to {committed}"

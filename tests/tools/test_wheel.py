@@ -79,7 +79,8 @@ def test_a_file_from_this_machine_runs_from_the_old_wheel_on_a_bare_system(wheel
     assert "pip install onnx" in attempt(python, "-m", "acl_py", "run", "x.npy", cwd=tmp_path).stderr
 
 
-@pytest.mark.skipif(not os.environ.get("ACL_BUILD"), reason="compiles ACL; set ACL_BUILD=multi-isa")
+@pytest.mark.on_a76
+@pytest.mark.deselect_if(not os.environ.get("ACL_BUILD"), reason="compiles ACL; set ACL_BUILD=multi-isa")
 @pytest.mark.parametrize(("cpu", "has_f16"), [("cortex-a53", False), ("cortex-a76", True)])
 def test_the_multi_isa_wheel_runs_in_process_on_old_and_new_cpus(wheel_of, cpu, has_f16, tmp_path):
     # It needs the libraries of the compiler that built it.

@@ -12,7 +12,7 @@ from helpers import IN_PROCESS, close, configured, convolution, correlate, noise
 
 import acl_py as acl
 
-worker_only = pytest.mark.skipif(IN_PROCESS, reason="needs the worker")
+worker_only = pytest.mark.deselect_if(IN_PROCESS, reason="needs the worker")
 X, W = (
     noise(1, 17, 9, 9),
     noise(18, 17, 3, 3),
@@ -178,14 +178,13 @@ def test_the_worker_ends_with_its_parent_in_the_middle_of_a_run(python):
         time.sleep(0.05)
 
 
+@pytest.mark.deselect_if(acl.build_info().version < "23", reason="this release does not throw")
 def test_an_exception_in_a_run_comes_back():
     """Without its rule's check of the values, ACL throws on this axis in the middle of a run."""
     axis = acl.Tensor.from_numpy(np.array([0], np.uint32))
     with acl.raw():
         layer = configured(acl.NEReverse, acl.Tensor.from_numpy(noise(3)), acl.Tensor(), axis)
     axis.numpy()[0] = 9
-    if acl.build_info().version < "23":
-        pytest.skip("this release does not throw")
     with pytest.raises(acl.AclError, match="NEReverse: ACL failed while running"):
         layer.run()
     axis.numpy()[0] = 0

@@ -16,8 +16,9 @@ from acl_py._generated import build_config
 from acl_py._transport import launch
 from acl_py._transport.cores import default_threads
 
-worker_only = pytest.mark.skipif(IN_PROCESS, reason="needs the worker")
-can_pose = pytest.mark.skipif(
+worker_only = pytest.mark.deselect_if(IN_PROCESS, reason="needs the worker")
+needs_two_cores = pytest.mark.deselect_if(default_threads() < 2, reason="this machine has too few cores")
+can_pose = pytest.mark.deselect_if(
     IN_PROCESS or build_config.MACHINE != "aarch64", reason="needs a worker for aarch64"
 )
 
@@ -91,12 +92,13 @@ def test_a_process_that_is_held_to_one_core_gets_one_thread(python):
 @can_pose
 @pytest.mark.parametrize(
     ("cores", "allowed"),
-    [([boards.A78] * 64, 1), ([boards.A55R1] * 4 + [boards.A78] * 3 + [boards.X1], 2)],
+    [
+        ([boards.A78] * 64, 1),
+        pytest.param([boards.A55R1] * 4 + [boards.A78] * 3 + [boards.X1], 2, marks=needs_two_cores),
+    ],
     ids=["64, where ACL guesses 64", "4+3+1, where ACL guesses 1"],
 )
 def test_the_threads_are_those_that_can_run_whatever_acl_guesses(python, tmp_path, cores, allowed):
-    if default_threads() < allowed:
-        pytest.skip("this machine has too few cores")
     result = python(allowed, code=THREADS, **boards.pose(tmp_path, cores, "cortex-a76"))
     assert result.stdout.split() == [str(allowed)] * 4 + [str(len(cores))], result.stderr
 

@@ -12,6 +12,9 @@ import acl_py as acl
 from acl_py import ops
 
 STORED = Path(__file__).with_name("stored")
+needs_new_numpy = pytest.mark.deselect_if(
+    np.lib.NumpyVersion(np.__version__) < "1.26.1", reason="it cannot read NumPy 2's pickles"
+)
 LEAKY = acl.ActivationFunction.LEAKY_RELU
 
 
@@ -63,6 +66,7 @@ def assert_same(loaded, expected):
             assert loaded[name] == value, name
 
 
+@needs_new_numpy
 @pytest.mark.parametrize("file", sorted(STORED.glob("3cf6c92-*.pickle")), ids=lambda file: file.stem)
 def test_the_first_release_s_pickles_load_whole_and_can_be_pickled_again(file):
     loaded = stored(file)
@@ -85,16 +89,16 @@ def test_a_new_pickle_holds_public_names_alone():
 
 
 def stored(file):
-    pytest.importorskip("numpy._core.multiarray", reason="NumPy before 1.26 cannot read NumPy 2's pickles")
     return pickle.loads(file.read_bytes())
 
 
+@needs_new_numpy
 @pytest.mark.parametrize("file", sorted(STORED.glob("public-*.pickle")), ids=lambda file: file.stem)
 def test_a_pickle_from_either_acl_release_loads_on_this_one(file):
     assert_same(stored(file), samples() | others())
 
 
-@pytest.mark.skipif(not OLD_ACL, reason="needs a release with no fast_math")
+@pytest.mark.deselect_if(not OLD_ACL, reason="needs a release with no fast_math")
 def test_an_option_that_this_acl_lacks_is_named():
     with pytest.raises(acl.UnavailableError, match="(?s)FullyConnectedLayerInfo.*enable_fast_math"):
         acl.FullyConnectedLayerInfo().__setstate__(
