@@ -1,7 +1,6 @@
 """`build_acl.py test`: the linters, then the suite on each release and transport. `ci` adds the boards."""
 
 import argparse
-import itertools
 import shlex
 import subprocess
 import tempfile
@@ -97,7 +96,6 @@ def packages(boards: Sequence[Board] = ()) -> list[system.Package]:
         *for_wheels,
         *system.DOWNLOADERS,
         system.emulator(AARCH64),
-        *(system.emulator(board.choice.machine) for board in boards),
         system.GIT,
         system.CMAKE,
         system.MAKE,
@@ -121,7 +119,7 @@ def run(pytest_arguments: Sequence[str], boards: Sequence[Board] = ()) -> int:
 
     board_sessions = [_board_session(board, *builds[board.choice]) for board in boards]
     with tempfile.TemporaryDirectory() as ledger_folder:
-        for session in itertools.chain(_sessions(usual_builds), board_sessions):
+        for session in [*_sessions(usual_builds), *board_sessions]:
             say(f"pytest: {session.title}")
             status, counts = _pytest(session, pytest_arguments, ledger_folder)
             report.end_stage(session.title, status in (0, NO_TESTS_SELECTED), counts)

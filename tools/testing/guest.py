@@ -27,14 +27,16 @@ def python(suite: str, machine: Machine, packages: Sequence[str] = ()) -> Path:
     """A script that acts as that Python, with numpy, cffi and `packages`.
 
     It is its own sys.executable too, so subprocesses work with no binfmt_misc.
+    For this machine's own CPU, it is emulated only when ACL_PY_CPU is set.
     """
     root = debian.root(suite, machine.debian, [*BARE_PACKAGES, *packages])
     script, arguments = root / "usr/bin/python", loader_command(root, machine)
-    command = shlex.join(map(str, arguments))
-    if not machine.is_host:
-        emulator = next(filter(None, map(shutil.which, machine.emulators)))
-        cpu = f'"${{ACL_PY_CPU:-{machine.emulated_cpu}}}"'
-        command = f"{shlex.quote(emulator)} -cpu {cpu} -L {shlex.quote(str(root))} {command}"
+    emulator = next(filter(None, map(shutil.which, machine.emulators)), machine.emulators[0])
+    cpu = f'"${{ACL_PY_CPU:-{machine.emulated_cpu}}}"'
+    prefix = f"{shlex.quote(emulator)} -cpu {cpu} -L {shlex.quote(str(root))}"
+    if machine.is_host:
+        prefix = f"${{ACL_PY_CPU:+{prefix}}}"
+    command = f"{prefix} {shlex.join(map(str, arguments))}"
     # The root comes with no byte code, and compiling it again at every start takes many seconds.
     text = f'#!/bin/sh\nunset PYTHONDONTWRITEBYTECODE PYTHONHOME\nPYTHONNOUSERSITE=1 exec {command} "$@"\n'
     with cache.locked(root):
