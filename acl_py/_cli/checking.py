@@ -79,7 +79,8 @@ def check(
     """A quantized model is held to less, as one step's difference in rounding is passed on."""
     model = onnx.inliner.inline_local_functions(onnx.load(path, "protobuf"))
     is_rough |= any(
-        "Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.graph.node
+        "Quantize" in node.op_type or node.op_type.startswith(("QLinear", "QGemm", "MatMulNBits"))
+        for node in model.graph.node
     )
     tolerance = (_ROUGH if is_rough else _EXACT) if tolerance is None else tolerance
     judge, expected = _reference(model, inputs)

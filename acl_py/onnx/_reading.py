@@ -14,6 +14,7 @@ from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 from ._messages import messages
+from ._operators.microsoft.blocks import with_tables_in_bytes
 from ._tensors import Folder, array_of_tensor, name_of_type
 
 if TYPE_CHECKING:
@@ -201,7 +202,8 @@ def read(model: Any, files: list[str]) -> Model:
     outputs, names = tuple(_text(one.name) for one in graph.output), [one.name for one in inputs]
     require(all(names) and len(set(names)) == len(names), "each of its inputs must have a name of its own")
     require(outputs and all(outputs), "it has no outputs, or one with no name")
-    nodes = reader.nodes(graph.node, _Scope(_versions(whole.opset_import)))
+    scope = _Scope(_versions(whole.opset_import))
+    nodes = [with_tables_in_bytes(node, weights) for node in reader.nodes(graph.node, scope)]
     return Model(
         "onnx",
         _text(name or graph.name),

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have
 GRAPHS, SHARDS = int(os.environ.get("ACL_PY_GRAPHS", 400)), 8
 
 
-def assert_agrees(pipe, drawing, feeds, given):
+def assert_agrees(pipe, drawing, feeds, given, steps):
     from drawing import judged
 
     results = pipe(**{name: feeds[name] for name in given})
@@ -24,22 +24,23 @@ def assert_agrees(pipe, drawing, feeds, given):
     assert list(results) == drawing.results()
     for name, result in results.items():
         assert (result.dtype, result.shape) == (everything[name].dtype, everything[name].shape)
-        tolerance = 1e-4 * largest if result.dtype.kind == "f" else 0
+        tolerance = 1e-4 * largest if result.dtype.kind == "f" else steps
         np.testing.assert_allclose(result, everything[name], rtol=0, atol=tolerance, err_msg=name)
 
 
-def check(drawing):
+def check(drawing, steps=0):
+    """Integers may be off by `steps`."""
     feeds, longer = drawing.feeds, drawing.longer_feeds()
     pipe = acl.Pipeline.from_onnx(drawing.model())
     for inputs in filter(None, (feeds, longer)):
-        assert_agrees(pipe, drawing, inputs, feeds)
+        assert_agrees(pipe, drawing, inputs, feeds, steps)
     pipe.save(file := io.BytesIO())
     loaded = acl.Pipeline.load(file)
     for inputs in filter(None, (feeds, longer)):
-        assert_agrees(loaded, drawing, inputs, feeds)
+        assert_agrees(loaded, drawing, inputs, feeds, steps)
     for constants in {tuple(feeds), tuple(feeds)[::2]}:
         pipe = acl.Pipeline.from_onnx(drawing.model(constants=constants))
-        assert_agrees(pipe, drawing, feeds, [name for name in feeds if name not in constants])
+        assert_agrees(pipe, drawing, feeds, [name for name in feeds if name not in constants], steps)
 
 
 def failures(seeds):

@@ -124,11 +124,11 @@ def operator_table():
     from acl_py.onnx._operators import OPERATORS
 
     names = [f"{name}†" if one.constants_only else name for name, one in OPERATORS.newest().items()]
-    rows = [
-        ", ".join(name for name in names if name[0] == letter)
-        for letter in sorted({name[0] for name in names})
-    ]
-    return "".join(["| | Operators |\n|---|---|\n", *(f"| {row[0]} | {row} |\n" for row in rows)])
+    rows = {}
+    for domain, _, name in (name.rpartition(".") for name in names):
+        rows.setdefault(domain or name[0], []).append(name)
+    lines = [f"| {title} | {', '.join(row)} |\n" for title, row in rows.items()]
+    return "".join(["| | Operators |\n|---|---|\n", *lines])
 
 
 def test_the_docs_list_the_operators():

@@ -6,6 +6,7 @@ from . import (
     elementwise,
     images,
     indexing,
+    microsoft,
     moving,
     products,
     quantized,
@@ -16,6 +17,6 @@ from . import (
 from .table import OPERATORS
 
 __all__ = [
-    "OPERATORS", "attention", "constants", "elementwise", "images", "indexing", "moving", "products",
-    "quantized", "recurrent", "reducing", "resize",
+    "OPERATORS", "attention", "constants", "elementwise", "images", "indexing", "microsoft", "moving",
+    "products", "quantized", "recurrent", "reducing", "resize",
 ]  # fmt: skip

@@ -37,15 +37,26 @@ def _in_reach(queries: int, keys: int, offset: Data, before: int, after: int) ->
     return bounds[0] if len(bounds) == 1 else xp.logical_and(*bounds)
 
 
-def _as_term(mask: Data, like: Value) -> Data:
+def as_term(mask: Data, like: Value) -> Data:
     if mask.dtype != bool:
         return xp.astype(mask, like.dtype)
     return xp.where(mask, xp.number(0, like), xp.number(-math.inf, like))
 
 
-def _by_groups(a: Value, b: Value) -> Value:
+def by_groups(a: Value, b: Value) -> Value:
     """a @ b, where several heads of a share each head of b."""
     return (a.reshape(len(a), b.shape[1], -1, a.shape[3]) @ b).reshape(*a.shape[:3], -1)
+
+
+def scores_of(q: Value, k: Value, scale: float | None, softcap: float = 0.0) -> tuple[Value, Value]:
+    """Before the cap, and after it."""
+    require(not q.shape[1] % k.shape[1], "the query's heads must be a multiple of the key's")
+    raw = by_groups(q, k.swapaxes(2, 3)) * (q.shape[3] ** -0.5 if scale is None else scale)
+    return raw, ops.tanh(raw / softcap) * softcap if softcap else raw
+
+
+def softmax(x: Value) -> Value:
+    return ops.astype(ops.softmax(ops.astype(x, np.float32), -1), x.dtype)
 
 
 @operator("Attention")
@@ -73,7 +84,6 @@ def attention(
         heads_first(key, kv_num_heads),
         heads_first(value, kv_num_heads),
     )
-    require(not q.shape[1] % k.shape[1], "the query's heads must be a multiple of the key's")
     require((past_key is None) == (past_value is None), "takes both past_key and past_value, or neither")
     offset: Data = np.array(0, np.int64)
     if past_key is not None:
@@ -82,7 +92,7 @@ def attention(
     queries, keys, masks = q.shape[2], k.shape[2], []
     if mask is not None:
         sides = [(0, 0)] * (mask.ndim - 1) + [(0, keys - mask.shape[-1])]
-        masks.append(xp.pad(_as_term(xp.as_array(mask), q), sides, value=-math.inf))
+        masks.append(xp.pad(as_term(xp.as_array(mask), q), sides, value=-math.inf))
     if lengths is not None:
         valid = xp.as_array(lengths).reshape(-1, 1, 1, 1)
         masks.append(xp.less(np.arange(keys), valid))
@@ -91,10 +101,9 @@ def attention(
     if max(left_window_size, after) >= 0:
         masks.append(_in_reach(queries, keys, offset, left_window_size, after))
 
-    raw = _by_groups(q, k.swapaxes(2, 3)) * (q.shape[3] ** -0.5 if scale is None else scale)
-    capped = ops.tanh(raw / softcap) * softcap if softcap else raw
-    scores, weights = masked_softmax(capped, [_as_term(one, q) for one in masks])
-    y = _by_groups(weights, v)
+    raw, capped = scores_of(q, k, scale, softcap)
+    scores, weights = masked_softmax(capped, [as_term(one, q) for one in masks])
+    y = by_groups(weights, v)
     return [
         y if query.ndim == 4 else heads_joined(y),
         k,
@@ -105,10 +114,6 @@ def attention(
 
 def masked_softmax(scores: Value, terms: list[Data]) -> tuple[Value, Value]:
     """The scores with the terms added, and their softmax. A query that may attend to nothing gets zeros."""
-
-    def softmax(x: Value) -> Value:
-        return ops.astype(ops.softmax(ops.astype(x, np.float32), -1), x.dtype)
-
     if not terms:
         return scores, softmax(scores)
     bias = sum(terms[1:], terms[0])

@@ -37,7 +37,7 @@ def _spread(number: Data, x: Data, axis: int, block: int, dtype: Any = np.float3
     return number.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
 
 
-def _quantize(
+def to_steps(
     x: Data, scale: Data, zero: Data, dtype: Any, axis: int = 1, block: int = 0, precision: Any = np.float32
 ) -> Data:
     x = xp.astype(x, precision)
@@ -49,19 +49,24 @@ def _quantize(
     return ops.stored_values(ops.quantize(steps, 1.0, 0, dtype)) if is_native else xp.astype(steps, dtype)
 
 
-def _dequantize(x: Value, scale: Data, zero: Data, axis: int = 1, block: int = 0) -> Value:
+def to_real(x: Value, scale: Data, zero: Data, axis: int = 1, block: int = 0) -> Value:
     """int8 weights stay as they are, for the passes."""
     is_known = not xp.is_traced(scale, zero) and not block and (scale > 0).all()
     if is_known and x.dtype.name in _BYTES and _is_one(scale, zero):
         return ops.dequantize(ops.as_quantized(x, scale.item(), 0 if zero is None else zero.item()))
     if is_known and x.dtype == np.int8 and held_by(x) and not np.any(zero):
         return ops.dequantize(ops.as_quantized(x.swapaxes(0, axis), scale)).swapaxes(0, axis)
-    steps = xp.astype(xp.as_array(x), np.float32)
+    return xp.as_value(scaled(xp.as_array(x), scale, zero, axis, block))
+
+
+def scaled(x: Data, scale: Data, zero: Data, axis: int, block: int) -> Data:
+    """(x - zero) * scale, in float32."""
+    steps = xp.astype(x, np.float32)
     steps = steps if zero is None else xp.subtract(steps, _spread(zero, x, axis, block))
-    return xp.as_value(xp.multiply(steps, _spread(scale, x, axis, block)))
+    return xp.multiply(steps, _spread(scale, x, axis, block))
 
 
-@operator("QuantizeLinear", scales="scale zero", on_arrays=True)
+@operator("QuantizeLinear", "com.microsoft.QuantizeLinear", scales="scale zero", on_arrays=True)
 def quantize(
     x: Data,
     scale: Data,
@@ -78,14 +83,14 @@ def quantize(
     require(dtype.kind in "iu", f"ACL does not quantize to {dtype}")
     divided_in = dtype_of(precision) if precision else scale.dtype
     require(divided_in.kind == "f", f"ACL does not divide in {divided_in}")
-    return _quantize(x, scale, zero, dtype, axis, block_size, divided_in)
+    return to_steps(x, scale, zero, dtype, axis, block_size, divided_in)
 
 
-@operator("DequantizeLinear", scales="scale zero", widens=True)
+@operator("DequantizeLinear", "com.microsoft.DequantizeLinear", scales="scale zero", widens=True)
 def dequantize(
     x: Value, scale: Data, zero: Data = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Data:
-    real = _dequantize(x, scale, zero, axis, block_size)
+    real = to_real(x, scale, zero, axis, block_size)
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
     return real if real.dtype == dtype else xp.astype(xp.as_array(real), dtype)
 
@@ -113,9 +118,9 @@ def quantized_conv(
     bias: Value | None = None,
     **attributes: Any,
 ) -> Data:
-    bias = None if bias is None else _dequantize(bias, w_scale * x_scale.reshape(()), None, 0)
-    y = conv(_dequantize(x, x_scale, x_zero), _dequantize(weight, w_scale, w_zero, 0), bias, **attributes)
-    return _quantize(y, scale, zero, zero.dtype)
+    bias = None if bias is None else to_real(bias, w_scale * x_scale.reshape(()), None, 0)
+    y = conv(to_real(x, x_scale, x_zero), to_real(weight, w_scale, w_zero, 0), bias, **attributes)
+    return to_steps(y, scale, zero, zero.dtype)
 
 
 @operator("QLinearMatMul", scales="a_scale a_zero b_scale b_zero scale zero")
@@ -126,8 +131,8 @@ def quantized_matmul(
         max(one.ndim for one in (a_scale, b_scale, scale)) <= 1,
         "takes one scale, or one for each row or column",
     )
-    return _quantize(
-        _dequantize(a, a_scale, a_zero, -2) @ _dequantize(b, b_scale, b_zero, -1), scale, zero, zero.dtype, -2
+    return to_steps(
+        to_real(a, a_scale, a_zero, -2) @ to_real(b, b_scale, b_zero, -1), scale, zero, zero.dtype, -2
     )
 
 
