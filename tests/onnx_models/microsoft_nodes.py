@@ -182,6 +182,7 @@ def quantized_attention(d, op):
 
 @kind("MultiHeadAttention")
 def multi_head(d, op):
+    d.pinned |= {1, 3, 5}
     queries, past, is_split = d.choice([1, 3]), d.choice([0, 2]), not d.integer(0, 3)
     past, keys = (0, 5) if is_split else (past, queries if past else d.choice([queries, 5]))
     pair = [d.data(BATCH, 2, keys, 4) if is_split else d.data(BATCH, keys, 8) for _ in range(2)]
@@ -257,7 +258,7 @@ def quantized_pair(d, op):
     dtype = d.choice(["int8", "uint8"])
     shape = (BATCH, 3, 2) if op == "QLinearConcat" else d.choice([(BATCH, 3, 4), (3, 1), (4,), ()])
     first = d.data(BATCH, 3, 4, dtype=dtype), *d.steps(dtype)
-    second = d.operand(d.array(shape, dtype)), *d.steps(dtype)
+    second = (d.input if BATCH in shape else d.operand)(d.array(shape, dtype)), *d.steps(dtype)
     result = d.steps(dtype, 0.1)
     if op == "QLinearConcat":
         d.node(op, *result, *first, *second, axis=d.choice([2, -1]))

@@ -171,7 +171,10 @@ def test_minilm_after_the_transformer_optimizer_and_then_in_8_bits(tmp_path):
 
 
 @pytest.mark.slow
-def test_minilm_as_qoperator(tmp_path):
+def test_minilm_as_qoperator_is_within_a_step_at_each_node(tmp_path):
+    """This form is so coarse that one step's difference grows, so each node gets onnxruntime's inputs."""
+    import onnx
+    from drawing import judged
     from onnxruntime import quantization
 
     samples = iter([tokens(1, 7)])  # with no padding, whose huge term would spoil the scores' scale
@@ -182,7 +185,21 @@ def test_minilm_as_qoperator(tmp_path):
 
     path, form = str(tmp_path / "m.onnx"), quantization.QuantFormat.QOperator
     quantization.quantize_static(minilm("model"), path, Reader(), quant_format=form)
-    assert_as_close_as_onnxruntime(path, minilm("model"), tokens(2, 7))
+    model, feeds = onnx.load(path), tokens(2, 7)
+    nodes = [node for node in model.graph.node if node.op_type.startswith("QLinear")]
+    names = [node.output[0] for node in nodes]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    expected = judged(model, feeds)
+    del model.graph.output[1:]
+    for node, name in zip(nodes, names, strict=True):
+        node.output[0], feeds[name] = f"our {name}", expected[name]
+        kind = onnx.helper.np_dtype_to_tensor_dtype(expected[name].dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, expected[name].shape))
+        model.graph.output.add(name=node.output[0])
+    results = acl.Pipeline.from_onnx(model)(**feeds)
+    steps = {name: abs(results[f"our {name}"].astype(int) - expected[name]).max() for name in names}
+    assert len(steps) > 150 and not {name: most for name, most in steps.items() if most > 1}
+    close(results["last_hidden_state"], expected["last_hidden_state"])
 
 
 @pytest.mark.slow
