@@ -5,14 +5,14 @@ import os
 
 import numpy as np
 import pytest
-from helpers import close, noise, onnx_model
+from helpers import IN_PROCESS, close, noise, onnx_model
 from test_drawn import check
 from test_models import assert_as_close_as_onnxruntime, assert_matches, minilm, tokens
 
 import acl_py as acl
 from acl_py._graph.executable import Executable
 
-pytestmark = pytest.mark.host
+pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnxruntime")
 CASES = int(os.environ.get("ACL_PY_CASES", 6))
 
 
@@ -33,6 +33,7 @@ def test_on_data_on_constants_at_a_second_shape_and_from_a_file(op, seed):
     check(drawing, steps=int(op.startswith(("QLinear", "QGemm"))))
 
 
+@pytest.mark.host  # 20.08 converts uint8 inputs through floats
 @pytest.mark.parametrize("op", ["QLinearAdd", "QLinearMul", "QLinearConcat", "QLinearConv", "QGemm"])
 def test_8_bit_operators_never_turn_to_floats(op):
     from microsoft_nodes import KINDS, MicrosoftDrawing
@@ -155,6 +156,7 @@ def test_what_is_not_heeded_is_refused(attributes, more, cause):
         acl.Pipeline.from_onnx(group_query(attributes, more)[0])
 
 
+@pytest.mark.host
 @pytest.mark.slow
 def test_minilm_after_the_transformer_optimizer_and_then_in_8_bits(tmp_path):
     from onnxruntime.quantization import quantize_dynamic
@@ -170,6 +172,7 @@ def test_minilm_after_the_transformer_optimizer_and_then_in_8_bits(tmp_path):
     assert sum(one.layer == "NEGEMMLowpMatrixMultiplyCore" for one in layers) == 24
 
 
+@pytest.mark.host
 @pytest.mark.slow
 def test_minilm_as_qoperator_is_within_a_step_at_each_node(tmp_path):
     """This form is so coarse that one step's difference grows, so each node gets onnxruntime's inputs."""
@@ -202,6 +205,7 @@ def test_minilm_as_qoperator_is_within_a_step_at_each_node(tmp_path):
     close(results["last_hidden_state"], expected["last_hidden_state"])
 
 
+@pytest.mark.host
 @pytest.mark.slow
 def test_minilm_in_4_bits(tmp_path):
     import onnx
