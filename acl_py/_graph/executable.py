@@ -14,6 +14,7 @@ from .._engine.program import Overflow, Program
 from .._engine.runner import Locks, Runner
 from .._engine.scratch import Scratch
 from .._engine.storage import RootStorage, Storage
+from .._rules.checks import why_no_f16
 from .._rules.own_steps import OVERFLOW_CHECK, OVERFLOW_COUNT, TICK
 from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
@@ -26,6 +27,7 @@ from .port import Port
 from .trace import State, tensors_of, turns_of
 from .types import Type
 from .value import PRIMITIVES, Value, array_of, held_by
+from .widening import can_widen, widened
 
 _T = TypeVar("_T")
 _BYTES_A_STEP = 4000  # of Python's objects, as tracemalloc counts them
@@ -57,6 +59,8 @@ def expanded(graph: Graph, backend: str) -> Graph:
             new[made] = again if (further := expand(again)) is None else further
         return new.get(result, result)  # type: ignore[no-any-return]
 
+    if can_widen(graph) and why_no_f16(backend):
+        graph = widened(graph)
     return rewrite(graph, expand)
 
 

@@ -31,9 +31,9 @@ class Port:
     def read(self) -> Any:
         if self.is_plain:
             return pack(self.host_array.copy(), self.type)
-        return pack(
-            self.tensor.read().reshape(self.type.shape).astype(self.type.dtype, copy=False), self.type
-        )
+        with np.errstate(over="ignore"):  # a float16 that is stored as float32 may become inf
+            values = self.tensor.read().reshape(self.type.shape).astype(self.type.dtype, copy=False)
+        return pack(values, self.type)
 
     def write(self, array: Array) -> None:
         """Tells the layers that have baked the old values in."""

@@ -42,6 +42,8 @@ class Type(NamedTuple):
 
     @property
     def stored(self) -> np.dtype[Any]:
+        if self.kind == "F32":  # a float16, where there is no F16
+            return np.dtype(np.float32)
         return np.dtype(self.dtype if self.kind else _STORED_AS.get(self.dtype, self.dtype))
 
     @property

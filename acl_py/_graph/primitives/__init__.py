@@ -1,6 +1,6 @@
 """The logical ops that a graph is made of. Each is its shape rule, and its lowering to ACL's layers."""
 
-from .elementwise import binary, cast, check, dequantize, quantize, select, unary
+from .elementwise import binary, bitwise, cast, check, dequantize, quantize, select, unary
 from .foreign import apply, pick
 from .images import conv, conv_transposed, pool, reorg, resize
 from .moving import concatenate, gather, index_copy, pad, reshape, retype, slice, tile, transpose
@@ -8,8 +8,8 @@ from .products import integer_matmul, linear, matmul
 from .reducing import batch_norm, local_response_norm, reduce, search, softmax, standardize
 
 __all__ = [
-    "apply", "batch_norm", "binary", "cast", "check", "concatenate", "conv", "conv_transposed", "dequantize",
-    "gather", "index_copy", "integer_matmul", "linear", "local_response_norm", "matmul", "pad", "pick",
-    "pool", "quantize", "reduce", "reorg", "reshape", "resize", "retype", "search", "select", "slice",
+    "apply", "batch_norm", "binary", "bitwise", "cast", "check", "concatenate", "conv", "conv_transposed",
+    "dequantize", "gather", "index_copy", "integer_matmul", "linear", "local_response_norm", "matmul", "pad",
+    "pick", "pool", "quantize", "reduce", "reorg", "reshape", "resize", "retype", "search", "select", "slice",
     "softmax", "standardize", "tile", "transpose", "unary",
 ]  # fmt: skip

@@ -14,7 +14,7 @@ from ..._generated.enums import ActivationFunction, ComparisonOperation, Convert
 from ..._generated.options import ActivationLayerInfo
 from ..._mirror import catalogue
 from ..._values.info import info_of
-from ..placed import OUT, Placed, Result, compute, leading, spec_of
+from ..placed import OUT, Placed, Result, compute, in_order, leading, spec_of
 from ..types import INT64_RANGE, Clamp, Shape, To, Type, broadcast, require
 from ..value import Primitive, Value, constant, remade
 from .moving import reshape, retype, slice, tile
@@ -144,7 +144,7 @@ def natural_scale(function: str, x: Type) -> To:
     return (1 / 256, lowest) if function == "sigmoid" else (1 / 128, lowest + 128)
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def odd_polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """x * p(x * x)"""
     square = unary(x, function="square")
     total = unary(square, function="linear", a=coefficients[-1], b=coefficients[-2])
@@ -172,16 +172,16 @@ def _expand_unary(backend: str, y: Value) -> Value | None:
         is_native = x.type.stored == np.int32 and function in ("abs", "negative")
         return None if is_native else cast(remade(y, exactly_as_floats(x)), dtype=y.type.dtype)
     if function == "erf":
-        return unary(_polynomial(unary(x, function="clamp", a=-4, b=4), _ERF), function="tanh")
+        return unary(odd_polynomial(unary(x, function="clamp", a=-4, b=4), _ERF), function="tanh")
     if function == "gelu_tanh":
-        gate = unary(_polynomial(x, [2 * one for one in GELU_TANH]), function="sigmoid")
+        gate = unary(odd_polynomial(x, [2 * one for one in GELU_TANH]), function="sigmoid")
     elif is_known:
         return None
     elif function == "silu":
         gate = unary(x, function="sigmoid")
     else:  # (1 + erf(x / sqrt(2))) / 2
         factors = [2 * one / math.sqrt(2) / 2**power for power, one in enumerate(_ERF)]
-        inner = _polynomial(unary(x, function="clamp", a=-8, b=8), factors)
+        inner = odd_polynomial(unary(x, function="clamp", a=-8, b=8), factors)
         gate = unary(inner, function="sigmoid")
     return binary(x, gate, function="multiply")
 
@@ -265,6 +265,20 @@ def _binary(y: Type, a: Placed, b: Placed, *, function: str, to: To, clamp: Clam
     return (checked_int64(result, y) if overflows else result).laid_like(order, y.shape)
 
 
+@Primitive
+def bitwise(a: Value, b: Value, *, function: str) -> Type:
+    """The function is and, or or xor."""
+    require(a.type == b.type, "needs operands of one type and shape")
+    return a.type
+
+
+@bitwise.lowering
+def _bitwise(y: Type, a: Placed, b: Placed, *, function: str) -> Placed:
+    as_bytes = Type((y.size * y.stored.itemsize,), "uint8")  # ACL's layers take nothing else
+    a, b = (in_order(x.lowering, x.tensor(), as_bytes) for x in (a, b))
+    return in_order(a.lowering, compute(f"Bitwise{function.title()}", a, b, OUT).tensor(), y)
+
+
 def broadcast_to(x: Value, shape: Shape) -> Value:
     x = reshape(x, shape=(1,) * (len(shape) - x.ndim) + x.shape)
     for axis in reversed(range(len(shape))):
@@ -302,6 +316,8 @@ def _expand_cast(backend: str, y: Value) -> Value | None:
     (x,), source, target = y.inputs, y.inputs[0].type, y.type
     if source.dtype == target.dtype:
         return x  # type: ignore[no-any-return]
+    if source.dtype in ("uint16", "uint32"):
+        return _from_unsigned(x, target.dtype)
     if target.dtype == "bool":
         return binary(x, constant(0, source.dtype), function="not_equal")
     if source.dtype == "bool":  # true is any byte but 0
@@ -309,9 +325,17 @@ def _expand_cast(backend: str, y: Value) -> Value | None:
         return cast(one, dtype=target.dtype)
     if source.stored == target.stored:
         return retype(x, dtype=target.dtype)
-    if target.dtype == "int16" and source.stored.itemsize > 1:  # ACL has no such cast: take the low halves
-        least = binary(cast(x, dtype="int32"), constant(-(2**15), "int32"), function="maximum")
-        halves = retype(binary(least, constant(2**15 - 1, "int32"), function="minimum"), dtype="int16")
+    if target.dtype == "uint32":
+        if source.is_float:
+            problem = "a float is cast to uint32 by way of int32, so it must be under 2**31"
+            x = check(x, low=-math.inf, high=2**31 - 128, problem=problem)
+        return retype(
+            binary(cast(x, dtype="int32"), constant(0, "int32"), function="maximum"), dtype="uint32"
+        )
+    if target.dtype == "uint16" or (target.dtype == "int16" and source.stored.itemsize > 1):
+        limits = np.iinfo(target.dtype)  # ACL has no such cast: take the low halves
+        least = binary(cast(x, dtype="int32"), constant(limits.min, "int32"), function="maximum")
+        halves = retype(binary(least, constant(limits.max, "int32"), function="minimum"), dtype=target.dtype)
         return reshape(slice(halves, axis=x.ndim, start=0, count=1, step=1), shape=x.shape)
     wide = ("float32", "int32")
     if source.stored.name not in wide and target.stored.name not in wide and target.dtype != "int16":
@@ -319,6 +343,20 @@ def _expand_cast(backend: str, y: Value) -> Value | None:
     if (source.dtype, target.dtype) == ("int16", "float32"):
         return cast(cast(x, dtype="int32"), dtype="float32")
     return None
+
+
+def _from_unsigned(x: Value, dtype: str) -> Value:
+    """ACL casts uint16 and uint32 to few types, so their bits are read as signed."""
+    bits = 8 * x.dtype.itemsize
+    signed = retype(x, dtype=f"int{bits}")
+    if bits == 32 and dtype == "int64":
+        signed = check(signed, low=0, high=INT64_RANGE[1], problem="int64 values must fit 32 bits")
+        return cast(signed, dtype=dtype)
+    is_high = binary(signed, constant(0, signed.dtype), function="less")
+    if bits == 32 and np.dtype(dtype).kind != "f":
+        return cast(select(is_high, constant(2**31 - 1, "int32"), signed), dtype=dtype)
+    real = cast(signed, dtype="float32")
+    return cast(select(is_high, unary(real, function="linear", a=1, b=2.0**bits), real), dtype=dtype)
 
 
 @cast.lowering
