@@ -185,6 +185,21 @@ def conv_transpose1d(d):
     )
 
 
+def conv_transpose3d(d):
+    groups, stride, dilation = d.pick(1, 2), each(d, 3, 1, 3), each(d, 3, 1, 2)
+    weight = d.array(groups * d.int(1, 2), d.int(1, 3), *[d.int(1, 3) for _ in range(3)])
+    bias, extra = d.maybe(groups * weight.shape[1]), d.int(0, int(np.min(stride)) - 1)
+    return spatial(d, 3, len(weight)), weight, bias, stride, each(d, 3, 0, 1), extra, groups, dilation
+
+
+def grid_sample(d):
+    mode = d.pick("bilinear", "nearest", "bicubic")
+    batch, axes = d.int(1, 2), 2 if mode == "bicubic" else d.int(2, 3)
+    x = d.array(batch, d.pick(1, 3, 9), *[d.int(1, 6) for _ in range(axes)])
+    grid = d.array(batch, *[d.int(1, 4) for _ in range(axes)], axes) * d.pick(0.5, 3)
+    return x, grid, mode, d.pick("zeros", "border", "reflection"), d.pick(False, True)
+
+
 def pool_of(d, axes):
     kernel = tuple(d.int(1, 4) for _ in range(axes))
     return spatial(d, axes), kernel, each(d, axes, 1, 3), tuple(d.int(0, size // 2) for size in kernel)
@@ -236,7 +251,8 @@ def attention(d):
 def einsum(d):
     subscripts = d.pick(
         "ij,jk", "ij,kj->ki", "bhqd,bhkd->bhqk", "i,i", "i,j->ij", "...ij,...j->...i", "abc,cd->b",
-        "ii,i->i", "iij->ji", "ab,ab->ab", "abc,acd->dba", "a...,a...->...",
+        "ii,i->i", "iij->ji", "ab,ab->ab", "abc,acd->dba", "a...,a...->...", "ij,jk,kq->qi", "bi,dij,bj->bd",
+        "...i,i,j,...j->...",
     )  # fmt: skip
     sizes = {letter: (d.pick(1, 2, 5),) for letter in "abcdhijkq"} | {".": d.shape(0, 2)}
     terms = subscripts.partition("->")[0].replace("...", ".").split(",")
@@ -321,6 +337,10 @@ NUMPY_CALLS = {
 CALLS = {
     **NUMPY_CALLS,
     **dict.fromkeys(["erf", "hardsigmoid", "mish"], unary),
+    **dict.fromkeys(["acos", "acosh", "asin", "asinh", "atan", "atanh"], unary),
+    **dict.fromkeys(["cosh", "expm1", "log1p", "sinh", "tan"], unary),
+    **dict.fromkeys(["fmod", "remainder"], binary),
+    **{draw.__name__: draw for draw in (conv_transpose3d, grid_sample)},
     **{draw.__name__: draw for draw in (conv_transpose1d, group_norm, index_copy, layer_norm)},
     **{f"conv{n}d": lambda d, n=n: conv(d, n) for n in (1, 3)},
     **{

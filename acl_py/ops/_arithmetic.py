@@ -121,6 +121,52 @@ def _floor_divided(a: Value, b: Value) -> Value:
     return where(b == 0, quotient, floor - (a - a))  # an infinite a gives NaN, as in PyTorch
 
 
+@pairwise_op
+def fmod(input: Value, other: Value) -> Value:
+    """The exact remainder, with the sign of input. Integers are under 2**24, and quotients under 2**23."""
+    _require_alike(input, other)
+    require(input.dtype.kind in "iuf" and not input.type.scale, "needs plain integers or floats")
+    if input.type.is_float:
+        rest = _exact_rest(input.astype("float32"), other.astype("float32"))
+    else:
+        a, b = input.astype("int32"), other.astype("int32")
+        rest = a - divide(a, b, rounding_mode="trunc") * b
+    return p.cast(rest, dtype=input.type.dtype)
+
+
+def _exact_rest(a: Value, b: Value) -> Value:
+    size, divisor = abs(a), abs(b)
+    divides = (size >= divisor) & (divisor > 0) & (size < math.inf)
+    nearest = p.check(
+        p.unary(where(divides, size / divisor, 0), function="round"),
+        low=0,
+        high=2**23,
+        problem="a remainder is exact only for a quotient of at most 2**23",
+    )
+    shrink = where(divisor > 1, constant(2**-32, "float32"), 1)  # so that no product overflows
+    shrunk = divisor * shrink
+    product = nearest * shrunk
+    error = -product  # Dekker's: what the product has lost to rounding
+    for first, second in itertools.product(_halves(nearest), _halves(shrunk)):
+        error = error + first * second
+    rest = size * shrink - product - error
+    rest = where(rest < 0, rest + shrunk, rest) / shrink
+    return where(divides, where(a < 0, -rest, rest), where(size < divisor, a, math.nan))
+
+
+@pairwise_op
+def remainder(input: Value, other: Value) -> Value:
+    """The same as fmod, but with the sign of other, as Python's % has."""
+    rest = fmod(input, other)
+    if rest.dtype.kind == "u":
+        return rest
+    is_negative = other < 0
+    rest = where((rest < 0) != is_negative, where(rest == 0, 0, rest + other), rest)
+    if rest.type.is_float:
+        return where(rest == 0, where(is_negative, constant(-0.0, rest.dtype), 0), rest)
+    return rest
+
+
 @op
 def pow(input: Value, exponent: DataOrNumber) -> Value:
     """input ** exponent, in the type of input. Integers and their results must be under 2**24."""

@@ -4,13 +4,14 @@ from typing import Any
 
 from .._graph import primitives as p
 from .._graph.primitives.images import METHODS
-from .._graph.types import To, require
+from .._graph.types import Shape, To, require
 from .._graph.value import Value
 from .._values.dimensions import as_integer
 from .._values.sliding import Slide
 from ._common import (
     MAX_INT,
     Padding,
+    Sides,
     channels_first,
     moved,
     padded,
@@ -184,6 +185,8 @@ def _spread(
         # Zeros at the kernel's ends stand for a negative crop.
         weight = padded(_dilated(weight, 2 + at, gaps[at]), 2 + at, max(-before, 0), max(-after, 0))
         sides.append((max(before, 0), max(after, 0)))
+    if axes == 3:
+        return _spread_volumes(x, weight, bias, strides, sides, groups)
     if axes == 2:
         return p.conv_transposed(
             x, weight, bias, stride=(strides[0], strides[1]), sides=(sides[0], sides[1]), groups=groups
@@ -192,6 +195,36 @@ def _spread(
         _as_row(x), _as_row(weight), bias, stride=(1, strides[0]), sides=((0, 0), sides[0]), groups=groups
     )
     return reshaped(y, *y.shape[:2], -1)
+
+
+def _spread_volumes(
+    x: Value, weight: Value, bias: Value | None, strides: Shape, sides: Sides, groups: int
+) -> Value:
+    """Each plane is spread as an image, with a channel for each plane of the kernel."""
+    (batch, channels, depth), taps = x.shape[:3], weight.shape[2]
+    planes = p.conv_transposed(
+        reshaped(moved(x, 2, 1), -1, channels, *x.shape[3:]),
+        reshaped(weight, channels, -1, *weight.shape[3:]),
+        None,
+        stride=(strides[1], strides[2]),
+        sides=(sides[1], sides[2]),
+        groups=groups,
+    )
+    by_tap = reshaped(planes, batch, depth, -1, taps, *planes.shape[2:]).transpose(3, 0, 2, 1, 4, 5)
+    slide = Slide(depth, taps, strides[0], *sides[0])
+    require(slide.spread > 0, "the padding crops away the whole result")
+    y = overlapped(by_tap, 2, slide, slide.spread)
+    return y if bias is None else y + reshaped(bias, -1, 1, 1, 1)
+
+
+def overlapped(taps: Value, axis: int, slide: Slide, size: int) -> Value:
+    """Adds up each taps[t], laid along an axis of this size where tap t of the kernel reaches."""
+    terms = []
+    for at, tap in enumerate(taps):
+        spaced, start = _dilated(tap, axis, slide.stride), at * slide.dilation - slide.before
+        whole = padded(spaced, axis, max(start, 0), max(size - start - spaced.shape[axis], 0))
+        terms.append(sliced(whole, axis, max(-start, 0), size))
+    return sum(terms[1:], terms[0])
 
 
 def _dilated(weight: Value, axis: int, gap: int) -> Value:
@@ -238,6 +271,26 @@ def conv_transpose1d(
 ) -> Value:
     """conv_transpose2d, along one axis."""
     x, restore = channels_first(input, layout, 1)
+    return restore(
+        _spread(x, value(weight), optional(bias), stride, padding, output_padding, groups, dilation)
+    )
+
+
+@op
+def conv_transpose3d(
+    input: Value,
+    weight: Data,
+    bias: Data | None = None,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+    *,
+    layout: str = "NCHW",
+) -> Value:
+    """conv_transpose2d, along three axes."""
+    x, restore = channels_first(input, layout, 3)
     return restore(
         _spread(x, value(weight), optional(bias), stride, padding, output_padding, groups, dilation)
     )

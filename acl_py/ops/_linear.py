@@ -1,5 +1,6 @@
 """Matrix products, einsum and attention."""
 
+import itertools
 import math
 import re
 import string
@@ -18,6 +19,8 @@ from ._common import require_floats, require_shape, reshaped, result_scale
 from ._op import contracting_op, op, optional, pairwise_op, value
 from ._quantization import weight_and_bias
 from ._typing import Data, Index
+
+_MOST_OPERANDS = 64  # NumPy's limit too
 
 
 @op
@@ -81,10 +84,7 @@ def _labels(subscripts: str, operands: tuple[Value, ...]) -> tuple[list[str], st
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = inputs.split(",")
     is_valid = all(re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", term) for term in (*terms, output))
-    require(
-        is_valid and len(terms) == len(operands) in (1, 2),
-        f"{subscripts!r} must describe the one or two operands",
-    )
+    require(is_valid and len(terms) == len(operands), f"{subscripts!r} must describe each operand")
     counts = [x.ndim - len(term.replace("...", "")) for term, x in zip(terms, operands, strict=True)]
     dots = string.digits[: max(counts)]
     labels = [
@@ -115,11 +115,33 @@ def _arranged(x: Value, labels: str, wanted: str) -> Value:
 
 @contracting_op
 def einsum(subscripts: str, *operands: Value) -> Value:
-    """NumPy's einsum, of one or two operands."""
+    """NumPy's einsum. Of several operands, the pair with the smallest result is multiplied first."""
     require_floats(*operands)
+    require(len(operands) <= _MOST_OPERANDS, f"takes at most {_MOST_OPERANDS} operands")
     labels, output = _labels(subscripts, operands)
-    if len(operands) == 1:
-        return _arranged(operands[0], labels[0], output)
+    values = list(operands)
+    sizes: dict[str, int] = {}
+    for x, letters in zip(values, labels, strict=True):
+        for letter, size in zip(letters, x.shape, strict=True):
+            sizes[letter] = max(size, sizes.get(letter, 0))
+
+    def kept(pair: tuple[int, int]) -> str:
+        needed = output + "".join(letters for at, letters in enumerate(labels) if at not in pair)
+        return "".join(
+            letter for letter in dict.fromkeys(needed) if letter in labels[pair[0]] + labels[pair[1]]
+        )
+
+    while len(values) > 1:
+        pairs = itertools.combinations(range(len(values)), 2)
+        first, second = min(pairs, key=lambda pair: math.prod(sizes[letter] for letter in kept(pair)))
+        letters = kept((first, second))
+        values[first] = _contracted((values[first], values[second]), (labels[first], labels[second]), letters)
+        labels[first] = letters
+        del values[second], labels[second]
+    return _arranged(values[0], labels[0], output)
+
+
+def _contracted(operands: tuple[Value, Value], labels: tuple[str, str], output: str) -> Value:
     shared = set(labels[0]) & set(labels[1])
     batch, inner = (
         "".join(sorted(letter for letter in shared if (letter in output) is kept)) for kept in (True, False)

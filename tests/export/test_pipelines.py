@@ -55,6 +55,10 @@ def test_networks_give_pythons_bits_on_the_latest_inputs_and_on_new_ones(tmp_pat
         "int8": (pipe.quantize([IMAGE], progress=False), images),
         "onnx": (from_onnx(), [[np.int64([4, 0, -1])], [np.int64([1, 1, 2])]]),
         "state": (with_state(), [[np.int32([at]), noise(1, 3, seed=at)] for at in (1, 2)]),
+        "half": (
+            acl.Pipeline(lambda x: ops.tanh(x @ np.float16(MATRIX.T)), np.float16(MATRIX)),
+            [[np.float16(MATRIX)], [np.float16(-MATRIX)]],
+        ),
         "edges": (
             acl.Pipeline(lambda x: (ops.log(x), ops.exp(x * 50)), IMAGE),
             [[abs(IMAGE)], [IMAGE.round()]],
