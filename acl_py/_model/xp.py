@@ -100,6 +100,18 @@ def _wrapping(name: str) -> Callable[[Value, Value], Value]:
     return function
 
 
+def _signed(function: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    """ACL compares and divides no uint16 or uint32."""
+
+    def on_values(a: Value, b: Value) -> Value:
+        if a.dtype.kind != "u" or a.dtype.itemsize == 1:
+            return function(a, b)
+        y = function(ops.astype(a, np.int64), ops.astype(b, np.int64))
+        return y if y.dtype == bool else ops.astype(y, a.dtype)
+
+    return on_values
+
+
 def _divide_arrays(a: Array, b: Array) -> Any:
     if a.dtype.kind not in "iu":
         return a / b
@@ -111,18 +123,31 @@ def _divide_values(a: Value, b: Value) -> Value:
     return ops.divide(a, b, rounding_mode=None if a.type.is_float else "trunc")
 
 
+def _rest_of_arrays(function: Callable[..., Any]) -> Callable[[Array, Array], Any]:
+    def rest(a: Array, b: Array) -> Any:
+        require(a.dtype.kind == "f" or b.all(), "an integer was divided by 0")
+        return function(a, b)
+
+    return rest
+
+
 add = _binary(np.add, _wrapping("add"))
 subtract = _binary(np.subtract, _wrapping("subtract"))
 multiply = _binary(np.multiply, _wrapping("multiply"))
 divide = _binary(_divide_arrays, _divide_values)  # integers are cut towards 0
-maximum, minimum = _binary(np.maximum, ops.maximum), _binary(np.minimum, ops.minimum)
-equal, not_equal = _binary(np.equal, ops.equal), _binary(np.not_equal, ops.not_equal)
-less, less_equal = _binary(np.less, ops.less), _binary(np.less_equal, ops.less_equal)
-greater, greater_equal = _binary(np.greater, ops.greater), _binary(np.greater_equal, ops.greater_equal)
+fmod, remainder = _binary(_rest_of_arrays(np.fmod), ops.fmod), _binary(_rest_of_arrays(np.mod), ops.remainder)
+maximum, minimum, equal, not_equal, less, less_equal, greater, greater_equal = (
+    _binary(getattr(np, name), _signed(getattr(ops, name)))
+    for name in ("maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+)
 logical_and, logical_or = _binary(np.logical_and, ops.logical_and), _binary(np.logical_or, ops.logical_or)
 logical_not = _unary(np.logical_not, ops.logical_not)
 exp, log, sqrt = _unary(np.exp, ops.exp), _unary(np.log, ops.log), _unary(np.sqrt, ops.sqrt)
 sin, cos, tanh = _unary(np.sin, ops.sin), _unary(np.cos, ops.cos), _unary(np.tanh, ops.tanh)
+tan, sinh, cosh = _unary(np.tan, ops.tan), _unary(np.sinh, ops.sinh), _unary(np.cosh, ops.cosh)
+asin, acos, atan = _unary(np.arcsin, ops.asin), _unary(np.arccos, ops.acos), _unary(np.arctan, ops.atan)
+asinh, acosh = _unary(np.arcsinh, ops.asinh), _unary(np.arccosh, ops.acosh)
+atanh, expm1, log1p = _unary(np.arctanh, ops.atanh), _unary(np.expm1, ops.expm1), _unary(np.log1p, ops.log1p)
 floor, ceil, round = _unary(np.floor, ops.floor), _unary(np.ceil, ops.ceil), _unary(np.round, ops.round)
 tril, triu = _either(np.tril, ops.tril), _either(np.triu, ops.triu)
 argmax, argmin = _either(np.argmax, ops.argmax), _either(np.argmin, ops.argmin)
@@ -186,6 +211,11 @@ def matmul(a: Data, b: Data) -> Data:
     if not is_traced(a, b):
         require(a.dtype == b.dtype, f"both operands must have one type, not {a.dtype} and {b.dtype}")
         _fits((*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:]), a)
+    elif a.dtype.kind in "iu":  # ACL's products of wide integers would go through floats
+        left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+        require(left.shape[-1] == right.shape[-2], "the inner sizes must be equal")
+        y = sum(multiply(left[..., None], right[..., None, :, :]), [-2])
+        return y.reshape(*y.shape[:-3], *a.shape[-2:-1], *b.shape[1:][-1:])
     return a @ b
 
 

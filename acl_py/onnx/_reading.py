@@ -13,6 +13,7 @@ from .._model.model import Input, Model, Node, adopted, in_order, require_size
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
+from ._functions import StandardFunctions
 from ._messages import messages
 from ._tensors import Folder, array_of_tensor, name_of_type
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 NEWEST_OPSET = 29  # the operators are written to its text
 MAX_NODES, MAX_NESTING = 200_000, 64  # once the calls of functions are replaced by their bodies
+_HINTS = ("consumed_inputs", "output_sequence")  # attributes of old opsets that change no result
 _EDGE_TYPES = ("bool", "float16", "float32", "int16", "int32", "int64", "int8", "uint16", "uint32", "uint8")
 
 
@@ -99,6 +101,7 @@ class _Reader:
     def __init__(self, whole: onnx.ModelProto, folder: Folder | None) -> None:
         self._folder, self._count = folder, 0
         self._functions = {(one.domain, one.name, one.overload): one for one in whole.functions}
+        self._standard = StandardFunctions(whole)
 
     def _attribute(self, proto: onnx.AttributeProto) -> Any:
         if proto.type == proto.TENSOR:
@@ -149,7 +152,10 @@ class _Reader:
                 self._attributes(proto.attribute, scope),
             )
             if (function := self._functions.get((proto.domain, proto.op_type, proto.overload))) is None:
-                yield _of_a_known_version(node, proto.domain)
+                node = _of_a_known_version(node, proto.domain)
+                function = self._standard.body_of(node, proto)
+            if function is None:
+                yield node
             else:
                 yield from self._call(node, function, scope)
 
@@ -171,6 +177,10 @@ class _Reader:
 
 
 def _of_a_known_version(node: Node, domain: str) -> Node:
+    if domain in ("", "ai.onnx") and node.version < 7:
+        return node._replace(
+            attributes={key: one for key, one in node.attributes.items() if key not in _HINTS}
+        )
     if domain in ("", "ai.onnx") and node.version > NEWEST_OPSET:
         import onnx
 
@@ -201,7 +211,7 @@ def read(model: Any, files: list[str]) -> Model:
     outputs, names = tuple(_text(one.name) for one in graph.output), [one.name for one in inputs]
     require(all(names) and len(set(names)) == len(names), "each of its inputs must have a name of its own")
     require(outputs and all(outputs), "it has no outputs, or one with no name")
-    nodes = reader.nodes(graph.node, _Scope(_versions(whole.opset_import)))
+    nodes = reader.nodes(graph.node, _Scope({"": NEWEST_OPSET} | _versions(whole.opset_import)))
     return Model(
         "onnx",
         _text(name or graph.name),

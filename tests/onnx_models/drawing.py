@@ -5,10 +5,16 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-OPSETS = (7, 9, 10, 11, 12, 13, 14, 17, 18, 19, 21, 22, 23)
+OPSETS = (7, 9, 10, 11, 12, 13, 14, 17, 18, 19, 21, 22, 23, 24, 26)
 FLOATS, INTEGERS = ("float32",), ("int8", "uint8", "int16", "int32", "int64")
 NUMBERS = FLOATS + INTEGERS
 ANY = (*NUMBERS, "bool")
+KINDS = []
+
+
+def kind(function):
+    KINDS.append(function)
+    return function
 
 
 class Unfit(Exception):
@@ -171,3 +177,12 @@ class Drawing:
             except Unfit:
                 continue
         return None
+
+
+def window(d, kernel, dilates):
+    axes = len(kernel)
+    options = d.some(strides=d.integers(1, 3, axes))
+    if d.integer(0, 1):
+        return options | {"auto_pad": d.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])}
+    pads = [d.integer(0, size - 1) for size in kernel * 2]
+    return options | d.some(pads=pads, **{"dilations": d.integers(1, 2, axes)} if dilates else {})

@@ -1,15 +1,9 @@
 """Each function adds a node, or a few that go together, to a Drawing."""
 
+import drawn_rare_nodes  # noqa: F401  (its kinds register themselves)
 import numpy as np
-from drawing import ANY, FLOATS, INTEGERS, NUMBERS, Drawing, Unfit
+from drawing import ANY, FLOATS, INTEGERS, KINDS, NUMBERS, Drawing, Unfit, kind, window
 from onnx import helper
-
-KINDS = []
-
-
-def kind(function):
-    KINDS.append(function)
-    return function
 
 
 def drawn(seed):
@@ -269,19 +263,10 @@ def product(d):
         d.add(op, x, d.operand(d.array((*batch, array.shape[-1], columns))))
 
 
-def window(d, kernel, dilates):
-    axes = len(kernel)
-    options = d.some(strides=d.integers(1, 3, axes))
-    if d.integer(0, 1):
-        return options | {"auto_pad": d.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])}
-    pads = [d.integer(0, size - 1) for size in kernel * 2]
-    return options | d.some(pads=pads, **{"dilations": d.integers(1, 2, axes)} if dilates else {})
-
-
 @kind
 def convolution(d):
     op = d.choice(["Conv", "Conv", "ConvTranspose"])
-    x, array = d.pick(ranks=(3, 4))
+    x, array = d.pick(ranks=(3, 4, 5))
     channels, kernel = array.shape[1], d.integers(1, 3, array.ndim - 2)
     groups = d.choice([1, *(count for count in range(1, channels + 1) if not channels % count)])
     each, options = d.integer(1, 3), window(d, kernel, True)

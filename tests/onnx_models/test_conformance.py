@@ -14,6 +14,14 @@ pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have
 SHARDS = 8
 REFUSALS = Path(__file__).parents[2] / f"docs/coverage/onnx-{acl.build_info().version}.txt"
 EDGE_TYPES = {"float32", "int32", "int64", "bool", "int8", "uint8"}
+# The rounding in what these expect uses up their own tolerance. The first two have 1.9e-7 for an exact 0, and
+# the others are 8.7e-4 away from the result in float64.
+NOISY = {
+    **dict.fromkeys(["test_dft_inverse", "test_dft_inverse_opset19"], {"atol": 2e-7}),
+    **dict.fromkeys(
+        ["test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"], {"rtol": 2e-3}
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +57,8 @@ def assert_expected(case, results, outputs):
     for result, expected in zip(results, [np.asarray(as_array(one)) for one in outputs], strict=True):
         assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind == "f":
-            np.testing.assert_allclose(result, expected, rtol=case.rtol, atol=case.atol)
+            tolerances = {"rtol": case.rtol, "atol": case.atol} | NOISY.get(case.name, {})
+            np.testing.assert_allclose(result, expected, **tolerances)
         else:
             np.testing.assert_array_equal(result, expected)
 
@@ -111,10 +120,10 @@ def test_none_is_wrong_and_the_refusals_are_those_listed(cases, shard):
         )
 
 
-def test_at_least_960_of_those_in_scope_pass(cases):
+def test_at_least_1300_of_those_in_scope_pass(cases):
     in_scope = {case.name for case in cases if is_in_scope(case)}
-    assert (len(cases), len(in_scope)) == (2228, 1097)
-    assert listed() is None or len(in_scope - listed()) >= 960
+    assert (len(cases), len(in_scope)) == (2228, 1342)
+    assert listed() is None or len(in_scope - listed()) >= 1300
 
 
 if __name__ == "__main__":  # rewrites the list

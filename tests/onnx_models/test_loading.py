@@ -84,8 +84,8 @@ def test_a_file_that_is_cut_anywhere_or_is_no_model():
 
 
 def test_every_missing_operator_is_named_once_with_its_nodes():
-    body = "{ [one] a = Tan(x) [two] b = Tan(a) [three] y = my.domain.Odd(b) }"
-    with pytest.raises(acl.ValidationError, match=r"2 operator.*\n  Tan: one, two\n  my.domain.Odd: three$"):
+    body = "{ [one] a = Det(x) [two] b = Det(a) [three] y = my.domain.Odd(b) }"
+    with pytest.raises(acl.ValidationError, match=r"2 operator.*\n  Det: one, two\n  my.domain.Odd: three$"):
         acl.Pipeline.from_onnx(onnx_model(f"(float[2] x) => (float[2] y) {body}", ["my.domain"]))
 
 

@@ -106,14 +106,8 @@ def test_quantize_divides_in_the_precision_that_it_is_asked_for():
     x, scale = np.float32([100.49]), np.float32(1)  # float16 has 100.5 for it, and 101.5 for 101.49
     model = model_of("y = QuantizeLinear<precision=10>(x, s)", 23, x + 1, s=scale, x=x + 1)
     assert acl.Pipeline.from_onnx(model)()["y"].tolist() == [102]
-    try:
-        y = acl.Pipeline.from_onnx(model_of("y = QuantizeLinear<precision=10>(x, s)", 23, x, s=scale))(x + 1)[
-            "y"
-        ]
-    except (acl.ValidationError, acl.UnavailableError) as error:
-        assert "F16" in str(error) or "float16" in str(error)
-    else:
-        assert y.tolist() == [102]
+    model = model_of("y = QuantizeLinear<precision=10>(x, s)", 23, x, s=scale)
+    assert acl.Pipeline.from_onnx(model)(x + 1)["y"].tolist() == [102]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +136,11 @@ def test_each_attribute_of_onnxs_schemas_has_a_parameter():
     missing = []
     for schema in onnx.defs.get_all_schemas_with_history():
         operator = OPERATORS.find(Node(schema.name, schema.since_version, "", (), (), {}))
-        if operator and not schema.domain and schema.since_version >= 7:
+        if operator and not schema.domain:
             names = operator.signature.parameters
             missing += [name for name in schema.attributes if name not in names and "attributes" not in names]
-    assert set(missing) == {"value_string", "value_strings"}
+    assert set(missing) == {
+        "value_string",
+        "value_strings",
+        "consumed_inputs",
+    }  # the last is dropped when read

@@ -2,20 +2,24 @@
 
 from . import (
     attention,
+    bits,
     constants,
     elementwise,
     images,
     indexing,
     moving,
+    old,
     products,
     quantized,
     recurrent,
     reducing,
     resize,
+    sampling,
+    signals,
 )
 from .table import OPERATORS
 
 __all__ = [
-    "OPERATORS", "attention", "constants", "elementwise", "images", "indexing", "moving", "products",
-    "quantized", "recurrent", "reducing", "resize",
+    "OPERATORS", "attention", "bits", "constants", "elementwise", "images", "indexing", "moving", "old",
+    "products", "quantized", "recurrent", "reducing", "resize", "sampling", "signals",
 ]  # fmt: skip

@@ -3,57 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ..._graph.types import broadcast, require
+from ..._graph.types import require
 from ..._model import xp
 from ..._model.model import require_size
 from ..._model.xp import Data
 from ..._values.data_types import Array
 from .._types import FLOAT, dtype_of
-from .table import chosen, operator
+from .table import operator
 
-_UNARY: dict[str, Callable[[Array], Any]] = {
-    "Acos": np.arccos, "Acosh": np.arccosh, "Asin": np.arcsin, "Asinh": np.arcsinh, "Atan": np.arctan,
-    "Atanh": np.arctanh, "BitwiseNot": np.invert, "Cosh": np.cosh, "Det": np.linalg.det, "Expm1": np.expm1,
-    "Log1p": np.log1p, "Sinh": np.sinh, "Tan": np.tan,
-}  # fmt: skip
-_BITWISE = {"BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or, "BitwiseXor": np.bitwise_xor}
-
-
-def _of_two(function: Callable[..., Any], a: Array, b: Array) -> Any:
-    require_size("its result", broadcast(a.shape, b.shape), a.dtype)
-    return function(a, b, casting="no")
-
-
-def _register_unary(name: str, function: Callable[[Array], Any]) -> None:
-    operator(name, constants_only=True)(lambda x: function(x))
-
-
-def _register_binary(name: str, function: Callable[..., Any]) -> None:
-    operator(name, constants_only=True)(lambda a, b: _of_two(function, a, b))
-
-
-for _name, _unary in _UNARY.items():
-    _register_unary(_name, _unary)
-for _name, _binary in _BITWISE.items():
-    _register_binary(_name, _binary)
-
-
-@operator("BitShift", constants_only=True)
-def shift(x: Array, amount: Array, *, direction: str) -> Any:
-    return _of_two(
-        chosen("direction", direction, {"LEFT": np.left_shift, "RIGHT": np.right_shift}), x, amount
-    )
-
-
-@operator("Mod", constants_only=True)
-def modulo(a: Array, b: Array, *, fmod: int = 0) -> Any:
-    require(a.dtype.kind == "f" or b.all(), "an integer was divided by 0")
-    return _of_two(np.fmod if fmod else np.mod, a, b)
+operator("Det", constants_only=True)(lambda x: np.linalg.det(x))
 
 
 @operator("Constant", on_arrays=True)

@@ -19,21 +19,22 @@ from .table import operator
 _UNARY: dict[str, Callable[[Data], Data]] = {
     "Abs": xp.abs, "Ceil": xp.ceil, "Cos": xp.cos, "Exp": xp.exp, "Floor": xp.floor, "Log": xp.log,
     "Neg": xp.negative, "Not": xp.logical_not, "Round": xp.round, "Sin": xp.sin, "Sqrt": xp.sqrt,
-    "Tanh": xp.tanh,
+    "Tanh": xp.tanh, "Acos": xp.acos, "Acosh": xp.acosh, "Asin": xp.asin, "Asinh": xp.asinh, "Atan": xp.atan,
+    "Atanh": xp.atanh, "Cosh": xp.cosh, "Expm1": xp.expm1, "Log1p": xp.log1p, "Sinh": xp.sinh, "Tan": xp.tan,
     "Identity": lambda x: x,
     "OptionalGetElement": lambda x: x,
     "IsNaN": lambda x: xp.not_equal(x, x),
     "Reciprocal": lambda x: xp.divide(xp.number(1, x), x),
 }  # fmt: skip
-_BINARY: dict[str, Callable[[Data, Data], Data]] = {
+BINARY: dict[str, Callable[[Data, Data], Data]] = {
     "Add": xp.add, "And": xp.logical_and, "Div": xp.divide, "Equal": xp.equal, "Greater": xp.greater,
     "GreaterOrEqual": xp.greater_equal, "Less": xp.less, "LessOrEqual": xp.less_equal, "Mul": xp.multiply,
     "Or": xp.logical_or, "Pow": xp.power, "Sub": xp.subtract, "Xor": xp.not_equal,
 }  # fmt: skip
 for _name, _unary in _UNARY.items():
     operator(_name, on_arrays=True)(_unary)
-for _name, _binary in _BINARY.items():
-    operator(_name, on_arrays=True)(_binary)
+for _name, _binary in BINARY.items():
+    operator(_name, since=7, on_arrays=True)(_binary)
 operator("Elu")(lambda x, *, alpha=1.0: ops.elu(x, alpha))
 operator("Erf")(lambda x: ops.erf(x))
 operator("Gelu")(lambda x, *, approximate="none": ops.gelu(x, approximate))
@@ -48,6 +49,7 @@ operator("Softsign")(lambda x: x / (abs(x) + 1))
 operator("Swish")(lambda x, *, alpha=1.0: ops.silu(x) if alpha == 1 else x * ops.sigmoid(x * alpha))
 operator("ThresholdedRelu")(lambda x, *, alpha=1.0: ops.where(x <= alpha, 0, x))
 operator("Where", on_arrays=True)(xp.where)
+operator("Mod", on_arrays=True)(lambda a, b, *, fmod=0: (xp.fmod if fmod else xp.remainder)(a, b))
 operator("Max", on_arrays=True)(lambda x, *others: functools.reduce(xp.maximum, others, x))
 operator("Min", on_arrays=True)(lambda x, *others: functools.reduce(xp.minimum, others, x))
 
@@ -116,7 +118,7 @@ def _bound(bound: Data, x: Data) -> Data:
 
 
 # saturate and round_mode are for 8-bit floats, which are refused.
-@operator("Cast", on_arrays=True)
+@operator("Cast", since=6, on_arrays=True)
 def cast(x: Data, *, to: int, saturate: int = 1, round_mode: str = "up") -> Data:
     return xp.astype(x, dtype_of(to))
 
@@ -127,12 +129,12 @@ def cast_like(x: Data, like: Data, *, saturate: int = 1, round_mode: str = "up")
     return xp.astype(x, like.dtype)
 
 
-def _kept(x: Data, dtype: type | np.dtype[np.generic]) -> tuple[Data, Array]:
+def kept(x: Data, dtype: type | np.dtype[np.generic]) -> tuple[Data, Array]:
     return x, np.broadcast_to(np.ones((), dtype), x.shape)
 
 
-operator("Dropout", since=7, on_arrays=True)(lambda x, *, ratio=0.5: _kept(x, x.dtype))
-operator("Dropout", since=10, on_arrays=True)(lambda x, *, ratio=0.5: _kept(x, bool))
+operator("Dropout", since=7, on_arrays=True)(lambda x, *, ratio=0.5: kept(x, x.dtype))
+operator("Dropout", since=10, on_arrays=True)(lambda x, *, ratio=0.5: kept(x, bool))
 
 
 @operator("Dropout", since=12, known="ratio training", on_arrays=True)
@@ -140,4 +142,4 @@ def dropout(
     x: Data, ratio: Array | None = None, training: Array | None = None, *, seed: int = 0
 ) -> tuple[Data, Array]:
     require(not training or (ratio is not None and not ratio), "ACL does not train")
-    return _kept(x, bool)
+    return kept(x, bool)

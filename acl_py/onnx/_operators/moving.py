@@ -5,10 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 
+import numpy as np
+
+from ... import ops
+from ..._graph import primitives as p
 from ..._graph.types import broadcast, require
 from ..._model import xp
 from ..._model.xp import Data
 from ..._values.data_types import Array
+from ...ops import Value
 from .table import chosen, operator
 
 # Older opsets have an attribute where newer ones have an input, and one parameter takes either.
@@ -36,10 +41,10 @@ def squeeze(x: Data, axes: Numbers | None = None) -> Data:
 
 operator("Unsqueeze", known="axes", on_arrays=True)(lambda x, axes: xp.expand_dims(x, xp.ints(axes)))
 operator("Transpose", on_arrays=True)(lambda x, *, perm=None: x.transpose(perm or range(x.ndim)[::-1]))
-operator("Concat", on_arrays=True)(lambda x, *others, axis: xp.concatenate([x, *others], axis))
+operator("Concat", since=4, on_arrays=True)(lambda x, *others, axis: xp.concatenate([x, *others], axis))
 
 
-@operator("Tile", known="repeats", on_arrays=True)
+@operator("Tile", since=6, known="repeats", on_arrays=True)
 def tile(x: Data, repeats: Array) -> Data:
     require(repeats.shape == (x.ndim,), "needs one count for each axis")
     return xp.tile(x, xp.ints(repeats))
@@ -84,7 +89,7 @@ def parts(
     return [x[(*[slice(None)] * axis, slice(*pair))] for pair in itertools.pairwise(ends)]
 
 
-@operator("Pad", known="pads value axes", on_arrays=True)
+@operator("Pad", since=2, known="pads value axes", on_arrays=True)
 def pad(
     x: Data, pads: Numbers, value: Data = None, axes: Array | None = None, *, mode: str = "constant"
 ) -> Data:
@@ -115,3 +120,49 @@ def space_to_depth(x: Data, *, blocksize: int, mode: str = "DCR") -> Data:
     order = chosen("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
     blocks = x.reshape(batch, channels, height // size, size, width // size, size).transpose(order)
     return blocks.reshape(batch, channels * size**2, height // size, width // size)
+
+
+@operator("ReverseSequence", on_arrays=True)
+def reverse_sequences(x: Data, lengths: Data, *, batch_axis: int = 1, time_axis: int = 0) -> Data:
+    require({batch_axis, time_axis} == {0, 1}, "batch_axis and time_axis must be 0 and 1")
+    steps, lengths = x.shape[time_axis], xp.as_array(lengths)
+    require(lengths.shape == (x.shape[batch_axis],), "needs one length for each sequence")
+    problem = f"a length must be from 0 to {steps}"
+    if xp.is_traced(lengths):
+        lengths = p.check(lengths, low=0, high=steps, problem=problem)
+    else:
+        require(((lengths >= 0) & (lengths <= steps)).all(), problem)
+    ends = xp.expand_dims(lengths, time_axis)
+    places = list(np.indices(x.shape[:2], sparse=True))
+    time = places[time_axis]
+    places[time_axis] = xp.where(ends > time, ends - 1 - time, time)
+    return xp.take(x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), places[0] * x.shape[1] + places[1], 0)
+
+
+@operator("TensorScatter")
+def write_cache(
+    cache: Value, update: Value, starts: Value | None = None, *, axis: int = -2, mode: str = "linear"
+) -> Value:
+    axis, wraps = range(cache.ndim)[axis], chosen("mode", mode, {"linear": False, "circular": True})
+    batch, size, count = len(cache), cache.shape[axis], update.shape[axis]
+    require(axis > 0, "axis cannot be that of the batch")
+    require(
+        update.type == cache.type.resized(axis, count) and count <= size,
+        "the update must be like the cache, and no longer",
+    )
+    require(starts is None or starts.shape == (batch,), "needs one index for each sample")
+    places: Data = np.arange(count)
+    if starts is not None:
+        places = starts[:, None] + places
+        places = ops.remainder(places, size) if wraps else places
+    if starts is None or batch == 1:  # this writes a State in place
+        return ops.index_copy(cache, axis, places.reshape(-1), update)
+    places = p.check(places, low=0, high=size - 1, problem=f"an index must be from 0 to {size - 1}")
+    old, new = cache.swapaxes(1, axis), update.swapaxes(1, axis)
+    rows = ops.index_copy(
+        old.reshape(batch * size, *old.shape[2:]),
+        0,
+        (places + np.arange(batch)[:, None] * size).reshape(-1),
+        new.reshape(batch * count, *old.shape[2:]),
+    )
+    return rows.reshape(old.shape).swapaxes(1, axis)

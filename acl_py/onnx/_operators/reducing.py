@@ -58,7 +58,9 @@ def _reduce(
 ) -> Data:
     named = {range(x.ndim)[axis] for axis in xp.ints([] if axes is None else axes)}
     along = tuple(named if named or noop_with_empty_axes else range(x.ndim))
-    y = xp.astype(function(_stashed(x), along), x.dtype)
+    # ACL's own layers mind float16, and casts around them would hide a softmax from the passes.
+    is_one_layer = xp.is_traced(x) and function in (xp.max, xp.sum)
+    y = xp.astype(function(x if is_one_layer else stashed(x), along), x.dtype)
     return y if keepdims else xp.squeeze(y, along)
 
 
@@ -88,14 +90,46 @@ operator("ArgMax", on_arrays=True)(functools.partial(_search, xp.argmax))
 operator("ArgMin", on_arrays=True)(functools.partial(_search, xp.argmin))
 
 
-@operator("CumSum", known="axis", on_arrays=True)
-def cumsum(x: Data, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Data:
+def _running(
+    function: Callable[[Data, int], Data],
+    start: int,
+    x: Data,
+    axis: Array,
+    *,
+    exclusive: int = 0,
+    reverse: int = 0,
+) -> Data:
     along = range(x.ndim)[axis.item()]
     order = _along(along, -1 if reverse else 1)
-    terms = x[order]
-    if exclusive and x.size:
-        terms = xp.pad(terms, [(1, -1) if other == along else (0, 0) for other in range(x.ndim)])
-    return xp.cumsum(terms, along)[order]
+    terms = _delayed(x[order], along, 1, start) if exclusive and x.size else x[order]
+    return function(terms, along)[order]
+
+
+def _delayed(x: Data, axis: int, distance: int, start: int) -> Data:
+    return xp.pad(
+        x, [(distance, -distance) if other == axis else (0, 0) for other in range(x.ndim)], value=start
+    )
+
+
+def _running_product(x: Data, axis: int) -> Data:
+    if not xp.is_traced(x):
+        return np.cumprod(x, axis, x.dtype)
+    y = stashed(x)
+    for power in range((x.shape[axis] - 1).bit_length()):  # each step doubles the reach
+        y = xp.multiply(y, _delayed(y, axis, 2**power, 1))
+    return xp.astype(y, x.dtype)
+
+
+operator("CumSum", known="axis", on_arrays=True)(functools.partial(_running, xp.cumsum, 0))
+operator("CumProd", known="axis", on_arrays=True)(functools.partial(_running, _running_product, 1))
+
+
+@operator("Hardmax", since=13)
+def hardmax(x: Value, *, axis: int = -1) -> Value:
+    axis = range(x.ndim)[axis]
+    places = np.arange(x.shape[axis], dtype=np.int32).reshape(-1, *[1] * (x.ndim - 1 - axis))
+    is_first, top = ops.argmax(x, axis, keepdims=True) == places, ops.max(x, axis, keepdims=True)
+    return ops.where(top != top, top, ops.astype(is_first, x.dtype))
 
 
 @operator("Softmax", since=13)
@@ -113,6 +147,7 @@ def _over_the_last_axes(function: Callable[[Value], Value], x: Value, *, axis: i
 
 
 operator("Softmax")(functools.partial(_over_the_last_axes, softmax))
+operator("Hardmax")(functools.partial(_over_the_last_axes, hardmax))
 operator("LogSoftmax")(functools.partial(_over_the_last_axes, log_softmax))
 
 
@@ -142,7 +177,7 @@ def batch_norm(
     return y, mean * momentum + own[0] * (1 - momentum), variance * momentum + own[1] * (1 - momentum)
 
 
-def _stashed(x: Data) -> Data:
+def stashed(x: Data) -> Data:
     """Statistics are in float32 whatever the stash_type: its error is within our bound for float64 too."""
     return xp.astype(x, np.float32) if x.dtype == np.float16 else x
 
@@ -158,7 +193,7 @@ def layer_norm(
     stash_type: int = FLOAT,
     output_count: int,
 ) -> Sequence[Value]:
-    first, wide = range(x.ndim)[axis], _stashed(x)
+    first, wide = range(x.ndim)[axis], stashed(x)
     y = ops.astype(ops.layer_norm(wide, x.shape[first:], eps=epsilon), x.dtype) * weight
     y = y if bias is None else y + bias
     if output_count == 1:
@@ -173,7 +208,7 @@ def layer_norm(
 def rms_norm(
     x: Value, weight: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = FLOAT
 ) -> Value:
-    y = ops.rms_norm(_stashed(x), x.shape[range(x.ndim)[axis] :], eps=epsilon)
+    y = ops.rms_norm(stashed(x), x.shape[range(x.ndim)[axis] :], eps=epsilon)
     return ops.astype(y, weight.dtype) * weight
 
 
@@ -182,7 +217,7 @@ def group_norm(
     x: Value, weight: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = FLOAT
 ) -> Value:
     return ops.astype(
-        ops.group_norm(_stashed(x), num_groups, _stashed(weight), _stashed(bias), epsilon), x.dtype
+        ops.group_norm(stashed(x), num_groups, stashed(weight), stashed(bias), epsilon), x.dtype
     )
 
 
@@ -203,7 +238,7 @@ def instance_norm(x: Value, weight: Value, bias: Value, *, epsilon: float = 1e-5
 @operator("MeanVarianceNormalization")
 def mean_variance(x: Value, *, axes: Axes = (0, 2, 3), epsilon: float = 1e-9) -> Value:
     along = axes or range(x.ndim)
-    wide: Value = _stashed(x)
+    wide: Value = stashed(x)
     centred = wide - ops.mean(wide, along, keepdims=True)
     return ops.astype(centred / (ops.sqrt(ops.mean(centred**2, along, keepdims=True)) + epsilon), x.dtype)
 

@@ -163,10 +163,15 @@ def resize(
             places = one.places(kind, np.float32).reshape(-1, *[1] * (x.ndim - 1 - one.axis))
             inside = inside & (places >= 0) & (places <= one.size - 1)
     y = y if inside.all() else ops.where(inside, y, extrapolation_value)
-    return y if y.dtype == x.dtype else ops.astype(ops.round(y), x.dtype)
+    if y.dtype == x.dtype:
+        return y
+    if mode == "cubic" or antialias:
+        return ops.astype(ops.round(y), x.dtype)
+    # onnxruntime cuts the fraction off. A byte must not lose 1 where rounding has left it just under itself.
+    return ops.astype(y * (1 + 2**-20) if x.dtype.itemsize == 1 else y, x.dtype)
 
 
-@operator("Resize", "Upsample", known="scales")
+@operator("Resize", "Upsample", since=7, known="scales")
 def resize_by_scales(x: Value, scales: Array | list[float], *, mode: str = "nearest") -> Value:
     """Before opset 11. The text is silent on rounding, and onnxruntime rounds up where it shrinks."""
     factors = np.asarray(scales, np.float32)
