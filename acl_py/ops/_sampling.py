@@ -18,7 +18,6 @@ from ._typing import Data
 
 _CUBIC = -0.75
 _FAR = 2**23  # float32 has no fractions beyond this
-_LONG_ROW = 8  # so many channels are better moved together than one by one
 
 
 class _Tap(NamedTuple):
@@ -124,12 +123,11 @@ def sampled(
         starts = np.arange(batch, dtype=np.int32)[:, None] * math.prod(x.shape[2:])
         steps[0] = [_Tap(place + starts, weight) for place, weight in steps[0]]
 
-    by_rows = channels >= _LONG_ROW
     pixels = reshaped(moved(x, 1, x.ndim - 1), -1, channels)
     terms = []
     for corner in itertools.product(*steps):
         indices = reshaped(functools.reduce(operator.add, [tap.place for tap in corner]), -1)
-        term = p.gather(pixels, indices, axis=0) if by_rows else p.gather(pixels.T, indices, axis=1).T
+        term = p.gather(pixels, indices, axis=0)
         if weights := [tap.weight for tap in corner if tap.weight is not None]:
             term = term * reshaped(functools.reduce(operator.mul, weights), -1, 1).astype(x.dtype)
         terms.append(term)

@@ -45,6 +45,11 @@ BESIDE_ONNXRUNTIME = {
     "negative celu": ("y = Celu<alpha=-0.5>(x)", 12, np.float32([-1, 1, 3, 100]), {}),
     "640 by 0.7": ('y = Resize<mode="linear">(x, , s)', 13, RAMP, scaled(1, 0.7)),
     "640 by 0.1": (f"y = Resize<{NEAREST}>(x, , s)", 13, RAMP, scaled(1, 0.1)),
+    "ties down": ("y = Resize(x, , , n)", 13, RAMP, {"n": np.int64([1, 1, 1, 1344])}),
+    **{
+        f"ties up at {by}": ('y = Resize<nearest_mode="round_prefer_ceil">(x, , s)', 13, RAMP, scaled(1, by))
+        for by in (0.3, 0.7, 1.1, 2.7)
+    },
     "old resize": ("y = Resize(x, s)", 10, RAMP, scaled(2, 0.6)),
     "gather elements": ("y = GatherElements<axis=1>(x, i)", 13, noise(2, 9), {"i": np.int64([[8, -9, 3]])}),
     "dequantize, then pad": (

@@ -23,9 +23,10 @@ _AS_INTERPOLATE = {
     ("linear", "pytorch_half_pixel", None): ("bilinear", False),
     ("linear", "align_corners", None): ("bilinear", True),
 }
+_TIE = 1e-6  # a place that is so near the middle of two pixels counts as there, as in onnxruntime
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
-    "round_prefer_floor": lambda places: np.ceil(places - 0.5),
-    "round_prefer_ceil": lambda places: np.floor(places + 0.5),
+    "round_prefer_floor": lambda places: np.ceil(places - 0.5 - _TIE),
+    "round_prefer_ceil": lambda places: np.floor(places + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
