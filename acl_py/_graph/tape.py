@@ -1,4 +1,4 @@
-"""What a traced function does once a size depends on the data. Those calls are noted, and traced when it is known."""
+"""The calls that follow a size which depends on the data. They are noted, and traced when it is known."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Later(Methods):
             "its values. Give it to ops, with -1 for that size, and do the rest outside the Pipeline"
         )
 
-    type = property(_is_open)  # type: ignore[assignment]
+    type = property(_is_open)
     __bool__ = __float__ = __int__ = __index__ = __array__ = _is_open
 
     def __repr__(self) -> str:

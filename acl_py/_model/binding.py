@@ -14,19 +14,7 @@ from .walk import Body, Step, Traceable, Walk
 from .xp import Data, as_array
 
 _SHOWN_NODES = 5
-_EDGE_TYPES = (
-    "",
-    "bool",
-    "float16",
-    "float32",
-    "int16",
-    "int32",
-    "int64",
-    "int8",
-    "uint16",
-    "uint32",
-    "uint8",
-)
+_EDGE_TYPES = ("bool", "float16", "float32", "int16", "int32", "int64", "int8", "uint16", "uint32", "uint8")
 Custom = Mapping[str, Callable[..., Any]]
 
 
@@ -63,7 +51,7 @@ def _refuse_what_is_lacking(model: Model) -> None:
         more = f" and {len(nodes) - _SHOWN_NODES} more" if len(nodes) > _SHOWN_NODES else ""
         lines.append(f"\n  {what}: {', '.join(nodes[:_SHOWN_NODES])}{more}")
     for name, dtype, _ in model.inputs:
-        if dtype not in _EDGE_TYPES:
+        if dtype and dtype not in _EDGE_TYPES:
             reasons.append(f"the input {name!r} is {dtype}, in which ACL does not compute")
     if lines:
         reasons.append(

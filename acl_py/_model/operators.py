@@ -29,7 +29,7 @@ class Operator:
     stages.py goes by these:
 
     keeps_sizes: no input is larger than its result, so where that sets a shape, NumPy can work it out.
-    staged:      its result's size depends on the values, so it gets arrays. This may be a function of the attributes.
+    staged:      its result's size depends on the values, so it gets arrays. Or a test of the attributes.
     is_random:   it runs on each call, between stages.
     control_inputs, control_outputs: how many of its first inputs its bodies do not get, and how many of their
                  first outputs steer it.

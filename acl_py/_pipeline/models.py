@@ -24,7 +24,7 @@ class Reader(Protocol):
     def read(
         self, model: Any, files: list[str], outputs: tuple[str, ...] | None, custom: tuple[str, ...]
     ) -> Model:
-        """It adds the paths of the files that it reads, and leaves the nodes of `custom` operators as they are."""
+        """It adds the paths of the files that it reads, and leaves `custom` operators as they are."""
 
 
 class Traced(Source):

@@ -205,15 +205,14 @@ class Pipeline:
         names = self._variants.source.inputs
         if not named and len(inputs) == len(names):
             return inputs
-        given = {**dict(zip(names, inputs, strict=False)), **named}
+        given, listed = {**dict(zip(names, inputs, strict=False)), **named}, ", ".join(names)
         if unknown := named.keys() - names[len(inputs) :]:
             raise TypeError(
-                f"{self._name} has no input {min(unknown)!r}, or got it twice; its inputs are {', '.join(names)}"
+                f"{self._name} has no input {min(unknown)!r}, or got it twice; its inputs are {listed}"
             )
         if len(inputs) > len(names) or len(given) < len(names):
-            raise TypeError(
-                f"{self._name} takes {len(names)} input(s), {', '.join(names)}; not {len(inputs) + len(named)}"
-            )
+            count = len(inputs) + len(named)
+            raise TypeError(f"{self._name} takes {len(names)} input(s), {listed}; not {count}")
         return tuple([given[name] for name in names])
 
     def _examples(self, inputs: tuple[Any, ...]) -> list[Example]:
@@ -354,8 +353,8 @@ class Pipeline:
                 else f"cut the model with outputs={cut}"
             )
             raise UnavailableError(
-                f"{self._name}: export_cpp takes no stages, and what {origin_of(rest.model.nodes[0])} does depends "
-                f"on the data; {advice}, and do the rest in C++"
+                f"{self._name}: export_cpp takes no stages, and what {origin_of(rest.model.nodes[0])} does "
+                f"depends on the data; {advice}, and do the rest in C++"
             )
         executable = variant.executable
         if executable.is_shared:  # C++ for one shape needs no tiles

@@ -14,7 +14,9 @@ from .._model.model import Input, Model, Node, adopted, in_order, require_size
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
+from ._functions import StandardFunctions
 from ._messages import messages
+from ._operators.microsoft.blocks import with_tables_in_bytes
 from ._tensors import Folder, array_of_tensor, name_of_type
 from ._types import DTYPES
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 NEWEST_OPSET = 29  # the operators are written to its text
 MAX_NODES, MAX_NESTING = 200_000, 64  # once the calls of functions are replaced by their bodies
+_HINTS = ("consumed_inputs", "output_sequence")  # attributes of old opsets that change no result
 
 
 def _parsed(model: Any, files: list[str]) -> tuple[onnx.ModelProto, str, Folder | None]:
@@ -104,6 +107,7 @@ class _Reader:
     def __init__(self, whole: onnx.ModelProto, folder: Folder | None, custom: tuple[str, ...]) -> None:
         self._folder, self._custom, self._count = folder, custom, 0
         self._functions = {(one.domain, one.name, one.overload): one for one in whole.functions}
+        self._standard = StandardFunctions(whole)
 
     def _attribute(self, proto: onnx.AttributeProto, scope: _Scope) -> Any:
         if proto.type == proto.GRAPH:
@@ -171,12 +175,13 @@ class _Reader:
                 outputs,
                 self._attributes(proto.attribute, scope),
             )
-            captured = dict.fromkeys(name for body in node.bodies.values() for name in body.captured)
-            node = node._replace(inputs=(*node.inputs, *captured))
-            if op in self._custom:
-                yield node
-            elif (function := self._functions.get((proto.domain, proto.op_type, proto.overload))) is None:
-                yield _of_a_known_version(node, proto.domain)
+            function = self._functions.get((proto.domain, proto.op_type, proto.overload))
+            if function is None and op not in self._custom:
+                node = _of_a_known_version(node, proto.domain)
+                function = self._standard.body_of(node, proto)
+            if function is None or op in self._custom:
+                captured = dict.fromkeys(name for body in node.bodies.values() for name in body.captured)
+                yield node._replace(inputs=(*node.inputs, *captured))
             else:
                 yield from self._call(node, function, scope)
 
@@ -198,6 +203,10 @@ class _Reader:
 
 
 def _of_a_known_version(node: Node, domain: str) -> Node:
+    if domain in ("", "ai.onnx") and node.version < 7:
+        return node._replace(
+            attributes={key: one for key, one in node.attributes.items() if key not in _HINTS}
+        )
     if domain in ("", "ai.onnx") and node.version > NEWEST_OPSET:
         import onnx
 
@@ -223,7 +232,8 @@ def read(
         "it is not an ONNX model, or the file is cut short: it has no graph",
     )
     require(whole.opset_import, "it names no opset, so the file may be cut short")
-    graph, reader, scope = whole.graph, _Reader(whole, folder, custom), _Scope(_versions(whole.opset_import))
+    graph, reader = whole.graph, _Reader(whole, folder, custom)
+    scope = _Scope({"": NEWEST_OPSET} | _versions(whole.opset_import))
     weights, declared = reader.weights(graph, scope), [_declared(one) for one in graph.input]
     inputs = tuple(one for one in declared if one.name not in weights)
     # Before version 4 of the format, every weight had to be listed as an input.
@@ -232,5 +242,6 @@ def read(
     outputs = tuple(_text(one.name) for one in graph.output) if outputs is None else outputs
     require(all(names) and len(set(names)) == len(names), "each of its inputs must have a name of its own")
     require(outputs and all(outputs), "it has no outputs, or one with no name")
-    nodes = in_order(reader.nodes(graph.node, scope), [*weights, *names], outputs)
-    return Model("onnx", _text(name or graph.name), inputs, outputs, nodes, weights, defaults=defaults)
+    nodes = [with_tables_in_bytes(node, weights) for node in reader.nodes(graph.node, scope)]
+    ordered = in_order(nodes, [*weights, *names], outputs)
+    return Model("onnx", _text(name or graph.name), inputs, outputs, ordered, weights, defaults=defaults)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._graph import primitives as p
 from .._graph.arrays import unpack
-from .._graph.types import require
+from .._graph.types import Shape, require
 from .._graph.value import Value, constant
 from .._values.data_types import Array
 from .._values.dimensions import as_integer
@@ -104,9 +104,9 @@ def _taps(start: Value, step: Value, grid: Any, most: int, count: int, length: i
 
 
 @op
-def _most_samples(boxes: Value, size: tuple[int, int], scale: float, aligned: bool) -> Value:
+def _most_samples(boxes: Value, size: Shape, scale: float, aligned: bool) -> Value:
     steps = [_bins(boxes[:, 1 - at :: 2], size[at], scale, aligned)[1] for at in (0, 1)]
-    return ceil(_reduction.max(p.concatenate(*steps, axis=1), (0, 2))).astype("int32")
+    return p.cast(ceil(_reduction.max(p.concatenate(*steps, axis=1), (0, 2))), dtype="int32")
 
 
 @op
@@ -114,7 +114,7 @@ def _aligned(
     input: Value,
     batches: Data,
     boxes: Data,
-    size: tuple[int, int],
+    size: Shape,
     scale: float,
     aligned: bool,
     mode: str,
@@ -147,14 +147,14 @@ def _aligned(
         y = where(
             samples > 0, _reduction.max(where((is_row & is_column)[..., None], terms, -math.inf), (3, 4)), 0
         )
-    return y.transpose(0, 3, 1, 2)
+    return p.transpose(y, axes=(0, 3, 1, 2))
 
 
 def pooled_regions(
     input: Any,
     batches: Any,
     boxes: Any,
-    size: tuple[int, int],
+    size: Shape,
     scale: float,
     aligned: bool,
     mode: str,
@@ -176,15 +176,13 @@ def pooled_regions(
 
 
 @op
-def _roi_align(
-    input: Value, boxes: Data, size: tuple[int, int], scale: float, aligned: bool, ratio: int
-) -> Value:
+def _roi_align(input: Value, boxes: Data, size: Shape, scale: float, aligned: bool, ratio: int) -> Value:
     y = pooled_regions(input, value(boxes)[:, 0], value(boxes)[:, 1:], size, scale, aligned, "avg", ratio)
     return y if isinstance(y, Value) else constant(y)
 
 
 @staged_op
-def _adaptive_roi_align(input: Any, boxes: Any, size: tuple[int, int], scale: float, aligned: bool) -> Any:
+def _adaptive_roi_align(input: Any, boxes: Any, size: Shape, scale: float, aligned: bool) -> Any:
     rows = unpack(boxes)[0]
     return pooled_regions(unpack(input)[0], rows[:, 0], rows[:, 1:], size, scale, aligned, "avg", 0)
 

@@ -56,29 +56,20 @@ def record(
 
 
 def replay(*inputs: Any, name: str, arguments: str) -> Any:
-    def decoded(item: dict[str, Any]) -> Any:
+    def decoded(item: Any) -> Any:
+        if not isinstance(item, dict):
+            return item
         ((tag, inner),) = item.items()
         if tag == "array" and isinstance(value := inputs[inner], Value) and value.op == "constant":
             return pack(array_of(value), value.type)
         if tag in ("value", "array"):
             return inputs[inner]
-        return (
-            ...
-            if tag == "ellipsis"
-            else slice(*inner)
-            if tag == "slice"
-            else {"list": list, "tuple": tuple}[tag](inner)
-        )
-
-    def walked(item: Any) -> Any:
-        if not isinstance(item, dict):
-            return item
-        return decoded(
-            {
-                tag: list(map(walked, inner)) if isinstance(inner, list) else inner
-                for tag, inner in item.items()
-            }
-        )
+        if tag == "ellipsis":
+            return ...
+        items = [decoded(one) for one in inner]
+        if tag == "slice":
+            return slice(*items)
+        return tuple(items) if tag == "tuple" else items
 
     args, kwargs = json.loads(arguments)
-    return OPS[name](*map(walked, args), **{key: walked(item) for key, item in kwargs.items()})
+    return OPS[name](*map(decoded, args), **{key: decoded(item) for key, item in kwargs.items()})

@@ -57,7 +57,7 @@ def gather(input: Value, dim: int, index: Index) -> Value:
 
 
 def placed_rows(rows: Value, places: Any, updates: Value, reduce: str | None) -> Value:
-    """`rows` with one of `updates` at each place. Of those for one place the last stays, unless they `reduce`."""
+    """`rows` with one of `updates` at each place. The last for one place stays, unless they `reduce`."""
     places = places if isinstance(places, Value) else constant(places)
     places, updates = reshaped(places, places.size), reshaped(updates, places.size, *rows.shape[1:])
     if reduce is None or not places.size:

@@ -6,7 +6,7 @@ from helpers import IN_PROCESS, OLD_ACL, noise, onnx_model
 
 import acl_py as acl
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnx")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no onnx")
 ONES, ZEROS = np.ones(2, "f"), np.zeros(2, "f")
 RAMP = np.arange(640, dtype="f").reshape(1, 1, 1, -1)
 NEAREST = 'mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"'
@@ -45,6 +45,11 @@ BESIDE_ONNXRUNTIME = {
     "negative celu": ("y = Celu<alpha=-0.5>(x)", 12, np.float32([-1, 1, 3, 100]), {}),
     "640 by 0.7": ('y = Resize<mode="linear">(x, , s)', 13, RAMP, scaled(1, 0.7)),
     "640 by 0.1": (f"y = Resize<{NEAREST}>(x, , s)", 13, RAMP, scaled(1, 0.1)),
+    "ties down": ("y = Resize(x, , , n)", 13, RAMP, {"n": np.int64([1, 1, 1, 1344])}),
+    **{
+        f"ties up at {by}": ('y = Resize<nearest_mode="round_prefer_ceil">(x, , s)', 13, RAMP, scaled(1, by))
+        for by in (0.3, 0.7, 1.1, 2.7)
+    },
     "old resize": ("y = Resize(x, s)", 10, RAMP, scaled(2, 0.6)),
     "gather elements": ("y = GatherElements<axis=1>(x, i)", 13, noise(2, 9), {"i": np.int64([[8, -9, 3]])}),
     "dequantize, then pad": (
@@ -67,10 +72,21 @@ def test_beside_onnxruntime(name):
         np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32"])
+wide = pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no such layers, and refuses beyond 2**24")
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        pytest.param("int32", marks=wide),
+        pytest.param("uint32", marks=wide),
+    ],
+)
 def test_integers_wrap(dtype):
-    if OLD_ACL and dtype.endswith("32"):
-        pytest.skip("20.08 has no such layers, and refuses beyond 2**24")
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     x = np.tile(np.array([high, low, high - 55, 100, 1], dtype), 7)
     other = np.roll(x, 1)
@@ -106,14 +122,8 @@ def test_quantize_divides_in_the_precision_that_it_is_asked_for():
     x, scale = np.float32([100.49]), np.float32(1)  # float16 has 100.5 for it, and 101.5 for 101.49
     model = model_of("y = QuantizeLinear<precision=10>(x, s)", 23, x + 1, s=scale, x=x + 1)
     assert acl.Pipeline.from_onnx(model)()["y"].tolist() == [102]
-    try:
-        y = acl.Pipeline.from_onnx(model_of("y = QuantizeLinear<precision=10>(x, s)", 23, x, s=scale))(x + 1)[
-            "y"
-        ]
-    except (acl.ValidationError, acl.UnavailableError) as error:
-        assert "F16" in str(error) or "float16" in str(error)
-    else:
-        assert y.tolist() == [102]
+    model = model_of("y = QuantizeLinear<precision=10>(x, s)", 23, x, s=scale)
+    assert acl.Pipeline.from_onnx(model)(x + 1)["y"].tolist() == [102]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +152,11 @@ def test_each_attribute_of_onnxs_schemas_has_a_parameter():
     missing = []
     for schema in onnx.defs.get_all_schemas_with_history():
         operator = OPERATORS.find(Node(schema.name, schema.since_version, "", (), (), {}))
-        if operator and not schema.domain and schema.since_version >= 7:
+        if operator and not schema.domain:
             names = operator.signature.parameters
             missing += [name for name in schema.attributes if name not in names and "attributes" not in names]
-    assert set(missing) == {"value_string", "value_strings"}
+    assert set(missing) == {
+        "value_string",
+        "value_strings",
+        "consumed_inputs",
+    }  # the last is dropped when read

@@ -2,25 +2,31 @@
 
 from . import (
     attention,
+    bits,
     constants,
     control,
     detection,
     elementwise,
     images,
     indexing,
+    microsoft,
     moving,
+    old,
     products,
     quantized,
     random,
     recurrent,
     reducing,
     resize,
+    sampling,
+    signals,
 )
 from .table import OPERATORS
 
 __all__ = [
-    "OPERATORS", "attention", "constants", "elementwise", "images", "indexing", "moving", "products",
-    "quantized", "recurrent", "reducing", "resize", "control", "detection", "random",
+    "OPERATORS", "attention", "bits", "constants", "control", "detection", "elementwise", "images",
+    "indexing", "microsoft", "moving", "old", "products", "quantized", "random", "recurrent", "reducing",
+    "resize", "sampling", "signals",
 ]  # fmt: skip
 
 OPERATORS.mark_as_keeping_sizes("Add", "Concat", "Identity", "Mul", "Reshape", "Squeeze", "Sub", "Unsqueeze")

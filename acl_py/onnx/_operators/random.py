@@ -1,4 +1,4 @@
-"""Random numbers, which NumPy draws on each call. With a seed, a model gives one series from its first call on."""
+"""Random numbers, which NumPy draws on each call. A seed sets the series from the model's first call on."""
 
 from __future__ import annotations
 
