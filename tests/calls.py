@@ -313,6 +313,27 @@ def swapaxes(d):
     return x, axis, d.axis(x)
 
 
+def gather(d):
+    x, axis = along_an_axis(d)
+    shape = [d.int(1, size) for size in x.shape]
+    shape[axis] = d.int(1, 6)
+    return x, axis, d.random.integers(x.shape[axis], size=shape)
+
+
+def scatter(d):
+    x, axis, index = gather(d)
+    reduce = d.pick(None, "add", "multiply")
+    if reduce is None:  # PyTorch leaves open which of two for one place stays
+        index = np.argsort(d.array(*x.shape), axis).take(range(d.int(1, x.shape[axis])), axis)
+    source = d.pick(1.5, d.array(*[size + d.int(0, 1) for size in index.shape]))
+    return x, axis, index, source, {"reduce": reduce} if reduce else {}
+
+
+def topk(d):
+    x, axis = along_an_axis(d)
+    return x, d.int(1, x.shape[axis]), axis, d.pick(True, False)
+
+
 # These are held to NumPy, and the others to PyTorch.
 NUMPY_CALLS = {
     **dict.fromkeys(["exp", "abs", "sin", "cos", "floor", "ceil", "round", "negative"], unary),
@@ -340,7 +361,8 @@ CALLS = {
     **dict.fromkeys(["acos", "acosh", "asin", "asinh", "atan", "atanh"], unary),
     **dict.fromkeys(["cosh", "expm1", "log1p", "sinh", "tan"], unary),
     **dict.fromkeys(["fmod", "remainder"], binary),
-    **{draw.__name__: draw for draw in (conv_transpose3d, grid_sample)},
+    **{draw.__name__: draw for draw in (conv_transpose3d, gather, grid_sample, scatter, topk)},
+    "sort": lambda d: (*along_an_axis(d), d.pick(False, True)),
     **{draw.__name__: draw for draw in (conv_transpose1d, group_norm, index_copy, layer_norm)},
     **{f"conv{n}d": lambda d, n=n: conv(d, n) for n in (1, 3)},
     **{

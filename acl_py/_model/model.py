@@ -10,7 +10,7 @@ import numpy as np
 
 from .._graph.constants import Constant, Held
 from .._graph.types import Type, require
-from .._graph.value import Value, constant_of
+from .._graph.value import Origin, Value, constant_of
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
@@ -38,9 +38,15 @@ class Node(NamedTuple):
 
     def titles(self) -> dict[str, str]:
         """What `intermediates` calls each output -> its name in the model."""
-        return {
-            f"{self.name}:{at}" if at else self.name: name for at, name in enumerate(self.outputs) if name
-        }
+        title = str(self.origin) if self.version == RECORDED else self.name
+        return {f"{title}:{at}" if at else title: name for at, name in enumerate(self.outputs) if name}
+
+    @property
+    def origin(self) -> Origin:
+        """That of a recorded call has its op's own name."""
+        return Origin(
+            self.attributes.get("name", self.op) if self.version == RECORDED else self.op, self.name
+        )
 
 
 class Input(NamedTuple):

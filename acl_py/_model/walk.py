@@ -17,7 +17,7 @@ from .._graph.types import Type, require
 from .._graph.value import Origin, Value, array_of, coming_from, origin
 from .._values.data_types import Array
 from ..errors import UnavailableError, ValidationError
-from .model import RECORDED, Node
+from .model import Node
 from .operators import Operator
 from .xp import Data, as_value
 
@@ -103,13 +103,8 @@ def _called(step: Step, values: Mapping[str, Data], call: Callable[[], Any]) -> 
         inputs = leaves([values[name] for name in node.own_inputs if name])
         given = ", ".join(str(Type(x.shape, x.dtype.name)) for x in inputs[:8]) or "no inputs"
         kind = UnavailableError if isinstance(error, UnavailableError) else ValidationError
-        raise kind(f"{origin_of(node)}: {error}. It was given {given}") from None
+        raise kind(f"{node.origin}: {error}. It was given {given}") from None
     return results
-
-
-def origin_of(node: Node) -> Origin:
-    """That of a recorded call has its op's own name."""
-    return Origin(node.attributes.get("name", node.op) if node.version == RECORDED else node.op, node.name)
 
 
 def run_on_arrays(
@@ -135,7 +130,7 @@ class Walk:
 
     def visit(self, step: Step) -> None:
         node, keywords = step.node, step.keywords
-        origin.set(origin_of(node))
+        origin.set(node.origin)
         if step.bodies:
             keywords = keywords | {
                 name: functools.partial(self._inline, body) for name, body in step.bodies.items()

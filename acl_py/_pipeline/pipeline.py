@@ -18,7 +18,6 @@ from .._graph.port import Port
 from .._graph.tape import Later
 from .._graph.trace import State
 from .._graph.value import Value
-from .._model.walk import origin_of
 from .._providers import provider
 from .._transport import fork
 from .._values.dimensions import as_integer
@@ -353,7 +352,7 @@ class Pipeline:
                 else f"cut the model with outputs={cut}"
             )
             raise UnavailableError(
-                f"{self._name}: export_cpp takes no stages, and what {origin_of(rest.model.nodes[0])} does "
+                f"{self._name}: export_cpp takes no stages, and what {rest.model.nodes[0].origin} does "
                 f"depends on the data; {advice}, and do the rest in C++"
             )
         executable = variant.executable
@@ -394,9 +393,7 @@ class Pipeline:
         text = f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(variant.executable)])}"
         if (rest := variant.graph.rest) is None:
             return text
-        return (
-            f"{text}\nLater stages start at {origin_of(rest.model.nodes[0])}. profile() lists their layers."
-        )
+        return f"{text}\nLater stages start at {rest.model.nodes[0].origin}. profile() lists their layers."
 
 
 def pipeline_of(variants: Variants, examples: Sequence[Example] | None) -> Pipeline:

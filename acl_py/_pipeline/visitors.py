@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from .._engine.program import Program
 from .._engine.records import Record
 from .._graph.arrays import unpack
 from .._graph.executable import Executable
-from .._model.walk import Step, origin_of
+from .._model.walk import Step
 from .calibration import Calibrator
 from .listing import Row, rows_of
 from .parts import Visitor
@@ -45,9 +46,7 @@ class Profiling(Visitor):
             run()
             records.append([Record(time.perf_counter() - start, [])])
         shapes = tuple(unpack(result)[1].shape for result in results)
-        self._add(
-            [Row("between stages", "", (), shapes, str(origin_of(step.node)), "", (), range(1))], records
-        )
+        self._add([Row("between stages", "", (), shapes, str(step.node.origin), "", (), range(1))], records)
         return results
 
     def _add(self, rows: list[Row], records: list[list[Record]]) -> None:
@@ -67,7 +66,10 @@ class Naming(Visitor):
         variant = variants.find(examples)
         arrays = variant.arrays(examples)
         if variant.graph.names:
-            self.values.update(variants.attempt(variant, lambda built: built.run(arrays), shows_names=True))
+            shown = variants.attempt(variant, lambda built: built.run(arrays), shows_names=True)
+            for name, array in shown.items():
+                titles = itertools.chain([name], (f"{name} #{count}" for count in itertools.count(2)))
+                self.values[next(title for title in titles if title not in self.values)] = array
         return None if variant.graph.updates else variants.run(variant, examples)
 
 

@@ -59,6 +59,12 @@ def test_networks_give_pythons_bits_on_the_latest_inputs_and_on_new_ones(tmp_pat
             acl.Pipeline(lambda x: ops.tanh(x @ np.float16(MATRIX.T)), np.float16(MATRIX)),
             [[np.float16(MATRIX)], [np.float16(-MATRIX)]],
         ),
+        "sorted": (
+            acl.Pipeline(
+                lambda x: ops.scatter(x, 1, ops.topk(x, 3)[1], ops.sort(x)[0], reduce="add"), MATRIX
+            ),
+            [[MATRIX], [-MATRIX]],
+        ),
         "edges": (
             acl.Pipeline(lambda x: (ops.log(x), ops.exp(x * 50)), IMAGE),
             [[abs(IMAGE)], [IMAGE.round()]],

@@ -1,6 +1,7 @@
 """Each function adds a node, or a few that go together, to a Drawing."""
 
-import drawn_rare_nodes  # noqa: F401  (its kinds register themselves)
+import drawn_picking_nodes  # noqa: F401  (its kinds register themselves)
+import drawn_rare_nodes  # noqa: F401
 import numpy as np
 from drawing import ANY, FLOATS, INTEGERS, KINDS, NUMBERS, Drawing, Unfit, kind, window
 from onnx import helper

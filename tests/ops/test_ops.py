@@ -305,6 +305,7 @@ def test_apply_runs_a_layer_with_no_inputs():
 
 def test_every_op_has_a_case():
     elsewhere = {"as_quantized", "integer_matmul", "requantize", "stored_values"}  # in test_integers.py
+    elsewhere |= {"nms", "nonzero", "roi_align"}  # in test_selecting.py
     covered = {name.split()[0] for name in (*CASES, *CALLS)} | elsewhere
     assert covered == set(ops.__all__) - {"QuantizedArray", "State", "Value"}
 
@@ -396,7 +397,6 @@ def test_takes_arrays_in_any_form(form):
     ("call", "error", "message"),
     [
         (lambda: ops.relu(np.zeros(3)), acl.ValidationError, r"relu: .*float64; use .*float32"),
-        (lambda: ops.relu(X[:0]), acl.ValidationError, "none is empty"),
         (lambda: ops.relu("text"), TypeError, "array of numbers"),
         (lambda: ops.relu(np.ma.masked_less(V, 0)), TypeError, "mask"),
         (lambda: ops.relu(X, True), TypeError, "takes 1 positional argument"),

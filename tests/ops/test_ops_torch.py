@@ -46,7 +46,7 @@ def expected_of(torch, name, arguments, options):
         assume(False)
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:The reduce argument of torch.scatter")
 @pytest.mark.parametrize("title", CALLS)
 @settings(max_examples=EXAMPLES, phases=[Phase.generate])
 @given(data=st.data())
