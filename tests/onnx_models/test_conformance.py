@@ -124,10 +124,9 @@ def test_none_is_wrong_and_the_refusals_are_those_listed(cases, shard):
         )
 
 
-def test_at_least_1300_of_those_in_scope_pass(cases):
-    in_scope = {case.name for case in cases if is_in_scope(case)}
-    assert (len(cases), len(in_scope)) == (2228, 1342)
-    assert listed() is None or len(in_scope - listed()) >= 1300
+def test_at_least_1650_pass(cases):
+    assert len(cases) == 2228
+    assert listed() is None or len(cases) - len(listed()) >= 1650
 
 
 if __name__ == "__main__":  # rewrites the list
