@@ -6,9 +6,11 @@ Work is in instructions where the emulator counts them, and otherwise in seconds
 from __future__ import annotations
 
 import os
+import runpy
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,6 +82,13 @@ def ncnn(path: str, feeds: Feeds) -> Run:
     return run
 
 
+def with_states(path: str, slots: int) -> Callable[[Feeds], Feeds]:
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/generate_onnx.py"))
+    example["acl"].Scheduler.get().set_num_threads(1)
+    pipe = example["decoder"](path, slots)
+    return lambda feeds: {"token": pipe(feeds["input_ids"][0], feeds["position_ids"][0])}
+
+
 def by_name(side: str, path: str) -> Callable[[Feeds], Feeds]:
     if side == "acl_py":
         import acl_py as acl
@@ -95,11 +104,12 @@ def by_name(side: str, path: str) -> Callable[[Feeds], Feeds]:
 def in_sequence(side: str, model: str, arrays: Feeds, now: Callable[[], float]) -> Feeds:
     """The work of loading and of each call, and the memory after each. A name such as "3/x" is of call 3."""
     calls: dict[str, Feeds] = {}
+    slots = int(arrays.pop("slots", 0))
     for key, array in arrays.items():
         number, name = key.split("/")
         calls.setdefault(number, {})[name] = array
     marks, resident, results = [now()], [], dict[str, Any]()
-    run = by_name(side, model)
+    run = with_states(model, slots) if side == "with_states" else by_name(side, model)
     marks.append(now())
     for feeds in calls.values():
         past = {name.replace("present", "past"): one for name, one in results.items() if "present" in name}
@@ -122,7 +132,7 @@ def main(side: str, model: str, inputs: str, results: str) -> None:
     def now() -> float:
         return time.perf_counter() if counter is None else float(counter[0])
 
-    if "/" in next(iter(feeds)):
+    if any("/" in name for name in feeds):
         np.savez(results, **in_sequence(side, model, feeds, now), peak=memory_bytes())
         return
     marks = [now()]

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import peers, prepare
+from benchmarks import joined, peers, prepare
 from benchmarks.measure import HEADER
 from tools import environment
 from tools.compile import build
@@ -73,7 +73,7 @@ def _run(group: Group, acl: Acl, only: str) -> bool:
 
 
 def main() -> int:
-    known = ["peers", *GROUPS]
+    known = ["peers", "joined", *GROUPS]
     parser = argparse.ArgumentParser(prog="build_acl.py bench", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(known)} (default: all)")
     parser.add_argument(
@@ -94,6 +94,8 @@ def main() -> int:
     failed = []
     if "peers" in names:
         peers.run(chosen.fetch(), options.only, options.cpu or list(peers.CPUS))
+    if "joined" in names:
+        joined.run(chosen.fetch(), options.only)
     for name in filter(GROUPS.__contains__, names):
         version = GROUPS[name].version
         if not _run(

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = [
     path
     for path in sorted(ROOT.glob("examples/*.py"))
-    if path.stem not in ("embeddings", "generate", "memory_manager", "resnet18")
+    if path.stem not in ("embeddings", "generate", "generate_onnx", "memory_manager", "resnet18")
 ]
 PAGES = [
     path
