@@ -18,15 +18,15 @@ from ._common import MAX_INT, per_axis, require_floats, reshaped
 from ._indexing import embedding
 from ._math import ceil, clip, floor
 from ._op import op, staged_op, value
-from ._selecting import sort
 from ._typing import Data, Ints
 
-_BLOCK = 64  # boxes that are decided at once
+_BLOCK = 32  # boxes that are decided at once
+_WINDOW = 512  # the fewest candidates that are taken up at once
 
 
 @op
-def _survivors(boxes: Value, count: int, threshold: float, form: str) -> Value:
-    """Which of the last so many columns, each a box, overlap no earlier one that is left."""
+def _survivors(boxes: Value, threshold: float, form: str) -> Value:
+    """Which columns, each a box, overlap no earlier one of the first block that is left."""
     low, high = boxes[:2], boxes[2:]
     if form == "centred":
         low, high = low - high / 2, low + high / 2
@@ -34,38 +34,53 @@ def _survivors(boxes: Value, count: int, threshold: float, form: str) -> Value:
         low, high = minimum(low, high), maximum(low, high)
     sides = p.unary(high - low, function="clamp", a=0, b=math.inf)
     areas = sides[0] * sides[1]
-    shared = minimum(high[:, :, None], high[:, None, -count:]) - maximum(
-        low[:, :, None], low[:, None, -count:]
-    )
-    shared = p.unary(shared, function="clamp", a=0, b=math.inf)
-    overlap = shared[0] * shared[1]
-    return p.survivors(overlap / (areas[:, None] + areas[-count:] - overlap) > threshold)
+    shared = minimum(high[:, :_BLOCK, None], high[:, None]) - maximum(low[:, :_BLOCK, None], low[:, None])
+    # With one side clamped, boxes that are apart overlap by 0 or less, which passes no threshold.
+    overlap = p.unary(shared[0], function="clamp", a=0, b=math.inf) * shared[1]
+    return p.survivors(overlap / (areas[:_BLOCK, None] + areas - overlap) > threshold)
 
 
 def _room_for(count: int, least: int) -> int:
     """Few sizes, so that few graphs are built."""
-    return max(least, 1 << (count - 1).bit_length()) if count else 0
+    return max(least, 1 << (count - 1).bit_length())
 
 
-def best_first(scores: Array) -> Array:
-    padded = np.full(_room_for(len(scores), _BLOCK), -np.inf, scores.dtype)
+@op
+def _places_of_best(scores: Value, count: int) -> Value:
+    return p.order(scores.astype("float32")[None], count=count, descending=True)[0]
+
+
+def _best_first(scores: Array, count: int) -> Array:
+    """The places of at least so many of the best, or of all."""
+    padded = np.full(_room_for(len(scores), 2 * _BLOCK), -np.inf, scores.dtype)
     padded[: len(scores)] = scores
-    order: Array = sort(padded, descending=True)[1][: len(scores)]
-    return order
+    order: Array = _places_of_best(padded, min(_room_for(count, 1), len(padded)))
+    return order[: len(scores)]
 
 
-def greedily_kept(boxes: Array, order: Array, threshold: float, most: int, form: str = "corners") -> Array:
-    """Those in `order` that overlap no earlier kept one too much. It stops once it has `most`."""
+def _thinned(boxes: Array, pending: Array, threshold: float, most: int, form: str) -> Array:
+    """Those of `pending` that overlap no earlier kept one too much. It stops once it has `most`."""
+    kept = pending[:0]
+    while len(pending) > 1 and len(kept) < most:
+        corners = np.zeros((4, _room_for(len(pending), 2 * _BLOCK)), np.float32)  # an empty box overlaps none
+        corners[:, : len(pending)] = boxes.take(pending, 0).T
+        is_left = _survivors(corners, threshold, form)[: len(pending)]
+        kept = np.concatenate([kept, pending[:_BLOCK][is_left[:_BLOCK]]])
+        pending = pending[_BLOCK:][is_left[_BLOCK:]]
+    return np.concatenate([kept, pending])[:most]
+
+
+def greedily_kept(boxes: Array, scores: Array, threshold: float, most: int, form: str = "corners") -> Array:
+    """The best boxes that no better kept one overlaps too much. The rest are not even sorted."""
     require(threshold >= 0, f"the threshold of overlap cannot be {threshold}")
-    kept = order[:0]
-    for start in range(0, len(order), _BLOCK):
-        if len(kept) >= most:
-            break
-        block, room = order[start : start + _BLOCK], _room_for(len(kept), _BLOCK // 4)
-        corners = np.zeros((4, room + _BLOCK), np.float32)  # an empty box overlaps nothing
-        corners[:, : len(kept)], corners[:, room : room + len(block)] = boxes[kept].T, boxes[block].T
-        kept = np.concatenate([kept, block[_survivors(corners, _BLOCK, threshold, form)[: len(block)]]])
-    return kept[:most]
+    kept = order = np.zeros(0, np.int32)
+    done = 0
+    while done < len(scores) and len(kept) < most:
+        end = min(done + _room_for(max(done, 2 * len(kept)), _WINDOW) - len(kept), len(scores))
+        if end > len(order):
+            order = _best_first(scores, max(2 * end, most))
+        kept, done = _thinned(boxes, np.concatenate([kept, order[done:end]]), threshold, most, form), end
+    return kept.astype(np.int64)
 
 
 @staged_op
@@ -76,7 +91,7 @@ def nms(boxes: Any, scores: Any, iou_threshold: float) -> Any:
     require(
         ranks.ndim == 1 and corners.shape == (len(ranks), 4), "nms: needs N boxes of 4 corners, and N scores"
     )
-    return greedily_kept(corners, best_first(ranks), as_real(iou_threshold, "iou_threshold"), len(ranks))
+    return greedily_kept(corners, ranks, as_real(iou_threshold, "iou_threshold"), len(ranks))
 
 
 def _bins(ends: Value, count: int, scale: float, aligned: bool) -> tuple[Value, Value]:

@@ -128,10 +128,16 @@ def _true_places(x: Value) -> Value:
     return p.true_places(reshaped(p.cast(x, dtype="bool") if x.type.dtype != "bool" else x, x.size))
 
 
-def flat_nonzero(x: Array) -> Array:
+@op
+def _places_over(x: Value, bar: Data) -> Value:
+    return _true_places(x > bar)
+
+
+def flat_nonzero(x: Array, over: Array | None = None) -> Array:
+    """With `over`, the places of the values that are greater than that."""
     if not x.size:
         return np.zeros(0, np.int64)
-    found: Array = _true_places(x)
+    found: Array = _true_places(x) if over is None else _places_over(x, over)
     return found[1 : 1 + found[0]].astype(np.int64)
 
 

@@ -41,8 +41,8 @@ true_places.lowering(lambda y, flags: _by_the_shim(own_steps.NON_ZERO, flags, y)
 @Primitive
 def survivors(removes: Value) -> Type:
     """Whether each column is left. See Survivors in include_shim/exported/selecting.h."""
-    is_tall = removes.ndim == 2 and removes.shape[0] >= removes.shape[1]
-    require(is_tall and removes.type.dtype == "bool", "needs a row of bool for each column")
+    is_wide = removes.ndim == 2 and removes.shape[0] <= removes.shape[1]
+    require(is_wide and removes.type.dtype == "bool", "needs a column of bool for each row")
     return Type(removes.shape[1:], "bool")
 
 

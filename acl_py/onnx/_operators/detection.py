@@ -6,11 +6,10 @@ import math
 
 import numpy as np
 
-from ... import ops
 from ..._graph.types import require
 from ..._model.xp import Data
 from ..._values.data_types import Array
-from ...ops._detection import best_first, greedily_kept, pooled_regions
+from ...ops._detection import greedily_kept, pooled_regions
 from ...ops._selecting import flat_nonzero
 from .table import chosen, operator
 
@@ -31,15 +30,14 @@ def suppress(
     if not scores.size or limit <= 0:
         return rows[0]
     bar = np.array(-math.inf if least_score is None else least_score, scores.dtype).reshape(())
-    candidates = flat_nonzero(ops.greater(scores, bar))
+    candidates = flat_nonzero(scores, over=bar)
+    form = "centred" if center_point_box else "any corners"
     starts = candidates.searchsorted(np.arange(images * classes + 1) * count)
     for group in np.flatnonzero(np.diff(starts)).tolist():
         image, label = divmod(group, classes)
         places = candidates[starts[group] : starts[group + 1]] - group * count
-        order = places[best_first(scores[image, label, places])]
-        kept = greedily_kept(
-            boxes[image], order, threshold, limit, "centred" if center_point_box else "any corners"
-        )
+        corners, ranks = boxes[image].take(places, 0), scores[image, label].take(places)
+        kept = places[greedily_kept(corners, ranks, threshold, limit, form)]
         rows.append(np.empty((len(kept), 3), np.int64))
         rows[-1][:, :2], rows[-1][:, 2] = (image, label), kept
     return np.concatenate(rows)
