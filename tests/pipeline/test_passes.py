@@ -85,6 +85,13 @@ def test_gelu_by_tanh_is_put_together():
     assert len(primitives(pipe)) == 5
 
 
+def test_one_query_is_scaled_in_place_of_many_keys():
+    query, keys = noise(3, 1, 8), noise(3, 20, 8)
+    pipe = acl.Pipeline(lambda q, k: q @ (k.swapaxes(1, 2) * 0.3), query, keys)
+    close(pipe(query, keys), query @ keys.swapaxes(1, 2) * 0.3)
+    assert primitives(pipe) == ["linear", "matmul"]
+
+
 def test_padding_goes_into_the_convolution_unless_it_is_not_zero():
     for fill, expected in ((0, ["conv"]), (1, ["pad", "conv"])):
         pipe = acl.Pipeline(

@@ -155,6 +155,19 @@ def _scaled(
     return None
 
 
+def _smaller_operand(y: Value, readers: Readers) -> Value | None:
+    """Exporters scale a decoder's whole cache of keys, where scaling its one query would do."""
+    a, b = y.inputs
+    if a.size >= b.size or readers[b] > 1 or not (linear := as_linear(b)):
+        return None
+    x, factor, offset = linear
+    if offset or abs(factor) > 1 or not _is_moderate(factor):
+        return None
+    with coming_from(b.origin):
+        scaled = p.unary(a, function="linear", a=factor)
+    return remade(y, scaled, x)
+
+
 def _padding(y: Value, readers: Readers) -> Value | None:
     x = y.inputs[0]
     if y.op != "conv" or x.op != "pad" or x.attributes["value"] or any(map(any, x.attributes["sides"][:2])):
@@ -168,6 +181,7 @@ _RULES = {
     "batch_norm": (_batch_norm,),
     "binary": (_by_channel, _by_number),
     "conv": (_padding,),
+    "matmul": (_smaller_operand,),
     "softmax": (_by_number,),
     "unary": (_clamp, _by_number),
 }

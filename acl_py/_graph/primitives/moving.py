@@ -198,7 +198,7 @@ def _index_copy(y: Type, x: Placed, indices: Placed, source: Placed, *, axis: in
                 STATE_INDEX_COPY, target, places, new, *lowering.journal.for_index_copy(target, places, new)
             )
         else:
-            rows = compute("Copy", rows, OUT)
+            rows = compute("Copy", rows.reshaped(-1), OUT).reshaped(*rows.shape)  # ACL is slow to start a row
             lowering.add(INDEX_COPY, rows.tensor(), places, new)
         return rows
 
