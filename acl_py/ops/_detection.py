@@ -70,17 +70,20 @@ def _thinned(boxes: Array, pending: Array, threshold: float, most: int, form: st
     return np.concatenate([kept, pending])[:most]
 
 
-def greedily_kept(boxes: Array, scores: Array, threshold: float, most: int, form: str = "corners") -> Array:
-    """The best boxes that no better kept one overlaps too much. The rest are not even sorted."""
+def greedily_kept(
+    boxes: Array, scores: Array, candidates: Array, threshold: float, most: int, form: str = "corners"
+) -> Array:
+    """The best candidates that no better kept one overlaps too much. It sorts about as far as it looks."""
     require(threshold >= 0, f"the threshold of overlap cannot be {threshold}")
-    kept = order = np.zeros(0, np.int32)
-    done = 0
-    while done < len(scores) and len(kept) < most:
-        end = min(done + _room_for(max(done, 2 * len(kept)), _WINDOW) - len(kept), len(scores))
+    boxes, scores = np.ascontiguousarray(boxes), scores.take(candidates)
+    kept, order, done = candidates[:0], candidates[:0], 0
+    while done < len(candidates) and len(kept) < most:
+        # The kept boxes lead each window, and fill at most a quarter of it.
+        end = min(done + _room_for(4 * len(kept), _WINDOW) - len(kept), len(candidates))
         if end > len(order):
-            order = _best_first(scores, max(2 * end, most))
+            order = candidates.take(_best_first(scores, max(2 * end, most)))
         kept, done = _thinned(boxes, np.concatenate([kept, order[done:end]]), threshold, most, form), end
-    return kept.astype(np.int64)
+    return kept
 
 
 @staged_op
@@ -91,7 +94,8 @@ def nms(boxes: Any, scores: Any, iou_threshold: float) -> Any:
     require(
         ranks.ndim == 1 and corners.shape == (len(ranks), 4), "nms: needs N boxes of 4 corners, and N scores"
     )
-    return greedily_kept(corners, ranks, as_real(iou_threshold, "iou_threshold"), len(ranks))
+    everything = np.arange(len(ranks), dtype=np.int64)
+    return greedily_kept(corners, ranks, everything, as_real(iou_threshold, "iou_threshold"), len(ranks))
 
 
 def _bins(ends: Value, count: int, scale: float, aligned: bool) -> tuple[Value, Value]:

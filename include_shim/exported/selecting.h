@@ -5,6 +5,7 @@
 #include "arm_compute/runtime/IFunction.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <vector>
 
@@ -14,7 +15,7 @@ public:
     void configure(const arm_compute::ITensor *input, arm_compute::ITensor *output) { _input = input, _output = output; }
 
 protected:
-    // Calls `visit` with the place of each byte that is not 0. Most are, so it looks at eight at once.
+    // Calls `visit` with the place of each byte that is set. Few are, so it looks at eight at once.
     template <class Visit> static void for_each_flag(const uint8_t *flags, size_t at, size_t length, Visit visit)
     {
         for (uint64_t eight; at + sizeof eight <= length; at += sizeof eight)

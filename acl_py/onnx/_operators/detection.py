@@ -36,8 +36,7 @@ def suppress(
     for group in np.flatnonzero(np.diff(starts)).tolist():
         image, label = divmod(group, classes)
         places = candidates[starts[group] : starts[group + 1]] - group * count
-        corners, ranks = boxes[image].take(places, 0), scores[image, label].take(places)
-        kept = places[greedily_kept(corners, ranks, threshold, limit, form)]
+        kept = greedily_kept(boxes[image], scores[image, label], places, threshold, limit, form)
         rows.append(np.empty((len(kept), 3), np.int64))
         rows[-1][:, :2], rows[-1][:, 2] = (image, label), kept
     return np.concatenate(rows)
