@@ -73,7 +73,9 @@ def _tokens(past: int, slots: int, folder: Path) -> None:
 
 DECODERS = [
     Case(
-        f"DistilGPT-2, a token after {past}, {slots} slots", "float32", functools.partial(_tokens, past, slots)
+        f"DistilGPT-2, a token after {past}, {slots} slots",
+        "float32",
+        functools.partial(_tokens, past, slots),
     )
     for past, slots in ((16, 32), (128, 256), (512, 1024))
 ]
