@@ -90,6 +90,15 @@ def _declared(value: onnx.ValueInfoProto) -> Input:
     return Input(name, dtype, shape if tensor.HasField("shape") else None)
 
 
+def _output_types(body: onnx.GraphProto) -> list[tuple[str, list[int]]]:
+    """A size that is open is 0, as in onnxruntime."""
+    tensors = [value.type.tensor_type for value in body.output]
+    return [
+        (DTYPES.get(tensor.elem_type, ""), [max(size.dim_value, 0) for size in tensor.shape.dim])
+        for tensor in tensors
+    ]
+
+
 class _Scope(NamedTuple):
     """The graph itself, or one call of a function."""
 
@@ -179,6 +188,9 @@ class _Reader:
             if function is None and op not in self._custom:
                 node = _of_a_known_version(node, proto.domain)
                 function = self._standard.body_of(node, proto)
+            if op == "Loop" and op not in self._custom:
+                types = [kind for one in proto.attribute for kind in _output_types(one.g)]
+                node = node._replace(attributes={**node.attributes, "body_types": types})
             if function is None or op in self._custom:
                 captured = dict.fromkeys(name for body in node.bodies.values() for name in body.captured)
                 yield node._replace(inputs=(*node.inputs, *captured))

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may
 ONES, ZEROS = np.ones(2, "f"), np.zeros(2, "f")
 RAMP = np.arange(640, dtype="f").reshape(1, 1, 1, -1)
 NEAREST = 'mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"'
+GATHERS_X = "d = Identity(c) s = Neg(x)"
 
 
 def model_of(body, opset, x, functions="", /, **weights):
@@ -57,6 +58,16 @@ BESIDE_ONNXRUNTIME = {
         {"s": np.float32(0.5), "z": np.uint8(3), "p": np.int64([0, 1, 0, 2])},
     ),
     "open clip": ("y = Clip(x, a, b)", 13, np.int64([-5, 7]), {"a": np.int64(0), "b": np.int64(2**63 - 1)}),
+    **{
+        f"a loop of no rounds, by {name}": (
+            f"{count} y = Loop<body=g(int64 i, bool c) => (bool d, int32[2, 3] s) {{ {GATHERS_X} }}>(n, go)",
+            16, np.zeros((2, 3), "i"), {"go": np.array(True)},
+        )
+        for name, count in {
+            "a constant": "n = Constant<value_int=0>()",
+            "data": "m = ReduceMax<keepdims=0>(x) n = Cast<to=7>(m)",
+        }.items()
+    },
     "nodes out of order": ("y = Neg(z) z = Relu(x)", 13, noise(5), {}),
 }  # fmt: skip
 

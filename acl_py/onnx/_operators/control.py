@@ -30,9 +30,12 @@ def branch(condition: Array, *, then_branch: Body, else_branch: Body) -> list[Da
 
 
 def _stacked(parts: Sequence[Data], axis: int = 0) -> Data:
-    if not parts:
-        return np.zeros(0, np.float32)
     return xp.concatenate([xp.expand_dims(xp.as_array(part), axis) for part in parts], axis)
+
+
+def _of_no_rounds(dtype: str, shape: Sequence[int]) -> Array:
+    require(dtype, "has no rounds, so its body must declare the types of the outputs that it gathers")
+    return np.zeros((0, *shape), dtype)
 
 
 @operator("Loop", known="count condition", feedback=1, control_outputs=1)
@@ -41,8 +44,10 @@ def loop(
     condition: Array | None = None,
     *variables: Data,
     body: Body,
+    body_types: Sequence[tuple[str, Sequence[int]]],
     output_count: int,
 ) -> list[Data]:
+    """`body_types` is from the reader: what the body declares of its outputs."""
     require(count is not None or condition is not None, "has no end")
     goes_on, carried = np.array(True) if condition is None else condition, list(variables)
     rounds: list[list[Data]] = []
@@ -56,6 +61,8 @@ def loop(
         verdict, *results = body(np.array(index, np.int64), goes_on, *carried)
         goes_on, carried = known("the condition", verdict), results[: len(carried)]
         rounds.append(results[len(carried) :])
+    if not rounds:
+        return [*carried, *(_of_no_rounds(*kind) for kind in body_types[1 + len(carried) :])]
     return [*carried, *(_stacked([one[at] for one in rounds]) for at in range(output_count - len(carried)))]
 
 
