@@ -14,9 +14,11 @@ from .._graph.arrays import leaves
 from .._graph.tape import Tape
 from .._graph.value import Value, held_by
 from .model import RECORDED, Input, Model, Node, in_order
+from .operators import Operator
 from .walk import Step, Traceable
 
 _SMALL = 16  # elements of an input of integers that may stand for a shape
+_SEQUENCE = Operator(lambda *tensors: (list(tensors),))
 
 
 class Stage(NamedTuple):
@@ -116,6 +118,21 @@ def scheduled(model: Traceable, known_inputs: Iterable[str] = (), declared: Sequ
     for stage, steps in sorted(groups.items()):
         stages += [Stage([step], True) for step in steps] if stage % 2 else [Stage(steps)]
     return Schedule(stages, fixed, known)
+
+
+def taking_elements(part: Traceable, lengths: Sequence[int | None]) -> Traceable:
+    """With an input for each element of the sequences that it takes. None is the length of a tensor."""
+    inputs, steps, fixed = list[str](), list[Step](), set(part.fixed)
+    for name, length in zip(part.inputs, lengths, strict=True):
+        if length is None:
+            inputs.append(name)
+            continue
+        elements = tuple(f"{name}[{at}]" for at in range(length))
+        inputs += elements
+        if name in part.fixed:
+            fixed.update(elements)
+        steps.append(Step(Node("sequence", 1, name, elements, (name,), {}), _SEQUENCE, {}, (), {}))
+    return Traceable(part.name, inputs, part.outputs, [*steps, *part.steps], part.weights, fixed)
 
 
 def first_and_rest(model: Model, whole: Traceable) -> tuple[Traceable, Rest | None]:

@@ -38,6 +38,8 @@ def inlined(source: Source, title: str, inputs: Sequence[Any]) -> Any:
         )
         examples.append((known(name, x) if at in source.fixed else placeholder(x.type), x.type))
     graph = source.graph(examples)
+    if graph.rest and isinstance(source, ModelSource) and list in map(type, graph.outputs.values()):
+        return _on_the_tape(trace, source.model, values)  # whole, since a tape holds no sequence
     results = _copied(graph, dict(zip(source.inputs, values, strict=True)), trace)
     if graph.rest is None:
         return results

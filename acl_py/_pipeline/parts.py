@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.arrays import map_nested, pack, unpack
-from .._graph.types import Type, require
+from .._graph.arrays import leaves, map_nested, pack, unpack
+from .._graph.types import Type
 from .._graph.value import array_of
 from .._model.binding import bound
 from .._model.parts import Part, cut_by_change, parts_of
-from .._model.stages import Rest, scheduled
+from .._model.stages import Rest, scheduled, taking_elements
 from .._model.walk import Body, Step, Traceable, run_on_arrays
 from .._model.xp import Data
 from .models import ModelSource, Traced
@@ -39,7 +39,6 @@ _PLAIN = Visitor()
 
 
 def _example(item: Any) -> Example:
-    require(not isinstance(item, list), "a sequence cannot pass from one stage to the next")
     return (item, Type(item.shape, _name_of(item.dtype))) if type(item) is np.ndarray else unpack(item)
 
 
@@ -51,9 +50,8 @@ def _name_of(dtype: np.dtype[Any]) -> str:
 class Parts:
     def __init__(self, whole: Variants, model: Traceable, parts: Sequence[Part], most: int) -> None:
         self._whole, self._model, self._parts = whole, model, parts
-        self._built = {
-            part.model: whole.for_part(Traced(part.model), most) for part in parts if not part.is_between
-        }
+        self._most = most
+        self._built: dict[tuple[Traceable, tuple[int | None, ...]], Variants] = {}
         self._bodies: dict[Traceable, Parts] = {}
 
     def run(self, given: Mapping[str, Any], visitor: Visitor = _PLAIN) -> dict[str, Any]:
@@ -72,16 +70,22 @@ class Parts:
                 results = visitor.between(step, functools.partial(run_on_arrays, step, values, bodies))
                 new = dict(zip(step.node.outputs, results, strict=False))
             else:
-                examples = [_example(values[name]) for name in part.inputs]
-                new = dict(
-                    zip(part.outputs, visitor.part(self._built[part.model], examples).values(), strict=True)
-                )
+                variants, examples = self._prepared(part.model, [values[name] for name in part.inputs])
+                new = dict(zip(part.outputs, visitor.part(variants, examples).values(), strict=True))
                 made.update(new)
             values.update(new)
         return {
             name: made[name] if name in made else map_nested(_copied, values[name])
             for name in self._model.outputs
         }
+
+    def _prepared(self, model: Traceable, inputs: list[Any]) -> tuple[Variants, list[Example]]:
+        """A sequence goes in as its elements."""
+        lengths = tuple([len(item) if type(item) is list else None for item in inputs])
+        if (model, lengths) not in self._built:
+            source = Traced(taking_elements(model, lengths))
+            self._built[model, lengths] = self._whole.for_part(source, self._most)
+        return self._built[model, lengths], [_example(item) for item in leaves(inputs)]
 
     @functools.cached_property
     def _edges(self) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._engine.program import Program
 from .._engine.records import Record
-from .._graph.arrays import unpack
+from .._graph.arrays import leaves, unpack
 from .._graph.executable import Executable
 from .._model.walk import Step, origin_of
 from .calibration import Calibrator
@@ -44,7 +44,7 @@ class Profiling(Visitor):
             start = time.perf_counter()
             run()
             records.append([Record(time.perf_counter() - start, [])])
-        shapes = tuple(unpack(result)[1].shape for result in results)
+        shapes = tuple(unpack(result)[1].shape for result in leaves(results))
         self._add(
             [Row("between stages", "", (), shapes, str(origin_of(step.node)), "", (), range(1))], records
         )

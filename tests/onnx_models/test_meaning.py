@@ -68,6 +68,15 @@ BESIDE_ONNXRUNTIME = {
             "data": "m = ReduceMax<keepdims=0>(x) n = Cast<to=7>(m)",
         }.items()
     },
+    "no images by scales": ("y = Resize(x, , s)", 13, noise(0, 2, 3, 3), scaled(2, 2)),
+    "no images by sizes": ("y = Resize(x, , , n)", 13, noise(0, 2, 3, 3), {"n": np.int64([0, 2, 5, 5])}),
+    "unbind": (
+        "q = SplitToSequence<keepdims=0>(x, one) y = SequenceAt(q, one)", 13, noise(3, 4),
+        {"one": np.int64(1)},
+    ),
+    "a sequence by another name": (
+        "q = SplitToSequence(x) r = Identity(q) y = ConcatFromSequence<axis=1>(r)", 16, noise(3, 4), {}
+    ),
     "nodes out of order": ("y = Neg(z) z = Relu(x)", 13, noise(5), {}),
 }  # fmt: skip
 
@@ -81,6 +90,33 @@ def test_beside_onnxruntime(name):
     for y in on_data_and_on_constants(body, opset, x, **weights):
         assert (y.shape, y.dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_sequence_passes_between_stages(tmp_path):
+    """The rows that have a positive sum, after the first row."""
+    body = """
+        first = Gather(x, zero)
+        start = SequenceConstruct(first)
+        rows = Loop<body=g(int64 i, bool c, seq(float) old) => (bool d, seq(float) new) {
+            d = Identity(c)
+            row = Gather(x, i)
+            total = ReduceSum<keepdims=0>(row)
+            wanted = Greater(total, bar)
+            new = If<
+                then_branch=t() => (seq(float) more) { more = SequenceInsert(old, row) },
+                else_branch=e() => (seq(float) same) { same = Identity(old) }
+            >(wanted)
+        }>(count, go, start)
+        y = ConcatFromSequence<axis=0, new_axis=1>(rows)
+    """
+    x = np.float32([[1, 2], [-3, 1], [4, 5], [-1, -1]])
+    weights = {"zero": np.int64(0), "bar": np.float32(0), "count": np.int64(4), "go": np.array(True)}
+    model = acl.Pipeline.from_onnx(model_of(body, 16, x, **weights))
+    model.save(tmp_path / "model")
+    for pipeline in (model, acl.Pipeline.load(tmp_path / "model"), acl.Pipeline(lambda x: model(x), x)):
+        for rows in (x, -x, -abs(x)):
+            np.testing.assert_array_equal(pipeline(rows)["y"], [rows[0], *rows[rows.sum(1) > 0]])
+    assert "Loop" in str(model.profile(1))
 
 
 wide = pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no such layers, and refuses beyond 2**24")

@@ -137,7 +137,9 @@ def split_to_sequence(
         require(sum(sizes) == length and min(sizes) >= 0, f"the sizes {sizes} must add up to {length}")
     ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     parts = [x[(*[slice(None)] * axis, slice(*pair))] for pair in ends]
-    return (parts if keepdims or split is not None else [xp.squeeze(part, axis) for part in parts],)
+    # ONNX's text ignores keepdims beside a split, but PyTorch's unbind counts on it for a split of 1.
+    drops_axis = not keepdims and (split is None or (not split.ndim and split.item() == 1))
+    return ([xp.squeeze(part, axis) for part in parts] if drops_axis else parts,)
 
 
 @operator("ConcatFromSequence")

@@ -21,8 +21,6 @@ _UNARY: dict[str, Callable[[Data], Data]] = {
     "Neg": xp.negative, "Not": xp.logical_not, "Round": xp.round, "Sin": xp.sin, "Sqrt": xp.sqrt,
     "Tanh": xp.tanh, "Acos": xp.acos, "Acosh": xp.acosh, "Asin": xp.asin, "Asinh": xp.asinh, "Atan": xp.atan,
     "Atanh": xp.atanh, "Cosh": xp.cosh, "Expm1": xp.expm1, "Log1p": xp.log1p, "Sinh": xp.sinh, "Tan": xp.tan,
-    "Identity": lambda x: x,
-    "OptionalGetElement": lambda x: x,
     "IsNaN": lambda x: xp.not_equal(x, x),
     "Reciprocal": lambda x: xp.divide(xp.number(1, x), x),
 }  # fmt: skip
@@ -35,6 +33,7 @@ for _name, _unary in _UNARY.items():
     operator(_name, on_arrays=True)(_unary)
 for _name, _binary in BINARY.items():
     operator(_name, since=7, on_arrays=True)(_binary)
+operator("Identity", "OptionalGetElement", on_arrays=True)(lambda x: (x,))  # x may be a sequence
 operator("Elu")(lambda x, *, alpha=1.0: ops.elu(x, alpha))
 operator("Erf")(lambda x: ops.erf(x))
 operator("Gelu")(lambda x, *, approximate="none": ops.gelu(x, approximate))

@@ -76,9 +76,10 @@ def _axes(
         pick = chosen(
             "keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": np.min, "not_smaller": np.max}
         )
-        factors = given[0] / old if pick is None else np.full(len(old), pick(given[0] / old))
+        ratios = np.where(old == given[0], 1, given[0] / old)  # an empty axis may stay so
+        factors = ratios if pick is None else np.full(len(old), pick(ratios))
         counts = np.floor(old * factors + 0.5)
-    require(np.isfinite(counts).all() and counts.min() > 0, f"cannot resize to {counts.tolist()}")
+    require(np.isfinite(counts).all() and counts.min() >= 0, f"cannot resize to {counts.tolist()}")
     return [_Axis(*one) for one in zip(along, old.tolist(), map(int, counts), factors.tolist(), strict=True)]
 
 
@@ -100,9 +101,9 @@ def _taps(
     return indices.clip(0, size - 1).astype(np.int64), weights / np.where(total, total, 1)
 
 
-def _by_acl(x: Value, found: list[_Axis], form: tuple[str, bool | None] | None) -> Value | None:
-    new = [next((one.count for one in found if one.axis == axis), size) for axis, size in enumerate(x.shape)]
-    require_size("its result", new, x.dtype)
+def _by_acl(
+    x: Value, found: list[_Axis], new: list[int], form: tuple[str, bool | None] | None
+) -> Value | None:
     if (
         form is None
         or x.ndim != 4
@@ -137,8 +138,12 @@ def resize(
 ) -> Value:
     kind, reach = coordinate_transformation_mode, chosen("mode", mode, _REACHES)
     found = _axes(x, axes or range(x.ndim), scales, sizes, keep_aspect_ratio_policy)
+    new = [next((one.count for one in found if one.axis == axis), size) for axis, size in enumerate(x.shape)]
+    require_size("its result", new, x.dtype)
+    if 0 in new:
+        return xp.as_value(np.zeros(new, x.dtype))
     form = None if antialias else _AS_INTERPOLATE.get((mode, kind, None if reach else nearest_mode))
-    if (y := _by_acl(x, found, form)) is not None:
+    if (y := _by_acl(x, found, new, form)) is not None:
         return y
     if kind == "tf_crop_and_resize" and roi is not None and roi.size:
         lows, highs = roi.reshape(2, -1).tolist()
