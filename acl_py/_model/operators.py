@@ -24,7 +24,8 @@ class Operator:
     A function that is written over `xp` sets `on_arrays`, and gets arrays if all its inputs are constants.
     One that `widens` turns a constant of a type that ACL lacks, such as int4, into an array, once.
     One with a parameter `output_count` is told how many outputs the node has, and one with `memory` gets a
-    dict that lasts.
+    dict that lasts. One that `is_by_sample` along axis 0 never gets an empty batch: it is traced for one
+    sample, which gives the shapes of its empty results.
 
     stages.py goes by these:
 
@@ -51,6 +52,7 @@ class Operator:
         control_outputs: int = 0,
         feedback: int | None = None,
     ) -> None:
+        self.is_by_sample = False
         self.keeps_sizes, self._staged, self.is_random = False, staged, is_random
         self.control_inputs, self.control_outputs, self.feedback = control_inputs, control_outputs, feedback
         self.function, self.constants_only, self.widens = function, constants_only, widens
@@ -130,6 +132,11 @@ class Operators:
         for name in names:
             for operator in self._versions[name].values():
                 operator.keeps_sizes = True
+
+    def mark_as_by_sample(self, *names: str) -> None:
+        for name in names:
+            for operator in self._versions[name].values():
+                operator.is_by_sample = True
 
     def find(self, node: Node) -> Operator | None:
         versions = self._versions.get(node.op, {})

@@ -107,6 +107,18 @@ def _called(step: Step, values: Mapping[str, Data], call: Callable[[], Any]) -> 
     return results
 
 
+def _applied(operator: Operator, inputs: list[Data], keywords: dict[str, Any]) -> Any:
+    def resized(x: Data, old: int, new: int) -> Data:
+        if not isinstance(x, Value) or x.shape[:1] != (old,):
+            return x
+        return as_value(np.zeros((new, *x.shape[1:]), x.dtype))
+
+    if not operator.is_by_sample or inputs[0].shape[:1] != (0,):
+        return operator.function(*inputs, **keywords)
+    results = operator.function(*[resized(x, 0, 1) for x in inputs], **keywords)
+    return map_nested(lambda y: resized(y, 1, 0), results)
+
+
 def origin_of(node: Node) -> Origin:
     """That of a recorded call has its op's own name."""
     return Origin(node.attributes.get("name", node.op) if node.version == RECORDED else node.op, node.name)
@@ -140,9 +152,7 @@ class Walk:
             keywords = keywords | {
                 name: functools.partial(self._inline, body) for name, body in step.bodies.items()
             }
-        results = _called(
-            step, self.values, lambda: step.operator.function(*self._arguments(step), **keywords)
-        )
+        results = _called(step, self.values, lambda: _applied(step.operator, self._arguments(step), keywords))
         for name, result in zip(node.outputs, results, strict=False):
             if not isinstance(result, (Value, list, QuantizedArray)):
                 result = np.asarray(result)

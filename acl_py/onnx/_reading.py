@@ -139,7 +139,7 @@ class _Reader:
         return {name: adopted(array) for name, array in (dense | sparse).items()}
 
     def _body(self, graph: onnx.GraphProto, scope: _Scope) -> Model:
-        weights, nodes = self.weights(graph, scope), list(self.nodes(graph.node, scope))
+        weights, nodes = self.weights(graph, scope), _without_needless_doubles(self.nodes(graph.node, scope))
         inputs = [name for one in graph.input if (name := scope.name(one.name)) not in weights]
         outputs = tuple(scope.name(one.name) for one in graph.output)
         own = {"", *inputs, *weights, *(name for node in nodes for name in node.outputs)}
@@ -214,6 +214,17 @@ class _Reader:
                 yield Node("Identity", 1, node.name, (scope.name(inner),), (name,), {})
 
 
+def _without_needless_doubles(nodes: Iterable[Node]) -> list[Node]:
+    """PyTorch casts to float64 for isinf, which changes no answer."""
+    found, narrow = [], dict[tuple[str, ...], tuple[str, ...]]()
+    for node in nodes:
+        if node.op == "Cast" and np.array_equal(node.attributes.get("to", 0), messages.TensorProto.DOUBLE):
+            narrow[node.outputs] = node.inputs
+        is_cast_for = node.op == "IsInf" and node.inputs in narrow
+        found.append(node._replace(inputs=narrow[node.inputs]) if is_cast_for else node)
+    return found
+
+
 def _of_a_known_version(node: Node, domain: str) -> Node:
     if domain in ("", "ai.onnx") and node.version < 7:
         return node._replace(
@@ -255,5 +266,5 @@ def read(
     require(all(names) and len(set(names)) == len(names), "each of its inputs must have a name of its own")
     require(outputs and all(outputs), "it has no outputs, or one with no name")
     nodes = [with_tables_in_bytes(node, weights) for node in reader.nodes(graph.node, scope)]
-    ordered = in_order(nodes, [*weights, *names], outputs)
+    ordered = in_order(_without_needless_doubles(nodes), [*weights, *names], outputs)
     return Model("onnx", _text(name or graph.name), inputs, outputs, ordered, weights, defaults=defaults)

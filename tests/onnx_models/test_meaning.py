@@ -70,6 +70,11 @@ BESIDE_ONNXRUNTIME = {
     },
     "no images by scales": ("y = Resize(x, , s)", 13, noise(0, 2, 3, 3), scaled(2, 2)),
     "no images by sizes": ("y = Resize(x, , , n)", 13, noise(0, 2, 3, 3), {"n": np.int64([0, 2, 5, 5])}),
+    "no images to widen": ("y = ConvTranspose(x, w)", 13, noise(0, 2, 5), {"w": noise(2, 3, 4)}),
+    "no images to norm": ("y = InstanceNormalization(x, a, b)", 13, noise(0, 2, 5), {"a": ONES, "b": ZEROS}),
+    "no images to sample": ("y = GridSample(x, g)", 16, noise(0, 2, 3, 3), {"g": noise(0, 4, 5, 2)}),
+    "torch.isinf": ("d = Cast<to=11>(x) y = IsInf(d)", 13, np.float32([1, np.inf, -np.inf, np.nan]), {}),
+    "torch.isinf of integers": ("d = Cast<to=11>(x) y = IsInf(d)", 13, np.int32([1, 2]), {}),
     "unbind": (
         "q = SplitToSequence<keepdims=0>(x, one) y = SequenceAt(q, one)", 13, noise(3, 4),
         {"one": np.int64(1)},

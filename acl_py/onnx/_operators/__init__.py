@@ -30,3 +30,7 @@ __all__ = [
 ]  # fmt: skip
 
 OPERATORS.mark_as_keeping_sizes("Add", "Concat", "Identity", "Mul", "Reshape", "Squeeze", "Sub", "Unsqueeze")
+OPERATORS.mark_as_by_sample(
+    "Attention", "Col2Im", "Conv", "ConvTranspose", "DeformConv", "GridSample", "GroupNormalization",
+    "InstanceNormalization",
+)  # fmt: skip

@@ -76,6 +76,8 @@ def sign(x: Data) -> Data:
 
 @operator("IsInf", on_arrays=True)
 def is_infinite(x: Data, *, detect_negative: int = 1, detect_positive: int = 1) -> Data:
+    if x.dtype.kind in "biu":
+        return np.zeros(x.shape, bool)
     low = xp.number(-np.inf if detect_negative else np.nan, x)  # nothing equals NaN
     high = xp.number(np.inf if detect_positive else np.nan, x)
     return xp.logical_or(xp.equal(x, low), xp.equal(x, high))
