@@ -90,6 +90,15 @@ def _declared(value: onnx.ValueInfoProto) -> Input:
     return Input(name, dtype, shape if tensor.HasField("shape") else None)
 
 
+def _output_types(body: onnx.GraphProto) -> list[tuple[str, list[int]]]:
+    """A size that is open is 0, as in onnxruntime."""
+    tensors = [value.type.tensor_type for value in body.output]
+    return [
+        (DTYPES.get(tensor.elem_type, ""), [max(size.dim_value, 0) for size in tensor.shape.dim])
+        for tensor in tensors
+    ]
+
+
 class _Scope(NamedTuple):
     """The graph itself, or one call of a function."""
 
@@ -130,7 +139,7 @@ class _Reader:
         return {name: adopted(array) for name, array in (dense | sparse).items()}
 
     def _body(self, graph: onnx.GraphProto, scope: _Scope) -> Model:
-        weights, nodes = self.weights(graph, scope), list(self.nodes(graph.node, scope))
+        weights, nodes = self.weights(graph, scope), _without_needless_doubles(self.nodes(graph.node, scope))
         inputs = [name for one in graph.input if (name := scope.name(one.name)) not in weights]
         outputs = tuple(scope.name(one.name) for one in graph.output)
         own = {"", *inputs, *weights, *(name for node in nodes for name in node.outputs)}
@@ -179,6 +188,9 @@ class _Reader:
             if function is None and op not in self._custom:
                 node = _of_a_known_version(node, proto.domain)
                 function = self._standard.body_of(node, proto)
+            if op == "Loop" and op not in self._custom:
+                types = [kind for one in proto.attribute for kind in _output_types(one.g)]
+                node = node._replace(attributes={**node.attributes, "body_types": types})
             if function is None or op in self._custom:
                 captured = dict.fromkeys(name for body in node.bodies.values() for name in body.captured)
                 yield node._replace(inputs=(*node.inputs, *captured))
@@ -200,6 +212,17 @@ class _Reader:
         for inner, name in zip(function.output, node.outputs, strict=False):
             if name and scope.name(inner) != name:  # an input that is given back, or an output given twice
                 yield Node("Identity", 1, node.name, (scope.name(inner),), (name,), {})
+
+
+def _without_needless_doubles(nodes: Iterable[Node]) -> list[Node]:
+    """PyTorch casts to float64 for isinf, which changes no answer."""
+    found, narrow = [], dict[tuple[str, ...], tuple[str, ...]]()
+    for node in nodes:
+        if node.op == "Cast" and np.array_equal(node.attributes.get("to", 0), messages.TensorProto.DOUBLE):
+            narrow[node.outputs] = node.inputs
+        is_cast_for = node.op == "IsInf" and node.inputs in narrow
+        found.append(node._replace(inputs=narrow[node.inputs]) if is_cast_for else node)
+    return found
 
 
 def _of_a_known_version(node: Node, domain: str) -> Node:
@@ -243,5 +266,5 @@ def read(
     require(all(names) and len(set(names)) == len(names), "each of its inputs must have a name of its own")
     require(outputs and all(outputs), "it has no outputs, or one with no name")
     nodes = [with_tables_in_bytes(node, weights) for node in reader.nodes(graph.node, scope)]
-    ordered = in_order(nodes, [*weights, *names], outputs)
+    ordered = in_order(_without_needless_doubles(nodes), [*weights, *names], outputs)
     return Model("onnx", _text(name or graph.name), inputs, outputs, ordered, weights, defaults=defaults)

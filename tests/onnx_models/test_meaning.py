@@ -10,6 +10,7 @@ pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may
 ONES, ZEROS = np.ones(2, "f"), np.zeros(2, "f")
 RAMP = np.arange(640, dtype="f").reshape(1, 1, 1, -1)
 NEAREST = 'mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"'
+GATHERS_X = "d = Identity(c) s = Neg(x)"
 
 
 def model_of(body, opset, x, functions="", /, **weights):
@@ -57,6 +58,30 @@ BESIDE_ONNXRUNTIME = {
         {"s": np.float32(0.5), "z": np.uint8(3), "p": np.int64([0, 1, 0, 2])},
     ),
     "open clip": ("y = Clip(x, a, b)", 13, np.int64([-5, 7]), {"a": np.int64(0), "b": np.int64(2**63 - 1)}),
+    **{
+        f"a loop of no rounds, by {name}": (
+            f"{count} y = Loop<body=g(int64 i, bool c) => (bool d, int32[2, 3] s) {{ {GATHERS_X} }}>(n, go)",
+            16, np.zeros((2, 3), "i"), {"go": np.array(True)},
+        )
+        for name, count in {
+            "a constant": "n = Constant<value_int=0>()",
+            "data": "m = ReduceMax<keepdims=0>(x) n = Cast<to=7>(m)",
+        }.items()
+    },
+    "no images by scales": ("y = Resize(x, , s)", 13, noise(0, 2, 3, 3), scaled(2, 2)),
+    "no images by sizes": ("y = Resize(x, , , n)", 13, noise(0, 2, 3, 3), {"n": np.int64([0, 2, 5, 5])}),
+    "no images to widen": ("y = ConvTranspose(x, w)", 13, noise(0, 2, 5), {"w": noise(2, 3, 4)}),
+    "no images to norm": ("y = InstanceNormalization(x, a, b)", 13, noise(0, 2, 5), {"a": ONES, "b": ZEROS}),
+    "no images to sample": ("y = GridSample(x, g)", 16, noise(0, 2, 3, 3), {"g": noise(0, 4, 5, 2)}),
+    "torch.isinf": ("d = Cast<to=11>(x) y = IsInf(d)", 13, np.float32([1, np.inf, -np.inf, np.nan]), {}),
+    "torch.isinf of integers": ("d = Cast<to=11>(x) y = IsInf(d)", 13, np.int32([1, 2]), {}),
+    "unbind": (
+        "q = SplitToSequence<keepdims=0>(x, one) y = SequenceAt(q, one)", 13, noise(3, 4),
+        {"one": np.int64(1)},
+    ),
+    "a sequence by another name": (
+        "q = SplitToSequence(x) r = Identity(q) y = ConcatFromSequence<axis=1>(r)", 16, noise(3, 4), {}
+    ),
     "nodes out of order": ("y = Neg(z) z = Relu(x)", 13, noise(5), {}),
 }  # fmt: skip
 
@@ -70,6 +95,33 @@ def test_beside_onnxruntime(name):
     for y in on_data_and_on_constants(body, opset, x, **weights):
         assert (y.shape, y.dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_sequence_passes_between_stages(tmp_path):
+    """The rows that have a positive sum, after the first row."""
+    body = """
+        first = Gather(x, zero)
+        start = SequenceConstruct(first)
+        rows = Loop<body=g(int64 i, bool c, seq(float) old) => (bool d, seq(float) new) {
+            d = Identity(c)
+            row = Gather(x, i)
+            total = ReduceSum<keepdims=0>(row)
+            wanted = Greater(total, bar)
+            new = If<
+                then_branch=t() => (seq(float) more) { more = SequenceInsert(old, row) },
+                else_branch=e() => (seq(float) same) { same = Identity(old) }
+            >(wanted)
+        }>(count, go, start)
+        y = ConcatFromSequence<axis=0, new_axis=1>(rows)
+    """
+    x = np.float32([[1, 2], [-3, 1], [4, 5], [-1, -1]])
+    weights = {"zero": np.int64(0), "bar": np.float32(0), "count": np.int64(4), "go": np.array(True)}
+    model = acl.Pipeline.from_onnx(model_of(body, 16, x, **weights))
+    model.save(tmp_path / "model")
+    for pipeline in (model, acl.Pipeline.load(tmp_path / "model"), acl.Pipeline(lambda x: model(x), x)):
+        for rows in (x, -x, -abs(x)):
+            np.testing.assert_array_equal(pipeline(rows)["y"], [rows[0], *rows[rows.sum(1) > 0]])
+    assert "Loop" in str(model.profile(1))
 
 
 wide = pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no such layers, and refuses beyond 2**24")
