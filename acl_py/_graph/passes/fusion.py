@@ -155,19 +155,24 @@ def _scaled(
     return None
 
 
-def _padding(y: Value, readers: Readers) -> Value | None:
-    x = y.inputs[0]
-    if y.op != "conv" or x.op != "pad" or x.attributes["value"] or any(map(any, x.attributes["sides"][:2])):
+def absorb_padding(y: Value, readers: Readers | None = None) -> Value | None:
+    x, axes = y.inputs[0], (0, 1, 2, 3)
+    if x.op == "transpose":
+        x, axes = x.inputs[0], x.attributes["axes"]
+    if y.op != "conv" or x.op != "pad" or x.attributes["value"]:
         return None
-    pairs = zip(x.attributes["sides"][2:], y.attributes["sides"], strict=True)
+    added = [x.attributes["sides"][axis] for axis in axes]
+    if any(map(any, added[:2])):
+        return None
+    pairs = zip(added[2:], y.attributes["sides"], strict=True)
     sides = tuple((outer[0] + inner[0], outer[1] + inner[1]) for outer, inner in pairs)
-    return remade(y, x.inputs[0], *y.inputs[1:], sides=sides)
+    return remade(y, p.transpose(x.inputs[0], axes=axes), *y.inputs[1:], sides=sides)
 
 
 _RULES = {
     "batch_norm": (_batch_norm,),
     "binary": (_by_channel, _by_number),
-    "conv": (_padding,),
+    "conv": (absorb_padding,),
     "softmax": (_by_number,),
     "unary": (_clamp, _by_number),
 }

@@ -10,12 +10,14 @@ import numpy as np
 
 from .. import primitives as p
 from ..graph import Graph, rewrite
+from ..primitives.elementwise import natural_scale
 from ..quantization import covering, per_channel, weight_and_bias
 from ..types import To
 from ..value import Value, coming_from, held_by, precomputed, remade
 from .folding import fold
+from .fusion import absorb_padding
 from .lineage import Lineage
-from .matching import LONGEST_PATTERN, Readers
+from .matching import LONGEST_PATTERN, Readers, does
 
 Range = tuple[float, float]
 _MOVES = ("reshape", "transpose", "slice", "tile", "gather", "reorg")
@@ -43,6 +45,31 @@ def _computes_in_int8(y: Value) -> bool:
     )
 
 
+def _follows_a_model(y: Value, x: Value, to: To) -> bool:
+    """What has an int8 form when a model asks for it, though quantize() would not choose that."""
+    if y.op == "softmax":
+        return not y.attributes["log"] and to == natural_scale("sigmoid", x.type)
+    if y.op == "pad":
+        return x.type.to == to and math.isfinite(y.attributes["value"])
+    return x.type.to == to and (y.op == "resize" or (y.op == "reduce" and (does(y, "max") or does(y, "min"))))
+
+
+def _keeps_channels(y: Value) -> bool:
+    """Whether it moves elements within each index of axis 0."""
+    return (y.op == "transpose" and not y.attributes["axes"][0]) or (
+        y.op == "gather" and y.attributes["axis"] > 0
+    )
+
+
+def _moved_weights(y: Value, weights: Value) -> Value:
+    """They stay a constant. ACL moves plain bytes, as few of its layers take a scale for each channel."""
+    moved = remade(y, p.retype(weights, dtype=weights.type.dtype), *y.inputs[1:])
+    moved = moved if (known := fold(moved)) is None else known
+    return p.retype(
+        moved, dtype=weights.type.dtype, scale=weights.type.scale, zero_point=weights.type.zero_point
+    )
+
+
 def _as_int8(x: Value) -> Value:
     """Signed weights with a scale for each channel have quick kernels only beside signed values."""
     if x.type.dtype == "int8":
@@ -59,8 +86,15 @@ def _as_int8(x: Value) -> Value:
 def to_integers(y: Value, readers: Readers) -> Value | None:
     if y.op == "dequantize" and y.inputs[0].op == "quantize":
         return p.dequantize(_as_int8(y.inputs[0]))
-    if _only_moves(y) and (steps := _steps(y.inputs[0])) is not None and len(steps.type.scale) == 1:
-        return p.dequantize(remade(y, steps, *y.inputs[1:]))
+    if _only_moves(y) and (steps := _steps(y.inputs[0])) is not None:
+        if y.is_static and _keeps_channels(y):
+            return p.dequantize(_moved_weights(y, steps))
+        if len(steps.type.scale) == 1:
+            return p.dequantize(remade(y, steps, *y.inputs[1:]))
+    if y.op == "concatenate" and all(x.op == "dequantize" for x in y.inputs):
+        parts = [x.inputs[0] for x in y.inputs]
+        if len({x.type.element for x in parts}) == 1 and len(parts[0].type.scale) == 1:
+            return p.dequantize(remade(y, *parts))
     if y.op != "quantize" or y.inputs[0].type.scale:
         return None
     scale, zero_point = y.attributes["to"]
@@ -76,7 +110,7 @@ def _quantized(y: Value, to: To, depth: int = LONGEST_PATTERN) -> Value | None:
         steps = _as_int8(steps)
         return steps if steps.type.to == to else p.quantize(steps, dtype="int8", to=to)
     with coming_from(y.origin):
-        if depth and y.op in ("reshape", "transpose"):
+        if depth and (y.op in ("reshape", "transpose") or does(y, "clamp")):
             inner = _quantized(y.inputs[0], to, depth - 1)
             return None if inner is None else remade(y, inner)
         operands = y.inputs[:2] if y.op in ("conv", "linear") else y.inputs
@@ -87,8 +121,12 @@ def _quantized(y: Value, to: To, depth: int = LONGEST_PATTERN) -> Value | None:
             bias = y.inputs[2]
             if bias is not None and (known := fold(bias)) is not None:
                 bias = known
-            return remade(y, inputs[0], *weight_and_bias(inputs[0].type, inputs[1], bias, to), to=to)
-        if not (_computes_in_int8(y) or y.op == "matmul") or any(len(x.type.scale) > 1 for x in inputs):
+            y = remade(y, inputs[0], *weight_and_bias(inputs[0].type, inputs[1], bias, to), to=to)
+            return y if (padded := absorb_padding(y)) is None else padded
+        if _follows_a_model(y, inputs[0], to):
+            return remade(y, *inputs)
+        is_native = _computes_in_int8(y) or y.op == "matmul" or does(y, "maximum") or does(y, "minimum")
+        if not is_native or any(len(x.type.scale) > 1 for x in inputs):
             return None
         if y.op == "concatenate":
             return remade(y, *[p.quantize(x, dtype="int8", to=to) for x in inputs])
