@@ -22,6 +22,8 @@ _providers.MODULES.update(
         "exporter": "acl_py._export",
         "onnx reader": "acl_py.onnx._reading",
         "onnx operators": "acl_py.onnx._operators",
+        "tflite reader": "acl_py.tflite._reading",
+        "tflite operators": "acl_py.tflite._operators",
     }
 )
 

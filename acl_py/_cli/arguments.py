@@ -83,7 +83,7 @@ def parser() -> argparse.ArgumentParser:
     faults.add_argument(
         "--export-cpp", nargs="?", const="", metavar="FOLDER", help="write one's reproducer as a C++ file"
     )
-    _add_run(add("run", help="run an ONNX model or a pipeline file"))
+    _add_run(add("run", help="run an ONNX or TFLite model, or a pipeline file"))
     _add_bench(add("bench", help="time a model file, an op or a layer"))
     return top
 
@@ -92,6 +92,7 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     add = functools.partial(command.add_argument, action="append", default=[])
     add("--input", type=_named(Path), metavar="NAME=FILE.npy", help="the others get seeded values")
     add("--shape", type=_named(_shape), metavar="NAME=1x3x224x224", help="for an input with symbolic sizes")
+    command.add_argument("--signature", help="for a TFLite model that has several")
     command.add_argument("--seed", type=_count(0), default=0, help="picks those values (default: 0)")
     command.add_argument(
         "--fast-math", action="store_const", const=True, help="let ACL trade accuracy for speed"
@@ -100,14 +101,14 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
 
 def _add_run(run: argparse.ArgumentParser) -> None:
     run.add_argument(
-        "model", type=Path, metavar="MODEL", help="an .onnx file, or one that Pipeline.save wrote"
+        "model", type=Path, metavar="MODEL", help="an .onnx or .tflite file, or one that Pipeline.save wrote"
     )
     _add_inputs(run)
     add = run.add_argument
     add("--precision", choices=("float32", "float16"), help="inside the model")
     add("--threads", type=_count(1), help="(default: one for each core)")
     add("--profile", action="store_true", help="print each layer and its kernels, with their times")
-    add("--check", action="store_true", help="compare with onnxruntime, or with onnx's reference evaluator")
+    add("--check", action="store_true", help="compare with onnxruntime or LiteRT")
     add("--tolerance", type=_tolerance, help="for --check, as a part of each output's largest value")
     add("--output", type=Path, metavar="FILE.npz", help="write the results")
     add("--save", type=Path, metavar="FILE", help="write a pipeline file, for a board")

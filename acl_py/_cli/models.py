@@ -28,9 +28,13 @@ from ..errors import ValidationError
 _MOST_AXES = 32  # of a NumPy 1 array
 
 
-def is_pipeline_file(path: Path) -> bool:
+def format_of(path: Path) -> str:
+    """By its first bytes. A damaged file goes by its name, so that the right reader says what is wrong."""
     with path.open("rb") as file:
-        return file.read(2) == b"PK"
+        start = file.read(8)
+    if start[4:] != b"TFL3" and start.startswith(b"PK"):
+        return "pipeline"
+    return "tflite" if start[4:] == b"TFL3" or path.suffix == ".tflite" else "onnx"
 
 
 def check_outputs(model: Path | None, arguments: argparse.Namespace, *options: str) -> None:
@@ -41,18 +45,20 @@ def check_outputs(model: Path | None, arguments: argparse.Namespace, *options: s
     if existing := [path for path in outputs.values() if path.exists()]:
         inputs: list[Name] = [path for _, path in arguments.input]
         if model is not None:
-            has_data = model.is_file() and not is_pipeline_file(model)
+            has_data = model.is_file() and format_of(model) == "onnx"
             inputs += source_of("onnx", model).files if has_data else [model]
         for path in existing:
             refuse_inputs(path, inputs)
 
 
-def opened(path: Path, precision: str | None, fast_math: bool | None) -> Variants:
+def opened(path: Path, precision: str | None, fast_math: bool | None, signature: str | None) -> Variants:
     """Nothing is built yet."""
-    if is_pipeline_file(path):
+    format = format_of(path)
+    require(signature is None or format == "tflite", "--signature is for TFLite models")
+    if format == "pipeline":
         variants = storing.read(path, None, precision, fast_math)
     else:
-        source = source_of("onnx", path)
+        source = source_of(format, path, signature=signature) if signature else source_of(format, path)
         variants = Variants(
             f"Pipeline({source.model.name})",
             source,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 import zipfile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .._mirror.scheduler import Scheduler
 from .._pipeline.pipeline import pipeline_of
 from .._transport import launch
 from . import models
+
+if TYPE_CHECKING:
+    from .checking import Judge
 
 
 def _by_name(results: Any) -> dict[str, Any]:
@@ -38,16 +41,28 @@ def _write(path: Any, results: dict[str, Any]) -> None:
                 np.save(member, unpack(result)[0])
 
 
+def _judge(arguments: argparse.Namespace, inputs: dict[str, Any]) -> Judge:
+    """Each needs its own format's packages alone."""
+    feeds = {name: one.astype(one.dtype.newbyteorder("="), order="C") for name, one in inputs.items()}
+    if models.format_of(arguments.model) == "tflite":
+        from .litert_judge import LiteRtJudge
+
+        return LiteRtJudge(arguments.model, feeds, arguments.signature)
+    from .onnx_judge import OnnxJudge
+
+    return OnnxJudge(arguments.model, feeds)
+
+
 def main(arguments: argparse.Namespace) -> int:
     require(
-        not (arguments.check and models.is_pipeline_file(arguments.model)),
-        "--check needs the ONNX model itself",
+        not (arguments.check and models.format_of(arguments.model) == "pipeline"),
+        "--check needs the model itself",
     )
     models.check_outputs(arguments.model, arguments, "output", "save")
     if arguments.threads:
         Scheduler.get().set_num_threads(arguments.threads)
     start = time.perf_counter()
-    variants = models.opened(arguments.model, arguments.precision, arguments.fast_math)
+    variants = models.opened(arguments.model, arguments.precision, arguments.fast_math, arguments.signature)
     inputs, pipe = models.inputs_for(variants, arguments), pipeline_of(variants, None)
     results = _by_name(pipe(**inputs))
     seconds, variants.progress = time.perf_counter() - start, None
@@ -68,5 +83,5 @@ def main(arguments: argparse.Namespace) -> int:
         from .checking import check
 
         is_rough = variants.settings.precision == "float16" or variants.settings.target.fast_math
-        return check(arguments.model, pipe, inputs, results, arguments.tolerance, is_rough)
+        return check(_judge(arguments, inputs), pipe, inputs, results, arguments.tolerance, is_rough)
     return 0

@@ -111,7 +111,7 @@ def built(
             "a model takes the types float32, float16 and int8, and no method",
         )
         variants = models.opened(
-            Path(subject), "float16" if dtype == "float16" else None, arguments.fast_math
+            Path(subject), "float16" if dtype == "float16" else None, arguments.fast_math, arguments.signature
         )
         inputs, pipe = models.inputs_for(variants, arguments, shapes), pipeline_of(variants, None)
         pipe = pipe.quantize([inputs], progress=False) if dtype == "int8" else pipe

@@ -55,6 +55,9 @@ class Writer:
     def array(self, constant: Constant) -> int:
         return self._constants.setdefault(constant, len(self._constants))
 
+    def state(self, state: State) -> int:
+        return self._states.setdefault(state, len(self._states))
+
     def graph(self, graph: Graph) -> dict[str, Any]:
         edges = [
             *graph.inputs.values(),
@@ -90,7 +93,7 @@ class Writer:
         if value.op == "constant":
             attributes = {"array": self.array(attributes["held"].constant), "moves": attributes["held"].moves}
         elif value.op == "state":
-            attributes = {"state": self._states.setdefault(attributes["state"], len(self._states))}
+            attributes = {"state": self.state(attributes["state"])}
         return [value.op, [numbers.get(one) for one in value.inputs], attributes, value.type, value.origin]
 
     def write(self, file: File, contents: dict[str, Any]) -> None:
@@ -148,7 +151,7 @@ class Reader:
                 "it has been altered since it was saved: its checksum does not match",
             )
         self.constants = [Constant(array) for array in arrays]
-        self._states = [self._state(*one) for one in self.contents["states"]]
+        self.states = [self._state(*one) for one in self.contents["states"]]
 
     def _member(self, name: str) -> Array:
         """Its header is held to the file's size before any memory is taken."""
@@ -202,7 +205,7 @@ class Reader:
         if op == "input":
             return Value(op, (), attributes, kind.within_limits())
         if op == "state":
-            state = self._states[attributes["state"]]
+            state = self.states[attributes["state"]]
             return Value(op, (), {"state": state}, state.type)
         if op == "constant":
             constant = self.constants[attributes["array"]]

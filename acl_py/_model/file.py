@@ -8,6 +8,7 @@ import numpy as np
 
 from .._graph.constants import Constant, Held
 from .._graph.file import Reader, Writer
+from .._graph.trace import State
 from .._graph.types import Type, require
 from .._graph.value import array_of, constant_of
 from .model import Input, Model, Node, in_order
@@ -15,6 +16,8 @@ from .model import Input, Model, Node, in_order
 
 def written(model: Model, writer: Writer) -> dict[str, Any]:
     def attribute(item: Any) -> Any:
+        if isinstance(item, list):
+            return [{"state": writer.state(one)} if isinstance(one, State) else one for one in item]
         return {"array": writer.array(Constant(item))} if isinstance(item, np.ndarray) else item
 
     for name, weight in model.weights.items():
@@ -35,6 +38,8 @@ def written(model: Model, writer: Writer) -> dict[str, Any]:
 
 def read(entry: dict[str, Any], reader: Reader) -> Model:
     def attribute(item: Any) -> Any:
+        if isinstance(item, list):
+            return [reader.states[one["state"]] if isinstance(one, dict) else one for one in item]
         return reader.constants[item["array"]].array if isinstance(item, dict) else item
 
     values = {

@@ -15,6 +15,8 @@ from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 
+HIDDEN = "\0"  # starts the name of a value that a reader has added, and that users are not shown
+
 
 class Node(NamedTuple):
     op: str
@@ -27,7 +29,9 @@ class Node(NamedTuple):
     def titles(self) -> dict[str, str]:
         """What `intermediates` calls each output -> its name in the model."""
         return {
-            f"{self.name}:{at}" if at else self.name: name for at, name in enumerate(self.outputs) if name
+            f"{self.name}:{at}" if at else self.name: name
+            for at, name in enumerate(self.outputs)
+            if name and not name.startswith(HIDDEN)
         }
 
 
@@ -44,6 +48,12 @@ class Model(NamedTuple):
     outputs: tuple[str, ...]
     nodes: tuple[Node, ...]  # each after those that it reads
     weights: dict[str, Value]
+    quantization: Mapping[str, tuple[float, int]] = {}  # the scale and the zero point of inputs and outputs
+
+    @property
+    def has_states(self) -> bool:
+        """A node has them in a list, as its attribute `states`."""
+        return any("states" in node.attributes for node in self.nodes)
 
 
 def adopted(array: Array) -> Value:

@@ -20,7 +20,7 @@ from .source import Example, Source, placeholder
 
 
 class Reader(Protocol):
-    def read(self, model: Any, files: list[str]) -> Model:
+    def read(self, model: Any, files: list[str], **options: Any) -> Model:
         """It adds the paths of the files that it reads."""
 
 
@@ -60,7 +60,7 @@ class ModelSource(Traced):
         operators: Operators = provider(f"{model.format} operators").OPERATORS
         self.model, traceable = prepared(model, operators)
         super().__init__(traceable, [one.dtype for one in model.inputs])
-        self.shapes = [one.shape for one in model.inputs]
+        self.shapes, self.quantization = [one.shape for one in model.inputs], model.quantization
         self.is_dynamic = bool(self.fixed) or not all(
             shape is not None and all(isinstance(size, int) for size in shape) for shape in self.shapes
         )
@@ -89,11 +89,11 @@ class ModelSource(Traced):
         return super().graph_and_values(examples)
 
 
-def source_of(format: str, model: Any) -> ModelSource:
+def source_of(format: str, model: Any, **options: Any) -> ModelSource:
     reader: Reader = provider(f"{format} reader")
     files: list[str] = []
     try:
-        source = ModelSource(reader.read(model, files))
+        source = ModelSource(reader.read(model, files, **options))
     except ValidationError as error:
         name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "the model"
         raise ValidationError(f"cannot load {name}: {error}") from None

@@ -97,6 +97,23 @@ class Pipeline:
         )
 
     @staticmethod
+    def from_tflite(
+        model: str | os.PathLike[str] | bytes,
+        *,
+        signature: str | None = None,
+        backend: str | None = None,
+        precision: str = "float32",
+        fast_math: bool = False,
+        cache_limit: int = DEFAULT_LIMIT,
+    ) -> Pipeline:
+        """As from_onnx, from a path or bytes. `signature` picks one, where the file has several."""
+        settings = settings_of(backend, precision, fast_math, cache_limit)
+        source = source_of("tflite", model, signature=signature)
+        return pipeline_of(
+            Variants(f"Pipeline({source.model.name})", source, settings), source.only_examples()
+        )
+
+    @staticmethod
     def load(
         file: str | os.PathLike[str] | BinaryIO,
         *,
@@ -129,9 +146,9 @@ class Pipeline:
         self._lock = fork.Lock()
         self._latest: Variant | None = None
         source = variants.source
-        self._growth = (
-            Growth(variants, source) if isinstance(source, ModelSource) and source.is_dynamic else None
-        )
+        self._growth = None
+        if isinstance(source, ModelSource) and source.is_dynamic and not source.model.has_states:
+            self._growth = Growth(variants, source)
         # Inputs that it has not been built for as a whole: the latest, if parts ran them, or those of a file.
         self._unbuilt: Sequence[Example] | None = next(reversed(variants.seen.values()), None)
         self._direct = _NOT_DIRECT
@@ -247,6 +264,11 @@ class Pipeline:
     @property
     def input_names(self) -> list[str]:
         return list(self._variants.source.inputs)
+
+    @property
+    def quantization(self) -> dict[str, tuple[float, int]]:
+        """The scale and the zero point of each quantized input and output of a TFLite model."""
+        return dict(self._variants.source.quantization)
 
     @property
     def states(self) -> list[State]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Source(Inputs, ABC):
     is_dynamic = True  # whether it has more than one graph
     shapes: Sequence[tuple[int | str, ...] | None] = ()  # as a model declares them, with text for a symbol
     files: Sequence[str] = ()  # those of a model, which nothing may be saved over
+    quantization: Mapping[str, tuple[float, int]] = {}  # of a model's inputs and outputs
 
     @abstractmethod
     def graph(self, examples: Sequence[Example]) -> Graph:
@@ -117,7 +118,7 @@ class Calibrated(Source):
     def __init__(self, source: Source, calibration: Calibration) -> None:
         super().__init__(source.inputs, source.dtypes, source.fixed)
         self.is_dynamic, self.shapes, self.files = source.is_dynamic, source.shapes, source.files
-        self.source, self.calibration = source, calibration
+        self.source, self.calibration, self.quantization = source, calibration, source.quantization
 
     def graph(self, examples: Sequence[Example]) -> Graph:
         return with_quantization(fused(self.source.graph(examples)), self.calibration)

@@ -49,6 +49,7 @@ def write(variants: Variants, file: File) -> None:
     contents = {
         "name": variants.name,
         "inputs": [list(source.inputs), list(source.dtypes), sorted(source.fixed)],
+        "quantization": source.quantization,
         "precision": variants.settings.precision,
         "fast_math": variants.settings.target.fast_math,
         "tuning": variants.tuning,
@@ -88,6 +89,9 @@ def read(
         contents = reader.contents
         name, stored = str(contents["name"]), (contents["precision"], contents["fast_math"])
         source = _source(name, reader)
+        source.quantization = {
+            key: (float(scale), int(zero)) for key, (scale, zero) in contents.get("quantization", {}).items()
+        }
         seen = {
             key_of(source, one): one for one in (_examples(entry, reader) for entry in contents["graphs"])
         }
