@@ -24,11 +24,8 @@ def acl_py(path: str, feeds: Feeds, precision: str = "float32") -> Run:
     pipe = (acl.Pipeline.from_onnx if path.endswith(".onnx") else acl.Pipeline.load)(
         path, precision=precision
     )
-    if "scale" in feeds:
-        x = acl.ops.QuantizedArray(feeds["x"], feeds["scale"].item(), feeds["zero_point"].item())
-        return lambda: pipe(x).values
-    inputs = [feeds[name] for name in pipe.input_names]
-    return lambda: next(iter(results.values())) if isinstance(results := pipe(*inputs), dict) else results
+    inputs = [feeds[name] for name in pipe.input_names] if len(feeds) > 1 else list(feeds.values())
+    return lambda: next(iter(pipe(*inputs).values()))
 
 
 def float16(path: str, feeds: Feeds) -> Run:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import pickle
 import shutil
 import sys
 from collections.abc import Callable
@@ -71,13 +70,15 @@ def _network(name: str, folder: Path) -> None:
     from benchmarks.tflite_writer import as_tflite
 
     network = models.networks(NETWORK_SIDE)[name]
-    np.savez(
-        folder / "inputs.npz", x=network.x, **network.quantization._asdict() if network.quantization else {}
-    )
+    np.savez(folder / "inputs.npz", x=network.x)
     (folder / "model.tflite").write_bytes(as_tflite(network))
-    (folder / "network").write_bytes(pickle.dumps(network))
     if not network.quantization:
         write_ncnn(network, folder / "model.param")
+
+
+def _mediapipe(name: str, side: int, folder: Path) -> None:
+    shutil.copy(prepare.mediapipe_model(name), folder / "model.tflite")
+    np.savez(folder / "inputs.npz", x=np.random.default_rng(0).random((1, side, side, 3), np.float32))
 
 
 def _images(family: str, side: int, precision: str = "float32") -> Model:
@@ -96,6 +97,14 @@ MODELS = [
     Model(f"MiniLM, {TOKENS} tokens", "float32", functools.partial(_minilm, "model", TOKENS)),
     Model("half-width ResNet, NHWC", "float32", functools.partial(_network, "ResNet F32")),
     Model("MobileNetV1, NHWC", "float32", functools.partial(_network, "MobileNet F32")),
+    Model(
+        "MediaPipe face detection, NHWC",
+        "float32",
+        functools.partial(_mediapipe, "face_detection_short_range", 128),
+    ),
+    Model(
+        "MediaPipe hand landmarks, NHWC", "float32", functools.partial(_mediapipe, "hand_landmark_lite", 224)
+    ),
     _images("ResNet-18", TUNED_ON, "int8"),
     _images("MobileNetV2", HELD_OUT, "int8"),
     Model(f"MiniLM, {TOKENS} tokens", "dynamic int8", functools.partial(_minilm, "model_quantized", TOKENS)),

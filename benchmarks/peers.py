@@ -90,7 +90,7 @@ class Bench:
     def saved(self, model: Model) -> Path:
         """As a pipeline file, made on the host."""
         path = Path(tempfile.mkdtemp(dir=self._scratch), "model.acl")
-        capture(sys.executable, "-m", "benchmarks.with_acl", model.folder(), path, env=self._on_host)
+        capture(sys.executable, "-m", "benchmarks.saving", model.folder(), path, env=self._on_host)
         return path
 
     def measure(self, side: str, file: Path, model: Model, cpu: str) -> Figures:

@@ -40,6 +40,18 @@ def writer_packages() -> Path:
     return packages(("flatbuffers", "tflite"))
 
 
+def mediapipe_model(name: str) -> Path:
+    """A .tflite file from MediaPipe's wheel. None of its code runs, so one wheel serves every machine."""
+    wheel = (
+        "--platform=manylinux2014_x86_64",
+        "--python-version=3.11",
+        "--only-binary=:all:",
+        "--no-compile",
+    )
+    (path,) = packages(("mediapipe==0.10.14",), *wheel).glob(f"mediapipe/modules/*/{name}.tflite")
+    return path
+
+
 def models() -> Path:
     """The folder with each small network in the form that each side reads."""
 

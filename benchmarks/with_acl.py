@@ -3,18 +3,11 @@
 from __future__ import annotations
 
 import functools
-import pickle
-import sys
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 import acl_py as acl
 from acl_py import ops
 from benchmarks.network import Array, Layer, Network
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 
 def _apply(layer: Layer, x: Any, other: Any = None) -> Any:
@@ -58,19 +51,3 @@ def set_threads(count: int) -> None:
 
 def pipeline(network: Network) -> acl.Pipeline:
     return acl.Pipeline(functools.partial(_forward, network.layers), input_of(network))
-
-
-def save(folder: Path, target: str) -> None:
-    """One of the peers' models as a pipeline file."""
-    if (folder / "network").exists():
-        pipe = pipeline(pickle.loads((folder / "network").read_bytes()))
-    else:
-        pipe = acl.Pipeline.from_onnx(folder / "model.onnx")
-        pipe(**np.load(folder / "inputs.npz"))
-    pipe.save(target)
-
-
-if __name__ == "__main__":
-    import pathlib  # not above, where it would count as acl_py's start-up
-
-    save(pathlib.Path(sys.argv[1]), sys.argv[2])
