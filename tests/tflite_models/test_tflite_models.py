@@ -6,7 +6,8 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import IN_PROCESS, cosine, noise
+from exporting import compiled_together, several_runs
+from helpers import IN_PROCESS, OLD_ACL, cosine, noise
 from test_tflite_operators import lstm
 from tflite_files import (
     RELU6,
@@ -99,7 +100,7 @@ def test_int8_stays_int8(dtype):
     edge = ["QuantizationLayer"] if dtype == "uint8" else []
     found = [name for name in layers_of(pipe) if name != "ActivationLayer"]
     start = ["PadLayer", *edge] if edge else []  # int8's padding is the convolution's own
-    assert found == [*start, *layers, "FullyConnectedLayer", *edge]
+    assert OLD_ACL or found == [*start, *layers, "FullyConnectedLayer", *edge]
     zero = -3 if dtype == "int8" else 125
     expected = {"image": (1 / 64, zero), "logits": (float(np.float32(0.1)), zero)}
     assert pipe.quantization == reloaded(pipe).quantization == expected
@@ -164,6 +165,19 @@ def test_a_state_goes_on_at_other_lengths_and_in_a_saved_file(int8):
     for start, end in itertools.pairwise((0, 2, 3, 6, 9)):
         assert_agree(pipe(whole[:, start:end]), [expected[:, start:end]], steps=1)
         pipe = reloaded(pipe) if end == 6 else pipe
+
+
+@pytest.mark.host
+def test_export(tmp_path):
+    files = {"network": network("int8"), "lstm": lstm((1, 2, 5), "pnm", int8=True)}
+    inputs = {"network": image("int8"), "lstm": stored(noise(1, 2, 5), (2 / 127, 3))}
+    for name, file in files.items():
+        acl.Pipeline.from_tflite(bytes(file)).export_cpp(tmp_path / name)
+    program = compiled_together(tmp_path, [tmp_path / name for name in files])
+    for at, (name, x) in enumerate(inputs.items()):
+        judge = LiteRt(files[name])
+        for (found,) in several_runs(program, at, tmp_path / name, [[x], [x]]):
+            assert_agree({name: np.frombuffer(found, np.int8)}, [judge(x)[0].ravel()], steps=1)
 
 
 def test_a_float_model_can_be_quantized():

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import IN_PROCESS, noise
+from helpers import IN_PROCESS, OLD_ACL, noise
 from operator_cases import CASES, FREE, KEPT, Constant
 from tflite_files import TANH, File, LiteRt, assert_agree, by_channel, covering, layers_of, stored
 
@@ -92,7 +92,8 @@ def test_quantized(name, dtype):
     file, feeds = quantized(case, dtype)
     pipe = acl.Pipeline.from_tflite(file)
     assert_agree(pipe(*feeds), LiteRt(file)(*feeds), steps=int(case.dtypes[0] == "float32"))
-    if case.layers is not None:  # uint8 is made int8 at the model's edges
+    # uint8 is made int8 at the model's edges. Many of 20.08's remedies go through floats.
+    if case.layers is not None and not OLD_ACL:
         assert set(layers_of(pipe)) <= {*case.layers.split(), "QuantizationLayer" * (dtype == "uint8")}
 
 
@@ -116,7 +117,7 @@ def test_conversions(op, source, target):
     file.operator(op, [file.input(x.shape, source, given)], [file.output(target, wanted)])
     x, pipe = stored(x, given, source) if given else x, acl.Pipeline.from_tflite(bytes(file))
     assert_agree(pipe(x), LiteRt(file)(x), steps=1)
-    assert set(layers_of(pipe)) == {f"{op[:-1].capitalize()}ationLayer"}
+    assert OLD_ACL or set(layers_of(pipe)) == {f"{op[:-1].capitalize()}ationLayer"}
 
 
 def lstm(shape, lacks="", op="UNIDIRECTIONAL_SEQUENCE_LSTM", int8=False, **options):
