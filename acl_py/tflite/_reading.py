@@ -7,6 +7,7 @@ a node "quantize" follows it. The passes make one of ACL's int8 layers of the th
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from .._model.model import HIDDEN, Input, Model, Node, adopted, in_order
 from ..errors import ValidationError
 from ._options import builtin_options, custom_options
 from ._schema import DAMAGE, Contents, name_in, schema
-from ._tensors import Steps, Tensor, tensor_of
+from ._tensors import DTYPES, Steps, Tensor, tensor_of
 
 _NOT_A_MODEL = "it is not a TFLite model, or the file is cut short"
 _ON_STORED_VALUES = ("ARG_MAX", "ARG_MIN", "CAST", "DENSIFY")
@@ -70,14 +71,23 @@ class _Graph:
         self._taken.add(name)
         return name
 
-    def read(self) -> None:
+    def read(self, inputs: Iterable[str]) -> None:
         for index, tensor in self.tensors.items():
             if index not in self.names:
                 self.names[index] = self._unique(tensor.name, index)
-            if tensor.values is not None and not tensor.is_variable:
-                self.weights[self.names[index]] = adopted(tensor.values)
         for operator in self._contents.tables(self._table, "Operators"):
             self._operator(operator)
+        made = {*inputs, *(name for node in self.nodes for name in node.outputs)}
+        for index, tensor in self.tensors.items():
+            name = self.names[index]
+            if name in made or tensor.is_variable:
+                continue
+            if tensor.dtype not in DTYPES:
+                self._add(f"a constant of {tensor.dtype}", name, [], name)
+            elif tensor.values is not None:
+                self.weights[name] = adopted(tensor.values)
+            elif 0 in tensor.shape:
+                self.weights[name] = adopted(np.zeros(tensor.shape, tensor.dtype))
 
     def _add(self, op: str, name: str, inputs: list[str], result: str = "", /, **attributes: Any) -> str:
         result = result or f"{HIDDEN}{len(self.nodes)}"
@@ -167,6 +177,7 @@ def _pair(steps: Steps) -> tuple[float, int]:
 
 
 def _declared(name: str, tensor: Tensor) -> Input:
+    require(tensor.dtype in DTYPES, f"the input {name!r} is {tensor.dtype}, in which ACL does not compute")
     shape = tuple("?" if axis in tensor.open_axes else size for axis, size in enumerate(tensor.shape))
     return Input(name, tensor.dtype, shape)
 
@@ -204,19 +215,18 @@ def _model(contents: Contents, name: str, wanted: str | None) -> tuple[Model, di
         for side in ("Inputs", "Outputs")
     )
     require(outputs, "it has no outputs")
-    graph.read()
+    graph.read(inputs)
     places = {}
     for tensor_name, index in ({one: index for index, one in graph.names.items()} | outputs).items():
         steps = graph.tensors[index].steps
         places[tensor_name] = Place(subgraph, index, steps and _pair(steps))
-    weights = {name: value for name, value in graph.weights.items() if name not in inputs}
     model = Model(
         "tflite",
         name or contents.text(table.Name()),
         tuple(_declared(name, graph.tensors[index]) for name, index in inputs.items()),
         tuple(outputs),
-        in_order(graph.nodes, [*weights, *inputs], outputs),
-        weights,
+        in_order(graph.nodes, [*graph.weights, *inputs], outputs),
+        graph.weights,
         {one: pair for one in inputs | outputs if (pair := places[one].steps)},
     )
     return model, places

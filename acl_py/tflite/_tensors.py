@@ -12,19 +12,9 @@ from .._model.model import require_size
 from .._values.data_types import Array
 from ._schema import Contents, member, name_in, schema
 
-_DTYPES = (
-    "bool",
-    "complex64",
-    "float16",
-    "float32",
-    "int16",
-    "int32",
-    "int64",
-    "int8",
-    "uint16",
-    "uint32",
-    "uint8",
-)
+DTYPES = (
+    "bool", "complex64", "float16", "float32", "int16", "int32", "int64", "int8", "uint16", "uint32", "uint8",
+)  # fmt: skip
 _MOST_AXES = 16
 
 
@@ -49,13 +39,14 @@ class Tensor(NamedTuple):
 def tensor_of(table: Any, buffers: list[Any], contents: Contents) -> Tensor:
     name, stored = contents.text(table.Name()), name_in("TensorType", table.Type()).lower()
     title, dtype = f"the tensor {name!r}", "int8" if stored == "int4" else stored
-    require(dtype in _DTYPES, f"{title} is {dtype}, in which ACL does not compute")
+    if dtype not in DTYPES:  # it is refused if it is needed, together with the missing operators
+        return Tensor(name, dtype, (), [], None, None, False)
     shape = tuple(contents.numbers(table, "Shape"))
     require(len(shape) <= _MOST_AXES, f"{title} has over {_MOST_AXES} axes")
     require_size(title, shape, dtype)
     open_axes = [axis for axis, size in enumerate(contents.numbers(table, "ShapeSignature")) if size < 0]
     data, size, values = _bytes_of(buffers[table.Buffer()], contents), math.prod(shape), None
-    if data.size or table.Sparsity() or not (size or open_axes):
+    if data.size or table.Sparsity():
         contents.spend(size * np.dtype(dtype).itemsize)
         values = _halves(data, size) if stored == "int4" else data.view(dtype)
         if table.Sparsity():

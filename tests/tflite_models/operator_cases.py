@@ -118,16 +118,16 @@ for corners, centres in ((False, False), (True, False), (False, True)):
         case("RESIZE_NEAREST_NEIGHBOR", IMAGE, size, steps=KEPT, layers="Gather", **places)
         # At other ratios, LiteRT's int8 places have 10 bits and are several steps off.
         is_exact = size == ([17, 15] if corners else [18, 16])
-        layers = "Scale" if corners or centres else None
-        case("RESIZE_BILINEAR", IMAGE, size, steps=KEPT if is_exact else None, layers=layers, **places)
+        case("RESIZE_BILINEAR", IMAGE, size, steps=KEPT if is_exact else None, layers="Scale", **places)
 
 DENSE = {"steps": FREE, "layers": "FullyConnectedLayer ConvolutionLayer"}
 case("FULLY_CONNECTED", IMAGE, weights(7, 432), bias(7), **DENSE, fusedActivationFunction=RELU)
 case("FULLY_CONNECTED", X, weights(7, 20), None, **DENSE, keepNumDims=True)
 case("FULLY_CONNECTED", X, noise(7, 20), noise(7), keepNumDims=False)
-case("BATCH_MATMUL", X, noise(2, 20, 5), steps=FREE, uint8=False, adjX=False)
-case("BATCH_MATMUL", noise(2, 1, 20, 3), noise(3, 5, 20), steps=FREE, uint8=False, adjX=True, adjY=True)
-case("BATCH_MATMUL", X, Constant(noise(20, 5)), steps=FREE, uint8=False, adjX=False)
+PRODUCT = {"steps": FREE, "layers": f"MatMul FullyConnectedLayer {MOVES}", "uint8": False}
+case("BATCH_MATMUL", X, noise(2, 20, 5), **PRODUCT, adjX=False)
+case("BATCH_MATMUL", noise(2, 1, 20, 3), noise(3, 5, 20), **PRODUCT, adjX=True, adjY=True)
+case("BATCH_MATMUL", X, Constant(noise(20, 5)), **PRODUCT, adjX=False)
 case("RFFT2D", noise(5, 1, 400), [1, 512], gives="complex64")
 case("RFFT2D", X, [4, 16], gives="complex64")
 for op in ("COMPLEX_ABS", "IMAG", "REAL"):

@@ -37,8 +37,10 @@ def test_a_file_that_is_cut_short():
 def test_all_missing_operators_are_listed():
     file = File()
     y = file.operator("MATRIX_DIAG", [file.input((3,))], [file.tensor(name="diagonal")])
-    file.operator("Mine", [y], [file.output(name="last")], b"\1\2\3")
-    with pytest.raises(acl.ValidationError, match="2 operator.*\n  MATRIX_DIAG: diagonal\n  Mine: last"):
+    file.operator(
+        "Mine", [y, file.tensor((1,), "string", name="words")], [file.output(name="last")], b"\1\2\3"
+    )
+    with pytest.raises(acl.ValidationError, match="MATRIX_DIAG: diagonal\n  Mine: last\n.* of string: words"):
         acl.Pipeline.from_tflite(bytes(file))
 
 

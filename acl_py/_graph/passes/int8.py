@@ -33,7 +33,7 @@ def _only_moves(y: Value) -> bool:
         y.op in _MOVES
         or (y.op == "pool" and y.attributes["function"] == "max")
         or (y.op == "pad" and not y.attributes["value"])
-        or (y.op == "resize" and y.attributes["mode"] != "bilinear")
+        or (y.op == "resize" and y.attributes["mode"].startswith("nearest"))
     )
 
 

@@ -35,6 +35,7 @@ _MODES = {
     "nearest": (InterpolationPolicy.NEAREST_NEIGHBOR, SamplingPolicy.TOP_LEFT),
     "nearest-exact": (InterpolationPolicy.NEAREST_NEIGHBOR, SamplingPolicy.CENTER),
     "bilinear": (InterpolationPolicy.BILINEAR, SamplingPolicy.CENTER),
+    "bilinear-top-left": (InterpolationPolicy.BILINEAR, SamplingPolicy.TOP_LEFT),
 }
 _CHANNELS_LAST, _CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 

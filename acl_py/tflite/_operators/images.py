@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import ops
+from ..._graph import primitives as p
 from ..._graph.types import require
 from ..._model import xp
 from ..._model.model import require_size
@@ -141,11 +142,10 @@ def bilinear(
     require(not (align_corners and half_pixel_centers), "takes either align_corners or half_pixel_centers")
     if align_corners or half_pixel_centers:
         return ops.interpolate(x, sizes, mode="bilinear", align_corners=align_corners, layout="NHWC")
-    for axis, count in enumerate(sizes, 1):
-        first, part = np.divmod(np.arange(count) * x.shape[axis], count)
-        taps = np.stack([first, np.minimum(first + 1, x.shape[axis] - 1)])
-        x = ops.resample(x, axis, taps, np.stack([count - part, part]) / count)
-    return x
+    y = p.resize(
+        x.transpose(0, 3, 1, 2), size=(sizes[0], sizes[1]), mode="bilinear-top-left", align_corners=False
+    )
+    return y.transpose(0, 2, 3, 1)
 
 
 @operator("RESIZE_NEAREST_NEIGHBOR", known="size")
