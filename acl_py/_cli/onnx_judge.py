@@ -45,7 +45,8 @@ class OnnxJudge(Judge):
         nodes = self._model.graph.node
         self.links = [(node.input, node.output) for node in nodes]
         self.is_quantized = any(
-            "Quantize" in one.op_type or one.op_type.startswith("QLinear") for one in nodes
+            "Quantize" in one.op_type or one.op_type.startswith(("QLinear", "QGemm", "MatMulNBits"))
+            for one in nodes
         )
         self.name, self.results = _reference(self._model, feeds)
 

@@ -84,8 +84,8 @@ def test_a_file_that_is_cut_anywhere_or_is_no_model():
 
 
 def test_every_missing_operator_is_named_once_with_its_nodes():
-    body = "{ [one] a = Tan(x) [two] b = Tan(a) [three] y = my.domain.Odd(b) }"
-    with pytest.raises(acl.ValidationError, match=r"2 operator.*\n  Tan: one, two\n  my.domain.Odd: three$"):
+    body = "{ [one] a = Det(x) [two] b = Det(a) [three] y = my.domain.Odd(b) }"
+    with pytest.raises(acl.ValidationError, match=r"2 operator.*\n  Det: one, two\n  my.domain.Odd: three$"):
         acl.Pipeline.from_onnx(onnx_model(f"(float[2] x) => (float[2] y) {body}", ["my.domain"]))
 
 
@@ -124,11 +124,11 @@ def operator_table():
     from acl_py.onnx._operators import OPERATORS
 
     names = [f"{name}†" if one.constants_only else name for name, one in OPERATORS.newest().items()]
-    rows = [
-        ", ".join(name for name in names if name[0] == letter)
-        for letter in sorted({name[0] for name in names})
-    ]
-    return "".join(["| | Operators |\n|---|---|\n", *(f"| {row[0]} | {row} |\n" for row in rows)])
+    rows = {}
+    for domain, _, name in (name.rpartition(".") for name in names):
+        rows.setdefault(domain or name[0], []).append(name)
+    lines = [f"| {title} | {', '.join(row)} |\n" for title, row in rows.items()]
+    return "".join(["| | Operators |\n|---|---|\n", *lines])
 
 
 def test_the_docs_list_the_operators():

@@ -24,7 +24,7 @@ from tflite_files import (
 
 import acl_py as acl
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no LiteRT")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no LiteRT")
 
 
 @pytest.mark.host

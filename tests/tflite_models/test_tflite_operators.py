@@ -10,7 +10,7 @@ from tflite_files import TANH, File, LiteRt, assert_agree, by_channel, covering,
 
 import acl_py as acl
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no LiteRT")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no LiteRT")
 
 
 def array_of(item):

@@ -13,7 +13,7 @@ from ..._graph.types import require
 from ..._model import xp
 from ..._model.xp import Data
 from ...onnx._operators.elementwise import clip, sign
-from ...onnx._operators.quantized import _dequantize, _quantize
+from ...onnx._operators.quantized import to_real, to_steps
 from ...ops import Value
 from .table import operator
 
@@ -70,9 +70,9 @@ operator("RSQRT")(lambda x: ops.rsqrt(x))
 # The reader has made sparse weights dense, and has put its own two nodes around each operator.
 operator("DENSIFY", "identity", on_arrays=True)(lambda x: x)
 operator("DEQUANTIZE", "QUANTIZE", on_arrays=True)(lambda x: xp.astype(x, np.float32))
-operator("dequantize", scales="scale zero")(lambda x, scale, zero, *, axis: _dequantize(x, scale, zero, axis))
+operator("dequantize", scales="scale zero")(lambda x, scale, zero, *, axis: to_real(x, scale, zero, axis))
 operator("quantize", scales="scale zero")(
-    lambda x, scale, zero, *, axis: _quantize(x, scale, zero, zero.dtype, axis)
+    lambda x, scale, zero, *, axis: to_steps(x, scale, zero, zero.dtype, axis)
 )
 
 
