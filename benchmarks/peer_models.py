@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -65,7 +64,6 @@ def _minilm(file: str, tokens: int, folder: Path) -> None:
 
 
 def _network(name: str, folder: Path) -> None:
-    sys.path.append(str(prepare.writer_packages()))
     from benchmarks.ncnn_writer import write_ncnn
     from benchmarks.tflite_writer import as_tflite
 

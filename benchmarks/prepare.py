@@ -30,10 +30,6 @@ def packages(names: Sequence[str], *options: str) -> Path:
     return cache.entry(f"benchmarks/packages-{cache.digest(names, options)}", install)
 
 
-def writer_packages() -> Path:
-    return packages(("flatbuffers", "tflite"))
-
-
 def mediapipe_model(name: str) -> Path:
     """A .tflite file from MediaPipe's wheel. None of its code runs, so one wheel serves every machine."""
     wheel = (

@@ -1,4 +1,4 @@
-"""Writes a network as a TFLite file, for LiteRT."""
+"""Writes a network as a TFLite file, which LiteRT and acl_py both read."""
 
 from __future__ import annotations
 
