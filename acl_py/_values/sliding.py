@@ -31,6 +31,11 @@ class Slide(NamedTuple):
         return (positions - 1) * self.stride + self.span - self.before
 
     @property
+    def same_padding(self) -> int:
+        """What both sides must add for a position at every stride of the input, as in the models' SAME."""
+        return max(self.reach(-(-self.size // self.stride)) + self.before - self.size, 0)
+
+    @property
     def overhang(self) -> int:
         """How far rounding up takes the last position beyond the padding."""
         return max(self.reach(self.positions) - self.size - self.after, 0)

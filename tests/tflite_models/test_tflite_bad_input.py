@@ -138,5 +138,5 @@ def test_a_small_file_takes_little_memory(python, tmp_path):
     assert not result.returncode, result.stderr
     *outcomes, kilobytes = result.stdout.splitlines()
     assert len(outcomes) == at + 1
-    assert [text for text in outcomes if not re.search(r"2 GiB|2\*\*24|64 times|to 2048", text)] == []
+    assert [text for text in outcomes if not re.search(r"2 GiB|2\*\*2[24]|64 times", text)] == []
     assert int(kilobytes) < 300_000

@@ -10,6 +10,7 @@ import numpy as np
 from ... import ops
 from ..._graph.types import require
 from ..._model import xp
+from ..._model.composed import clip, sign
 from ..._model.xp import Data
 from ..._values.data_types import Array
 from ...ops import Value
@@ -48,6 +49,8 @@ operator("Softplus")(lambda x: ops.softplus(x))
 operator("Softsign")(lambda x: x / (abs(x) + 1))
 operator("Swish")(lambda x, *, alpha=1.0: ops.silu(x) if alpha == 1 else x * ops.sigmoid(x * alpha))
 operator("ThresholdedRelu")(lambda x, *, alpha=1.0: ops.where(x <= alpha, 0, x))
+operator("Clip", on_arrays=True)(clip)
+operator("Sign", on_arrays=True)(sign)
 operator("Where", on_arrays=True)(xp.where)
 operator("Mod", on_arrays=True)(lambda a, b, *, fmod=0: (xp.fmod if fmod else xp.remainder)(a, b))
 operator("Max", on_arrays=True)(lambda x, *others: functools.reduce(xp.maximum, others, x))
@@ -67,12 +70,6 @@ def mean(x: Data, *others: Data) -> Data:
 @operator("Relu", on_arrays=True)
 def relu(x: Data) -> Data:
     return ops.relu(x) if xp.is_traced(x) and x.type.is_float else xp.maximum(x, xp.number(0, x))
-
-
-@operator("Sign", on_arrays=True)
-def sign(x: Data) -> Data:
-    capped = xp.where(x > 0, xp.number(1, x), x)
-    return capped if x.dtype.kind == "u" else xp.where(x < 0, xp.number(-1, x), capped)
 
 
 @operator("IsInf", on_arrays=True)
@@ -95,26 +92,6 @@ def prelu(x: Value, slope: Value) -> Value:
     if x.dtype.kind == "f" and slope.ndim <= x.ndim and slope.size in (1, *sizes[1:2]):
         return ops.prelu(x, slope.reshape(-1))
     return ops.where(x < 0, xp.multiply(x, slope), x)
-
-
-@operator("Clip", on_arrays=True)
-def clip(x: Data, min: Data = None, max: Data = None) -> Data:
-    """Before opset 11 the bounds are attributes."""
-    low, high = (_bound(one, x) for one in (min, max))
-    if xp.is_traced(x) and x.type.is_float and not xp.is_traced(low, high):
-        return ops.clip(x, *(None if one is None else one.item() for one in (low, high)))
-    x = x if low is None else xp.maximum(x, low)
-    return x if high is None else xp.minimum(x, high)
-
-
-def _bound(bound: Data, x: Data) -> Data:
-    bound = xp.as_array(bound)
-    if bound is None or xp.is_traced(bound):
-        return bound
-    bound = np.asarray(bound, x.dtype).reshape(())
-    # Exporters leave an int64 open with the ends of that type, and data has 32 bits.
-    is_open = xp.is_traced(x) and x.dtype == np.int64 and abs(bound.item()) >= 2**63 - 1
-    return np.asarray(bound.clip(-(2**31), 2**31 - 1)) if is_open else bound
 
 
 # saturate and round_mode are for 8-bit floats, which are refused.

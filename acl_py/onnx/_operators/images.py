@@ -63,7 +63,7 @@ class Window(NamedTuple):
         slides = self.slides(x, weight)
         if not self.auto_pad.startswith("SAME"):
             return slides
-        return [self.shared(one, max(one.reach(-(-one.size // one.stride)) - one.size, 0)) for one in slides]
+        return [self.shared(one, one.same_padding) for one in slides]
 
 
 def _for_rank(x: Value, *functions: Any) -> Any:

@@ -11,6 +11,7 @@ from ... import ops
 from ..._graph.types import require
 from ..._graph.value import array_of, held_by
 from ..._model import xp
+from ..._model.quantized import is_one, to_real, to_steps
 from ..._model.xp import Data
 from ...ops import Value
 from .._types import dtype_of
@@ -18,52 +19,6 @@ from .images import Ints, Window, conv
 from .table import operator
 
 _ROUNDER = 1.5 * 2**23  # adding it rounds a small float32 to a whole one, for a third of the work of round
-_BYTES = ("int8", "uint8")
-
-
-def _is_one(*numbers: Data) -> bool:
-    """Whether each of these scales and zero points is one known number, or absent."""
-    return all(one is None or (isinstance(one, np.ndarray) and one.size == 1) for one in numbers)
-
-
-def _spread(number: Data, x: Data, axis: int, block: int, dtype: Any = np.float32) -> Data:
-    """As floats that broadcast with x."""
-    number = xp.astype(number, dtype)
-    if block:
-        return xp.take(number, np.arange(x.shape[axis]) // block, axis)
-    if number.size == 1:
-        return number.reshape(())
-    require(number.shape == (x.shape[axis],), f"needs one scale, or one for each index of axis {axis}")
-    return number.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
-
-
-def to_steps(
-    x: Data, scale: Data, zero: Data, dtype: Any, axis: int = 1, block: int = 0, precision: Any = np.float32
-) -> Data:
-    x = xp.astype(x, precision)
-    is_native = xp.is_traced(x) and np.dtype(dtype).name in _BYTES
-    if is_native and precision == np.float32 and _is_one(scale, zero) and scale.item() > 0:
-        return ops.stored_values(ops.quantize(x, scale.item(), 0 if zero is None else zero.item(), dtype))
-    steps = xp.round(xp.astype(xp.divide(x, _spread(scale, x, axis, block, precision)), np.float32))
-    steps = steps if zero is None else steps + _spread(zero, x, axis, block)
-    return ops.stored_values(ops.quantize(steps, 1.0, 0, dtype)) if is_native else xp.astype(steps, dtype)
-
-
-def to_real(x: Value, scale: Data, zero: Data, axis: int = 1, block: int = 0) -> Value:
-    """int8 weights stay as they are, for the passes."""
-    is_known = not xp.is_traced(scale, zero) and not block and (scale > 0).all()
-    if is_known and x.dtype.name in _BYTES and _is_one(scale, zero):
-        return ops.dequantize(ops.as_quantized(x, scale.item(), 0 if zero is None else zero.item()))
-    if is_known and x.dtype == np.int8 and held_by(x) and not np.any(zero):
-        return ops.dequantize(ops.as_quantized(x.swapaxes(0, axis), scale)).swapaxes(0, axis)
-    return xp.as_value(scaled(xp.as_array(x), scale, zero, axis, block))
-
-
-def scaled(x: Data, scale: Data, zero: Data, axis: int, block: int) -> Data:
-    """(x - zero) * scale, in float32."""
-    steps = xp.astype(x, np.float32)
-    steps = steps if zero is None else xp.subtract(steps, _spread(zero, x, axis, block))
-    return xp.multiply(steps, _spread(scale, x, axis, block))
 
 
 @operator("QuantizeLinear", "com.microsoft.QuantizeLinear", scales="scale zero", on_arrays=True)
@@ -150,16 +105,16 @@ def integer_matmul(a: Value, b: Value, a_zero: Any = None, b_zero: Any = None) -
     zeros = [np.zeros((), np.int32) if one is None else one for one in (a_zero, b_zero)]
     zeros = [one.flat[:1] if isinstance(one, np.ndarray) and not np.ptp(one) else one for one in zeros]
     first, second = (
-        zero.item() if _is_one(zero) else 128 * (x.dtype == np.uint8)
+        zero.item() if is_one(zero) else 128 * (x.dtype == np.uint8)
         for x, zero in zip((a, b), zeros, strict=True)
     )
     y, terms = ops.integer_matmul(a, b, first, second), a.shape[-1]
-    require(_is_one(*zeros) or min(a.ndim, b.ndim) > 1, "takes vectors with known zero points alone")
+    require(is_one(*zeros) or min(a.ndim, b.ndim) > 1, "takes vectors with known zero points alone")
     a_rest, b_rest = zeros[0].astype(np.int32) - first, zeros[1].astype(np.int32) - second
-    if not _is_one(zeros[0]):
+    if not is_one(zeros[0]):
         a_rest = a_rest.reshape(-1, 1) if a_rest.ndim == 1 else a_rest
         y = y - a_rest * (_sums(b, -2) - second * terms)
-    if not _is_one(zeros[1]):
+    if not is_one(zeros[1]):
         y = y - (_sums(a, -1) - (a_rest + first) * terms) * b_rest
     return y
 

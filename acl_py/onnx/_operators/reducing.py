@@ -10,8 +10,8 @@ import numpy as np
 from ... import ops
 from ..._graph.types import require
 from ..._model import xp
+from ..._model.composed import delayed, running, stepping
 from ..._model.xp import Data
-from ..._values.data_types import Array
 from ...ops import Value
 from .._types import FLOAT, dtype_of
 from .moving import Numbers, flatten
@@ -74,15 +74,11 @@ def largest(x: Value, axes: Numbers | None = None, **attributes: int) -> Data:
     return _reduce(xp.max, x if x.type.is_float and x.size else xp.as_array(x), axes, **attributes)
 
 
-def _along(axis: int, step: int) -> tuple[slice, ...]:
-    return (*[slice(None)] * axis, slice(None, None, step))
-
-
 def _search(
     function: Callable[..., Data], x: Data, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Data:
     axis = range(x.ndim)[axis]
-    found = function(x[_along(axis, -1)] if select_last_index else x, axis, keepdims=bool(keepdims))
+    found = function(x[stepping(axis, -1)] if select_last_index else x, axis, keepdims=bool(keepdims))
     return xp.astype(x.shape[axis] - 1 - found if select_last_index else found, np.int64)
 
 
@@ -90,38 +86,17 @@ operator("ArgMax", on_arrays=True)(functools.partial(_search, xp.argmax))
 operator("ArgMin", on_arrays=True)(functools.partial(_search, xp.argmin))
 
 
-def _running(
-    function: Callable[[Data, int], Data],
-    start: int,
-    x: Data,
-    axis: Array,
-    *,
-    exclusive: int = 0,
-    reverse: int = 0,
-) -> Data:
-    along = range(x.ndim)[axis.item()]
-    order = _along(along, -1 if reverse else 1)
-    terms = _delayed(x[order], along, 1, start) if exclusive and x.size else x[order]
-    return function(terms, along)[order]
-
-
-def _delayed(x: Data, axis: int, distance: int, start: int) -> Data:
-    return xp.pad(
-        x, [(distance, -distance) if other == axis else (0, 0) for other in range(x.ndim)], value=start
-    )
-
-
 def _running_product(x: Data, axis: int) -> Data:
     if not xp.is_traced(x):
         return np.cumprod(x, axis, x.dtype)
     y = stashed(x)
     for power in range((x.shape[axis] - 1).bit_length()):  # each step doubles the reach
-        y = xp.multiply(y, _delayed(y, axis, 2**power, 1))
+        y = xp.multiply(y, delayed(y, axis, 2**power, 1))
     return xp.astype(y, x.dtype)
 
 
-operator("CumSum", known="axis", on_arrays=True)(functools.partial(_running, xp.cumsum, 0))
-operator("CumProd", known="axis", on_arrays=True)(functools.partial(_running, _running_product, 1))
+operator("CumSum", known="axis", on_arrays=True)(functools.partial(running, xp.cumsum, 0))
+operator("CumProd", known="axis", on_arrays=True)(functools.partial(running, _running_product, 1))
 
 
 @operator("Hardmax", since=13)

@@ -11,9 +11,9 @@ from ... import ops
 from ..._graph import primitives as p
 from ..._graph.types import require
 from ..._model import xp
+from ..._model.composed import clip, sign
+from ..._model.quantized import to_real, to_steps
 from ..._model.xp import Data
-from ...onnx._operators.elementwise import clip, sign
-from ...onnx._operators.quantized import to_real, to_steps
 from ...ops import Value
 from .table import operator
 
@@ -27,8 +27,7 @@ def _floor_divide(a: Data, b: Data) -> Data:
         return xp.floor(xp.divide(a, b))
     if xp.is_traced(a, b):
         return ops.divide(a, b, rounding_mode="floor")
-    require(b.all(), "an integer was divided by 0")
-    return xp.divide(xp.subtract(a, a % b), b)
+    return xp.divide(xp.subtract(a, xp.remainder(a, b)), b)
 
 
 def _parts(x: Value) -> Value:
@@ -45,9 +44,9 @@ ACTIVATIONS: dict[str, Callable[[Data], Data]] = {
 }
 _ON_ARRAYS: dict[str, Callable[..., Data]] = {
     "ABS": xp.abs, "ADD": xp.add, "CEIL": xp.ceil, "COS": xp.cos, "DIV": xp.divide, "EQUAL": xp.equal,
-    "EXP": xp.exp, "FLOOR": xp.floor, "FLOOR_DIV": _floor_divide, "GREATER": xp.greater,
-    "GREATER_EQUAL": xp.greater_equal, "LESS": xp.less, "LESS_EQUAL": xp.less_equal, "LOG": xp.log,
-    "LOGICAL_AND": xp.logical_and, "LOGICAL_NOT": xp.logical_not, "LOGICAL_OR": xp.logical_or,
+    "EXP": xp.exp, "FLOOR": xp.floor, "FLOOR_DIV": _floor_divide, "FLOOR_MOD": xp.remainder,
+    "GREATER": xp.greater, "GREATER_EQUAL": xp.greater_equal, "LESS": xp.less, "LESS_EQUAL": xp.less_equal,
+    "LOG": xp.log, "LOGICAL_AND": xp.logical_and, "LOGICAL_NOT": xp.logical_not, "LOGICAL_OR": xp.logical_or,
     "MAXIMUM": xp.maximum, "MINIMUM": xp.minimum, "MUL": xp.multiply, "NEG": xp.negative,
     "NOT_EQUAL": xp.not_equal, "POW": xp.power, "ROUND": xp.round, "SELECT_V2": xp.where, "SIGN": sign,
     "SIN": xp.sin, "SQRT": xp.sqrt, "SQUARE": _square, "SUB": xp.subtract,

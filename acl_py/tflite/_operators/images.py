@@ -28,8 +28,7 @@ def _slides(sizes: Ints, kernel: Ints, padding: str, strides: Ints, gaps: Ints) 
     slides = [Slide(size, kernel[at], strides[at], dilation=gaps[at]) for at, size in enumerate(sizes)]
     if padding == "VALID":
         return slides
-    totals = [max(one.reach(-(-one.size // one.stride)) - one.size, 0) for one in slides]
-    return [one._replace(before=n // 2, after=n - n // 2) for one, n in zip(slides, totals, strict=True)]
+    return [one._replace(before=one.same_padding // 2, after=(one.same_padding + 1) // 2) for one in slides]
 
 
 def _window(

@@ -11,9 +11,9 @@ from ..._generated import options
 from ..._graph.types import require
 from ..._mirror.catalogue import class_named
 from ..._model import xp
+from ..._model.composed import clip
 from ..._model.xp import Data
 from ..._values.data_types import Array
-from ...onnx._operators.elementwise import clip
 from ...onnx._operators.indexing import gather_slices
 from ...ops import Value
 from .table import operator

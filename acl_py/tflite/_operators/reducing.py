@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from ... import ops
 from ..._model import xp
+from ..._model.composed import running
 from ..._model.xp import Data
 from ..._values.data_types import Array
-from ...onnx._operators.reducing import cumsum
 from ...ops import Value
 from .table import operator
 
@@ -36,7 +36,9 @@ for _name, _function in _REDUCTIONS.items():
 operator("ARG_MAX", known="axis", on_arrays=True)(functools.partial(_search, xp.argmax))
 operator("ARG_MIN", known="axis", on_arrays=True)(functools.partial(_search, xp.argmin))
 operator("CUMSUM", known="axis", on_arrays=True)(
-    lambda x, axis, *, exclusive=False, reverse=False: cumsum(x, axis, exclusive=exclusive, reverse=reverse)
+    lambda x, axis, *, exclusive=False, reverse=False: running(
+        xp.cumsum, 0, x, axis, exclusive=exclusive, reverse=reverse
+    )
 )
 operator("L2_NORMALIZATION")(lambda x: ops.normalize(x, 2, -1, 1e-6))
 operator("LOG_SOFTMAX")(lambda x: ops.log_softmax(x, -1))

@@ -9,9 +9,9 @@ from ...._graph.types import require
 from ...._graph.value import array_of, held_by, precomputed
 from ...._model import xp
 from ...._model.model import Node, adopted
+from ...._model.quantized import scaled
 from ...._model.xp import Data
 from ....ops import Value
-from ..quantized import scaled
 from .domain import DOMAIN, microsoft, refuse
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from .... import ops
 from ...._graph.types import require
 from ...._model import xp
+from ...._model.quantized import to_real
 from ...._model.xp import Data
 from ....ops import Value
 from ..._types import FLOAT
-from ..quantized import to_real
 from ..reducing import layer_norm, rms_norm
 from ..table import operator
 from .domain import microsoft, needed, plus

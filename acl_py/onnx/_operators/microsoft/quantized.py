@@ -11,12 +11,13 @@ import numpy as np
 from .... import ops
 from ...._graph.types import require
 from ...._model import xp
+from ...._model.quantized import to_real, to_steps
 from ...._model.xp import Data
 from ....ops import Value
 from ..images import average_pool
 from ..moving import flatten
 from ..products import gemm
-from ..quantized import dynamic_quantize, integer_matmul, quantized_conv, to_real, to_steps
+from ..quantized import dynamic_quantize, integer_matmul, quantized_conv
 from .domain import microsoft, needed, plus
 
 
