@@ -25,8 +25,10 @@ class LiteRtJudge(Judge):
 
     name = "LiteRT"
 
-    def __init__(self, path: Path, feeds: dict[str, Array], signature: str | None) -> None:
-        self._model, self._places = read_with_places(path, [], signature)
+    def __init__(
+        self, path: Path, feeds: dict[str, Array], outputs: Sequence[str] | None, signature: str | None
+    ) -> None:
+        self._model, self._places = read_with_places(path, [], outputs, signature)
         self.links = [(node.inputs, node.outputs) for node in self._model.nodes]
         self.is_quantized = any(node.op == "dequantize" for node in self._model.nodes)
         self._kept: Iterable[str] = self._places
@@ -36,7 +38,9 @@ class LiteRtJudge(Judge):
         }
         try:
             self._run(Interpreter(str(path), **options), feeds, signature)
-        except (RuntimeError, ValueError):
+        except (RuntimeError, ValueError) as reason:
+            if outputs is not None:
+                raise UnavailableError(f"--check has no reference for --outputs. LiteRT: {reason}") from None
             self._kept = self._model.outputs
             try:
                 self._run(Interpreter(str(path)), feeds, signature)

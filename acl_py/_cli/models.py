@@ -51,14 +51,22 @@ def check_outputs(model: Path | None, arguments: argparse.Namespace, *options: s
             refuse_inputs(path, inputs)
 
 
-def opened(path: Path, precision: str | None, fast_math: bool | None, signature: str | None) -> Variants:
+def opened(
+    path: Path,
+    precision: str | None,
+    fast_math: bool | None,
+    signature: str | None,
+    outputs: Sequence[str] | None = None,
+) -> Variants:
     """Nothing is built yet."""
     format = format_of(path)
     require(signature is None or format == "tflite", "--signature is for TFLite models")
     if format == "pipeline":
+        require(outputs is None, "--outputs needs the model itself")
         variants = storing.read(path, None, precision, fast_math)
     else:
-        source = source_of(format, path, signature=signature) if signature else source_of(format, path)
+        options: dict[str, Any] = {"signature": signature} if format == "tflite" else {}
+        source = source_of(format, path, outputs, **options)
         variants = Variants(
             f"Pipeline({source.model.name})",
             source,

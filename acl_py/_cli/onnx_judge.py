@@ -39,9 +39,12 @@ def _reference(model: onnx.ModelProto, feeds: dict[str, Array]) -> tuple[str, di
 
 
 class OnnxJudge(Judge):
-    def __init__(self, path: Path, feeds: dict[str, Array]) -> None:
+    def __init__(self, path: Path, feeds: dict[str, Array], outputs: Sequence[str] | None) -> None:
         self._path, self._feeds = path, feeds
         self._model = onnx.inliner.inline_local_functions(onnx.load(path, "protobuf"))
+        if outputs is not None:
+            del self._model.graph.output[:]
+            self._model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
         nodes = self._model.graph.node
         self.links = [(node.input, node.output) for node in nodes]
         self.is_quantized = any(

@@ -47,10 +47,10 @@ def _judge(arguments: argparse.Namespace, inputs: dict[str, Any]) -> Judge:
     if models.format_of(arguments.model) == "tflite":
         from .litert_judge import LiteRtJudge
 
-        return LiteRtJudge(arguments.model, feeds, arguments.signature)
+        return LiteRtJudge(arguments.model, feeds, arguments.outputs, arguments.signature)
     from .onnx_judge import OnnxJudge
 
-    return OnnxJudge(arguments.model, feeds)
+    return OnnxJudge(arguments.model, feeds, arguments.outputs)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -62,7 +62,9 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.threads:
         Scheduler.get().set_num_threads(arguments.threads)
     start = time.perf_counter()
-    variants = models.opened(arguments.model, arguments.precision, arguments.fast_math, arguments.signature)
+    variants = models.opened(
+        arguments.model, arguments.precision, arguments.fast_math, arguments.signature, arguments.outputs
+    )
     inputs, pipe = models.inputs_for(variants, arguments), pipeline_of(variants, None)
     results = _by_name(pipe(**inputs))
     seconds, variants.progress = time.perf_counter() - start, None

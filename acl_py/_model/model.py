@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._graph.constants import Constant, Held
 from .._graph.types import Type, require
-from .._graph.value import Value, constant_of
+from .._graph.value import Origin, Value, constant_of
 from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 
 HIDDEN = "\0"  # starts the name of a value that a reader has added, and that users are not shown
+RECORDED = 2**62  # the version of a node that stands for a call of an op
 
 
 class Node(NamedTuple):
@@ -26,18 +27,36 @@ class Node(NamedTuple):
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
 
+    @property
+    def bodies(self) -> dict[str, Model]:
+        return {name: item for name, item in self.attributes.items() if isinstance(item, Model)}
+
+    @property
+    def own_inputs(self) -> tuple[str, ...]:
+        """Less those at the end, which are there for its bodies to read."""
+        captured = {name for body in self.bodies.values() for name in body.captured}
+        return self.inputs[: len(self.inputs) - len(captured)]
+
     def titles(self) -> dict[str, str]:
         """What `intermediates` calls each output -> its name in the model."""
+        title = str(self.origin) if self.version == RECORDED else self.name
         return {
-            f"{self.name}:{at}" if at else self.name: name
+            f"{title}:{at}" if at else title: name
             for at, name in enumerate(self.outputs)
             if name and not name.startswith(HIDDEN)
         }
 
+    @property
+    def origin(self) -> Origin:
+        """That of a recorded call has its op's own name."""
+        return Origin(
+            self.attributes.get("name", self.op) if self.version == RECORDED else self.op, self.name
+        )
+
 
 class Input(NamedTuple):
     name: str
-    dtype: str
+    dtype: str  # "" for any
     shape: tuple[int | str, ...] | None  # with text for a symbolic size; None if even the rank is open
 
 
@@ -48,6 +67,9 @@ class Model(NamedTuple):
     outputs: tuple[str, ...]
     nodes: tuple[Node, ...]  # each after those that it reads
     weights: dict[str, Value]
+    captured: tuple[str, ...] = ()  # what the body of a branch or a loop reads from outside
+    defaults: tuple[Input, ...] = ()  # the weights that a call may replace
+    custom: Mapping[str, Callable[..., Any]] = {}  # the user's functions for operators
     quantization: Mapping[str, tuple[float, int]] = {}  # the scale and the zero point of inputs and outputs
 
     @property

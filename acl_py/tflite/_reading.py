@@ -7,7 +7,7 @@ a node "quantize" follows it. The passes make one of ACL's int8 layers of the th
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -177,7 +177,6 @@ def _pair(steps: Steps) -> tuple[float, int]:
 
 
 def _declared(name: str, tensor: Tensor) -> Input:
-    require(tensor.dtype in DTYPES, f"the input {name!r} is {tensor.dtype}, in which ACL does not compute")
     shape = tuple("?" if axis in tensor.open_axes else size for axis, size in enumerate(tensor.shape))
     return Input(name, tensor.dtype, shape)
 
@@ -203,7 +202,9 @@ def _edges(table: Any, signature: Any, side: str, contents: Contents) -> list[tu
     return sorted(named, key=lambda pair: places.get(pair[0], len(places)))
 
 
-def _model(contents: Contents, name: str, wanted: str | None) -> tuple[Model, dict[str, Place]]:
+def _model(
+    contents: Contents, name: str, cut_at: Sequence[str] | None, wanted: str | None
+) -> tuple[Model, dict[str, Place]]:
     whole = schema.Model.GetRootAs(contents.data)
     require(whole.Version() == 3, f"its schema has the version {whole.Version()}, and acl_py reads 3")
     signature = _signature(whole, wanted, contents)
@@ -214,26 +215,29 @@ def _model(contents: Contents, name: str, wanted: str | None) -> tuple[Model, di
         {graph.edge(index, title): index for index, title in _edges(table, signature, side, contents)}
         for side in ("Inputs", "Outputs")
     )
-    require(outputs, "it has no outputs")
     graph.read(inputs)
     places = {}
     for tensor_name, index in ({one: index for index, one in graph.names.items()} | outputs).items():
         steps = graph.tensors[index].steps
         places[tensor_name] = Place(subgraph, index, steps and _pair(steps))
+    results = tuple(outputs if cut_at is None else cut_at)
+    require(results, "it has no outputs")
+    for result in results:
+        require(result in places, f"it has no tensor {result!r}")
     model = Model(
         "tflite",
         name or contents.text(table.Name()),
         tuple(_declared(name, graph.tensors[index]) for name, index in inputs.items()),
-        tuple(outputs),
-        in_order(graph.nodes, [*graph.weights, *inputs], outputs),
+        results,
+        in_order(graph.nodes, [*graph.weights, *inputs], results),
         graph.weights,
-        {one: pair for one in inputs | outputs if (pair := places[one].steps)},
+        quantization={one: pair for one in (*inputs, *results) if (pair := places[one].steps)},
     )
     return model, places
 
 
 def read_with_places(
-    model: Any, files: list[str], signature: str | None = None
+    model: Any, files: list[str], outputs: Sequence[str] | None, signature: str | None
 ) -> tuple[Model, dict[str, Place]]:
     """With the place of each tensor, by its name."""
     if isinstance(model, (bytes, bytearray, memoryview)):
@@ -247,12 +251,18 @@ def read_with_places(
     else:
         raise TypeError(f"from_tflite takes a path or bytes, not {type(model).__name__}")
     try:
-        return _model(Contents(data), name, signature)
+        return _model(Contents(data), name, outputs, signature)
     except ValidationError:
         raise
     except DAMAGE:
         raise ValidationError("the file is damaged or cut short") from None
 
 
-def read(model: Any, files: list[str], signature: str | None = None) -> Model:
-    return read_with_places(model, files, signature)[0]
+def read(
+    model: Any,
+    files: list[str],
+    outputs: Sequence[str] | None = None,
+    custom: Sequence[str] = (),
+    signature: str | None = None,
+) -> Model:
+    return read_with_places(model, files, outputs, signature)[0]

@@ -4,6 +4,8 @@ from . import (
     attention,
     bits,
     constants,
+    control,
+    detection,
     elementwise,
     images,
     indexing,
@@ -12,6 +14,7 @@ from . import (
     old,
     products,
     quantized,
+    random,
     recurrent,
     reducing,
     resize,
@@ -21,6 +24,9 @@ from . import (
 from .table import OPERATORS
 
 __all__ = [
-    "OPERATORS", "attention", "bits", "constants", "elementwise", "images", "indexing", "microsoft", "moving",
-    "old", "products", "quantized", "recurrent", "reducing", "resize", "sampling", "signals",
+    "OPERATORS", "attention", "bits", "constants", "control", "detection", "elementwise", "images",
+    "indexing", "microsoft", "moving", "old", "products", "quantized", "random", "recurrent", "reducing",
+    "resize", "sampling", "signals",
 ]  # fmt: skip
+
+OPERATORS.mark_as_keeping_sizes("Add", "Concat", "Identity", "Mul", "Reshape", "Squeeze", "Sub", "Unsqueeze")
