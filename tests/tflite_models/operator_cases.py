@@ -131,7 +131,7 @@ case("BATCH_MATMUL", X, Constant(noise(20, 5)), **PRODUCT, adjX=False)
 case("RFFT2D", noise(5, 1, 400), [1, 512], gives="complex64")
 case("RFFT2D", X, [4, 16], gives="complex64")
 for op in ("COMPLEX_ABS", "IMAG", "REAL"):
-    case(op, (X + 1j * Y).astype("c8"))
+    case(op, Constant((X + 1j * Y).astype("c8")))
 
 for op, layer in (
     ("ADD", "ArithmeticAddition"),
@@ -252,3 +252,15 @@ case(
 )
 case("ONE_HOT", INDICES, 3, 1, 0, gives="int32", axis=1)
 case("DYNAMIC_UPDATE_SLICE", X, noise(2, 1, 4), np.int32([0, 1, 19]))
+case("SCATTER_ND", np.int32([[1, 2], [0, 0], [1, 2]]), noise(3, 4), [2, 3, 4])
+case("SPARSE_TO_DENSE", INDICES[::-1].copy(), [3, 2], noise(2), np.array(0.5, "f"), validateIndices=True)
+case("SPARSE_TO_DENSE", np.int32([1, 3]), [5], 7, 0, gives="int32", validateIndices=False)
+case("REVERSE_SEQUENCE", X, np.int32([5, 20]), seqDim=2, batchDim=0)
+case("TOPK_V2", X, 4, gives="float32 int32", steps=KEPT)
+case("WHERE", X > 1, gives="int64")
+
+BOXES = noise(70, 4) / 2 + np.float32([0, 0, 1.5, 1.5])
+for most, overlap, least in ((8, 0.5, 0), (70, 0.25, -1), (3, 0, 0), (3, 0.5, 9)):
+    limits = [most, *(Constant(np.array(number, "f")) for number in (overlap, least))]
+    case("NON_MAX_SUPPRESSION_V4", BOXES, noise(70), *limits, gives="int32 int32")
+    case("NON_MAX_SUPPRESSION_V5", BOXES, noise(70), *limits, np.array(0, "f"), gives="int32 float32 int32")

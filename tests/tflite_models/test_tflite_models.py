@@ -187,6 +187,53 @@ def test_a_float_model_can_be_quantized():
     assert "int8" in str(small) and not {"Permute", "Transpose"} & set(layers_of(small))
 
 
+def test_outputs_cut_a_model_at_any_tensor():
+    file, x = network("int8"), image("int8")
+    pipe = acl.Pipeline.from_tflite(bytes(file), outputs=["stem"])
+    file.graph.outputs = file.graph.operators[1].outputs
+    assert_agree(pipe(x), LiteRt(file)(x), steps=1)
+    assert pipe.quantization["stem"] == (float(np.float32(0.05)), -3) and layers_of(pipe) == [
+        "ConvolutionLayer"
+    ]
+    with pytest.raises(acl.ValidationError, match="no tensor 'nothing'"):
+        acl.Pipeline.from_tflite(bytes(file), outputs=["nothing"])
+
+
+def test_operators_get_real_values_and_their_options():
+    from flatbuffers import flexbuffers
+
+    file, x = File(), np.int8([[-8, 2, 40]])
+    options = flexbuffers.Dumps({"gain": 1.5, "order": [2, 0, 1], "mode": "plain"})
+    file.operator("Mine", [file.input(x.shape, "int8", (0.5, 2))], [file.output()], options)
+
+    def mine(x, *, gain, order, mode):
+        assert mode == "plain"
+        return x[:, order] * gain
+
+    pipe = acl.Pipeline.from_tflite(bytes(file), operators={"Mine": mine})
+    assert_agree(pipe(x), [np.float32([[28.5, -7.5, 0]])])
+
+
+def test_a_model_is_inlined_with_its_state():
+    file, x = lstm((1, 2, 5)), noise(1, 2, 5)
+    inner, judge = acl.Pipeline.from_tflite(file), LiteRt(file)
+    whole = acl.Pipeline(lambda x: inner(x * 2), x)
+    for _ in range(2):
+        assert_agree(whole(x), judge(x * 2))
+
+
+def test_a_size_that_depends_on_the_data():
+    file = File()
+    x = file.input((3, 4))
+    is_large = file.operator("GREATER", [x, file.constant(np.float32([1]))], [file.tensor((3, 4), "bool")])
+    places = file.operator("WHERE", [is_large], [file.tensor((1, 2), "int64")])
+    file.operator("GATHER_ND", [x, places], [file.output()])
+    pipe = acl.Pipeline.from_tflite(bytes(file))
+    for x in (noise(3, 4), noise(3, 4) / 4, noise(3, 4) * 4):
+        assert_agree(pipe(x), [x[x > 1]])
+        pipe = reloaded(pipe)
+
+
 def two_signatures():
     file = File()
     for key, op in (("sum", "ADD"), ("difference", "SUB")):
@@ -291,6 +338,8 @@ def test_the_command(command, tmp_path):
     assert "1x3x5" in command("bench", path, "--runs", 1)
     command("run", path, "--save", path, status=2)
     assert path.read_bytes() == bytes(contents)
+    path.write_bytes(bytes(network("int8")))
+    assert "stem: int8" in command("run", path, "--check", "--outputs", "stem")
     path.write_bytes(two_signatures())
     assert "check passed" in command("run", path, "--check", "--signature", "difference", "--shape", "a=4")
 

@@ -69,6 +69,16 @@ def quantized(case, dtype):
     return written(case, inputs, map(output, results))
 
 
+def test_each_operator_has_a_case():
+    from acl_py.tflite._operators import OPERATORS
+
+    with_tests_of_their_own = {
+        "Convolution2DTransposeBias", "DENSIFY", "DEQUANTIZE", "LSTM", "QUANTIZE",
+        "TFLite_Detection_PostProcess", "UNIDIRECTIONAL_SEQUENCE_LSTM", "dequantize", "identity", "quantize",
+    }  # fmt: skip
+    assert set(OPERATORS.newest()) - {case.op for case in CASES.values()} == with_tests_of_their_own
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_on_data_and_on_constants(name):
     file, feeds = in_floats(CASES[name])
@@ -91,7 +101,7 @@ def test_quantized(name, dtype):
     case = CASES[name]
     file, feeds = quantized(case, dtype)
     pipe = acl.Pipeline.from_tflite(file)
-    assert_agree(pipe(*feeds), LiteRt(file)(*feeds), steps=int(case.dtypes[0] == "float32"))
+    assert_agree(pipe(*feeds), LiteRt(file)(*feeds), steps=int(set(case.dtypes) == {"float32"}))
     # uint8 is made int8 at the model's edges. Many of 20.08's remedies go through floats.
     if case.layers is not None and not OLD_ACL:
         assert set(layers_of(pipe)) <= {*case.layers.split(), "QuantizationLayer" * (dtype == "uint8")}
@@ -118,6 +128,15 @@ def test_conversions(op, source, target):
     x, pipe = stored(x, given, source) if given else x, acl.Pipeline.from_tflite(bytes(file))
     assert_agree(pipe(x), LiteRt(file)(x), steps=1)
     assert OLD_ACL or set(layers_of(pipe)) == {f"{op[:-1].capitalize()}ationLayer"}
+
+
+def test_a_spectrogram():
+    file, x = File(), noise(5, 1, 600)
+    inputs = [file.input(x.shape), file.constant(np.int32([1, 1024]))]
+    spectrum = file.operator("RFFT2D", inputs, [file.tensor((5, 1, 513), "complex64")])
+    for op in ("COMPLEX_ABS", "REAL", "IMAG"):
+        file.operator(op, [spectrum], [file.output()])
+    assert_agree(acl.Pipeline.from_tflite(bytes(file))(x), LiteRt(file)(x))
 
 
 def lstm(shape, lacks="", op="UNIDIRECTIONAL_SEQUENCE_LSTM", int8=False, **options):

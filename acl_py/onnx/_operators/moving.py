@@ -11,6 +11,7 @@ from ... import ops
 from ..._graph import primitives as p
 from ..._graph.types import broadcast, require
 from ..._model import xp
+from ..._model.indexing import reverse_sequences
 from ..._model.xp import Data
 from ..._values.data_types import Array
 from ...ops import Value
@@ -41,6 +42,7 @@ def squeeze(x: Data, axes: Numbers | None = None) -> Data:
 
 operator("Unsqueeze", known="axes", on_arrays=True)(lambda x, axes: xp.expand_dims(x, xp.ints(axes)))
 operator("Transpose", on_arrays=True)(lambda x, *, perm=None: x.transpose(perm or range(x.ndim)[::-1]))
+operator("ReverseSequence", on_arrays=True)(reverse_sequences)
 operator("Concat", since=4, on_arrays=True)(lambda x, *others, axis: xp.concatenate([x, *others], axis))
 
 
@@ -120,23 +122,6 @@ def space_to_depth(x: Data, *, blocksize: int, mode: str = "DCR") -> Data:
     order = chosen("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
     blocks = x.reshape(batch, channels, height // size, size, width // size, size).transpose(order)
     return blocks.reshape(batch, channels * size**2, height // size, width // size)
-
-
-@operator("ReverseSequence", on_arrays=True)
-def reverse_sequences(x: Data, lengths: Data, *, batch_axis: int = 1, time_axis: int = 0) -> Data:
-    require({batch_axis, time_axis} == {0, 1}, "batch_axis and time_axis must be 0 and 1")
-    steps, lengths = x.shape[time_axis], xp.as_array(lengths)
-    require(lengths.shape == (x.shape[batch_axis],), "needs one length for each sequence")
-    problem = f"a length must be from 0 to {steps}"
-    if xp.is_traced(lengths):
-        lengths = p.check(lengths, low=0, high=steps, problem=problem)
-    else:
-        require(((lengths >= 0) & (lengths <= steps)).all(), problem)
-    ends = xp.expand_dims(lengths, time_axis)
-    places = list(np.indices(x.shape[:2], sparse=True))
-    time = places[time_axis]
-    places[time_axis] = xp.where(ends > time, ends - 1 - time, time)
-    return xp.take(x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), places[0] * x.shape[1] + places[1], 0)
 
 
 @operator("TensorScatter")

@@ -7,21 +7,18 @@ import math
 import numpy as np
 
 from ... import ops
-from ..._generated import options
-from ..._graph.types import require
-from ..._mirror.catalogue import class_named
+from ..._graph.types import inverse, require
 from ..._model import xp
 from ..._model.composed import clip
+from ..._model.indexing import gather_slices, reverse_sequences, scatter_slices
 from ..._model.xp import Data
 from ..._values.data_types import Array
-from ...onnx._operators.indexing import gather_slices
 from ...ops import Value
 from .table import operator
 
-_MOST_DETECTIONS = 2**16
-
 operator("EMBEDDING_LOOKUP", on_arrays=True)(lambda indices, table: xp.take(table, indices, 0))
 operator("GATHER_ND", on_arrays=True)(lambda x, indices: gather_slices(x, indices))
+operator("WHERE", staged=True)(lambda condition: ops.nonzero(condition))
 
 
 @operator("GATHER", on_arrays=True)
@@ -34,6 +31,34 @@ def gather(x: Data, indices: Data, *, axis: int = 0, batch_dims: int = 0) -> Dat
     places = indices.reshape(*indices.shape[:shared], *[1] * (axis - shared), math.prod(picks), 1)
     places = xp.broadcast_to(places, (*x.shape[:axis], math.prod(picks), 1))
     return gather_slices(x, places, batch_dims=axis).reshape(*x.shape[:axis], *picks, *x.shape[axis + 1 :])
+
+
+@operator("SCATTER_ND", known="shape", on_arrays=True)
+def scatter(indices: Data, updates: Data, shape: Array) -> Data:
+    zeros = xp.broadcast_to(xp.number(0, updates), xp.ints(shape))
+    return scatter_slices(zeros, indices, updates, reduction="add")
+
+
+@operator("SPARSE_TO_DENSE", known="shape", on_arrays=True)
+def from_sparse(
+    indices: Data, shape: Array, values: Data, default: Data, *, validate_indices: bool = False
+) -> Data:
+    """Indices are always checked to be inside the shape, and may come in any order."""
+    places = indices.reshape(-1, 1) if indices.ndim < 2 else indices
+    filled = xp.broadcast_to(default.reshape(()), xp.ints(shape))
+    return scatter_slices(filled, places, xp.broadcast_to(values, [len(places)]))
+
+
+@operator("REVERSE_SEQUENCE", on_arrays=True)
+def reverse_sequence(x: Data, lengths: Data, *, seq_dim: int = 0, batch_dim: int = 0) -> Data:
+    order = [seq_dim, batch_dim, *(axis for axis in range(x.ndim) if axis not in (seq_dim, batch_dim))]
+    return reverse_sequences(x.transpose(order), xp.astype(lengths, np.int64)).transpose(inverse(order))
+
+
+@operator("TOPK_V2", known="k")
+def top_k(x: Value, k: Array) -> tuple[Value, Value]:
+    values, indices = ops.topk(x, k.item())
+    return values, indices.astype(np.int32)
 
 
 @operator("ONE_HOT", known="depth", on_arrays=True)
@@ -59,45 +84,3 @@ def update_slice(x: Value, update: Value, starts: Value) -> Value:
         return ops.index_copy(whole, axis, places, updated(ops.take(whole, places, axis), axis + 1))
 
     return updated(x, 0)
-
-
-@operator("TFLite_Detection_PostProcess")
-def detections(
-    encodings: Value,
-    scores: Value,
-    anchors: Value,
-    *,
-    max_detections: int,
-    max_classes_per_detection: int,
-    nms_score_threshold: float,
-    nms_iou_threshold: float,
-    num_classes: int,
-    y_scale: float,
-    x_scale: float,
-    h_scale: float,
-    w_scale: float,
-    use_regular_nms: bool = False,
-    detections_per_class: int = 100,
-    _output_quantized: bool = False,  # these three are notes for the converter
-    _output_types: object = None,
-    _support_output_type_float_in_quantized_op: bool = False,
-) -> list[Value]:
-    """Boxes, classes, scores and their count. ACL's layer wants a background class, and no key points."""
-    require(
-        max(max_detections * max_classes_per_detection, detections_per_class) <= _MOST_DETECTIONS,
-        f"gives at most {_MOST_DETECTIONS:,} detections",
-    )
-    info = options.DetectionPostProcessLayerInfo(
-        max_detections,
-        max_classes_per_detection,
-        nms_score_threshold,
-        nms_iou_threshold,
-        num_classes,
-        (y_scale, x_scale, h_scale, w_scale),
-        bool(use_regular_nms),
-        detections_per_class,
-    )
-    scores = ops.pad(scores, (1, 0)) if scores.shape[-1] == num_classes else scores
-    layer = class_named("NEDetectionPostProcessLayer")
-    boxes, classes, scores, count = ops.apply(layer, encodings[..., :4], scores, anchors, info)
-    return [boxes.reshape(1, -1, 4), classes.reshape(1, -1), scores.reshape(1, -1), count.reshape(1)]

@@ -39,7 +39,7 @@ def _product(weights: Sequence[Value], is_int8: bool) -> Callable[[Value], Value
     def product(x: Value) -> Value:
         steps: Value = x.inputs[0]
         sums = ops.integer_matmul(ops.stored_values(steps), matrix, steps.zero_point)
-        return ops.multiply(sums.astype(np.float32), scales * np.float32(steps.scale))
+        return ops.astype(sums, np.float32) * xp.as_value(scales * np.float32(steps.scale))
 
     return product
 
@@ -47,8 +47,7 @@ def _product(weights: Sequence[Value], is_int8: bool) -> Callable[[Value], Value
 @operator("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def sequence_lstm(
     x: Value,
-    input_gate: Value | None = None,
-    *others: Any,
+    *tensors: Any,
     states: Sequence[State],
     state_steps: Sequence[tuple[float, int]] = (),
     fused_activation_function: str = "NONE",
@@ -58,7 +57,6 @@ def sequence_lstm(
     diagonal_recurrent_tensors: bool = False,
 ) -> Value:
     """The tensors come by gate: input, forget, cell and output. Without the first, it is 1 - forget."""
-    tensors: tuple[Any, ...] = (input_gate, *others)
     require(len(tensors) in (19, 23) and x.ndim == 3, "needs a batch of sequences, and 20 or 24 inputs")
     require(not diagonal_recurrent_tensors, "takes no diagonal recurrent weights")
     gates, is_int8 = "fco" if tensors[0] is None else "ifco", bool(state_steps)
@@ -116,8 +114,6 @@ def sequence_lstm(
 
 
 @operator("LSTM")
-def lstm(
-    x: Value, input_gate: Value | None = None, *others: Any, kernel_type: int = 0, **attributes: Any
-) -> Value:
+def lstm(x: Value, *tensors: Any, kernel_type: int = 0, **attributes: Any) -> Value:
     require(not kernel_type, "takes the full kernel alone")
-    return sequence_lstm(x[None], input_gate, *others, time_major=True, **attributes)[0]
+    return sequence_lstm(x[None], *tensors, time_major=True, **attributes)[0]
