@@ -116,9 +116,7 @@ for corners, centres in ((False, False), (True, False), (False, True)):
     places = {"alignCorners": corners, "halfPixelCenters": centres}
     for size in ([17, 15], [18, 16], [4, 1]):
         case("RESIZE_NEAREST_NEIGHBOR", IMAGE, size, steps=KEPT, layers="Gather", **places)
-        # At other ratios, LiteRT's int8 places have 10 bits and are several steps off.
-        is_exact = size == ([17, 15] if corners else [18, 16])
-        case("RESIZE_BILINEAR", IMAGE, size, steps=KEPT if is_exact else None, layers="Scale", **places)
+        case("RESIZE_BILINEAR", IMAGE, size, steps=KEPT, layers="Scale", **places)
 
 DENSE = {"steps": FREE, "layers": "FullyConnectedLayer ConvolutionLayer"}
 case("FULLY_CONNECTED", IMAGE, weights(7, 432), bias(7), **DENSE, fusedActivationFunction=RELU)
@@ -188,7 +186,7 @@ case("LOG_SOFTMAX", X, steps=(1 / 16, 127))
 case("L2_NORMALIZATION", X, steps=SIGNED_UNIT, fusedActivationFunction=0)
 case("LOCAL_RESPONSE_NORMALIZATION", IMAGE, radius=2, bias=1.5, alpha=0.3, beta=0.6)
 case("MEAN", IMAGE, [1, 2], steps=FREE, layers="ReductionOperation", keepDims=False)
-case("MEAN", X, [-1, 0, 0], steps=FREE, keepDims=True)
+case("MEAN", X, [-1, 0, 0], steps=FREE, layers=f"ReductionOperation {MOVES}", keepDims=True)
 case("MEAN", WHOLE, 2, gives="int32", keepDims=False)
 case("SUM", X, [1], steps=FREE, keepDims=False)
 case("REDUCE_MAX", IMAGE, [1, 2], steps=KEPT, layers="ReductionOperation", keepDims=True)

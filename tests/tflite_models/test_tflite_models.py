@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 import pytest
 from exporting import compiled_together, several_runs
-from helpers import IN_PROCESS, OLD_ACL, cosine, noise
+from helpers import OLD_ACL, cosine, needs_package, noise
 from test_tflite_operators import lstm
 from tflite_files import (
     RELU6,
@@ -24,7 +24,7 @@ from tflite_files import (
 
 import acl_py as acl
 
-pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no LiteRT")
+pytestmark = needs_package("ai_edge_litert")
 
 
 @pytest.mark.host

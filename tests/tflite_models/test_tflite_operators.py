@@ -4,13 +4,13 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import IN_PROCESS, OLD_ACL, noise
+from helpers import OLD_ACL, needs_package, noise
 from operator_cases import CASES, FREE, KEPT, Constant
 from tflite_files import TANH, File, LiteRt, assert_agree, by_channel, covering, layers_of, stored
 
 import acl_py as acl
 
-pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no LiteRT")
+pytestmark = needs_package("ai_edge_litert")
 
 
 def array_of(item):
