@@ -6,8 +6,10 @@ import io
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import needs_class, needs_package, noise, onnx_model
+from tflite_models.tflite_files import File
 
 import acl_py as acl
 
@@ -47,6 +49,7 @@ def marks_of(page):
     code = "".join(code for code, _ in BLOCK.findall(page.read_text()))
     needs = {
         "onnx": [needs_package("onnx")],
+        "from_tflite": [needs_package("ai_edge_litert")],
         "CLTensor": [pytest.mark.gpu, needs_class("CLTensor")],
         "CpuActivationKernel": [needs_class("CpuActivationKernel")],
         "WeightFormat": [needs_class("WeightFormat")],
@@ -63,6 +66,11 @@ def test_page(page, tmp_path, monkeypatch):
         body = "c = Conv(x, w) p = GlobalAveragePool(c) y = Flatten(p)"
         model = onnx_model(f"(float[n, c, h, w] x) => (float[n, 4] y) {{ {body} }}", w=noise(4, 3, 3, 3))
         Path("model.onnx").write_bytes(model.SerializeToString())
+    if importlib.util.find_spec("ai_edge_litert"):
+        file, steps = File(), (1 / 64, -3)
+        inputs = [file.input((1, 8, 8, 3), "int8", steps, name="image"), file.constant(np.int32([1, 2]))]
+        file.operator("MEAN", inputs, [file.output("int8", steps, name="y")], keepDims=False)
+        Path("model.tflite").write_bytes(bytes(file))
     namespace = {"__name__": "__main__"}
     for code, shown in BLOCK.findall(page.read_text()):
         with contextlib.redirect_stdout(io.StringIO()) as printed:

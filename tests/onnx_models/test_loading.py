@@ -132,10 +132,10 @@ def operator_table():
 
 
 def test_the_docs_list_the_operators():
-    page = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
     assert operator_table() in page, f"run {__file__} to rewrite the table"
 
 
 if __name__ == "__main__":
-    page = Path(__file__).parents[2] / "docs/onnx.md"
+    page = Path(__file__).parents[2] / "docs/models.md"
     page.write_text(re.sub(r"\| \| Operators \|\n(\|.*\n)+", operator_table(), page.read_text()))

@@ -1,6 +1,8 @@
 """Each operator beside LiteRT's reference kernels: in floats, on constants, in int8 and in uint8."""
 
+import re
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,6 +69,14 @@ def quantized(case, dtype):
         return dtype, (case.steps[0], case.steps[1] + 128 * (dtype == "uint8"))
 
     return written(case, inputs, map(output, results))
+
+
+def test_the_docs_list_the_operators():
+    from acl_py.tflite._operators import OPERATORS
+
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    listed = re.findall(r"\w+", page.partition("### TFLite's operators")[2])
+    assert listed == [name for name in OPERATORS.newest() if not name.islower()]
 
 
 def test_each_operator_has_a_case():
