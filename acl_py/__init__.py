@@ -23,6 +23,8 @@ _providers.MODULES.update(
         "recorded operators": "acl_py._model.recorded",
         "onnx reader": "acl_py.onnx._reading",
         "onnx operators": "acl_py.onnx._operators",
+        "tflite reader": "acl_py.tflite._reading",
+        "tflite operators": "acl_py.tflite._operators",
     }
 )
 

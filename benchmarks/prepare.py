@@ -30,8 +30,16 @@ def packages(names: Sequence[str], *options: str) -> Path:
     return cache.entry(f"benchmarks/packages-{cache.digest(names, options)}", install)
 
 
-def writer_packages() -> Path:
-    return packages(("flatbuffers", "tflite"))
+def mediapipe_model(name: str) -> Path:
+    """A .tflite file from MediaPipe's wheel. None of its code runs, so one wheel serves every machine."""
+    wheel = (
+        "--platform=manylinux2014_x86_64",
+        "--python-version=3.11",
+        "--only-binary=:all:",
+        "--no-compile",
+    )
+    (path,) = packages(("mediapipe==0.10.14",), *wheel).glob(f"mediapipe/modules/*/{name}.tflite")
+    return path
 
 
 def models() -> Path:

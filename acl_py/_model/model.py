@@ -15,6 +15,7 @@ from .._values.data_types import Array
 from .._values.info import MAX_BYTES
 from ..errors import ValidationError
 
+HIDDEN = "\0"  # starts the name of a value that a reader has added, and that users are not shown
 RECORDED = 2**62  # the version of a node that stands for a call of an op
 
 
@@ -39,7 +40,11 @@ class Node(NamedTuple):
     def titles(self) -> dict[str, str]:
         """What `intermediates` calls each output -> its name in the model."""
         title = str(self.origin) if self.version == RECORDED else self.name
-        return {f"{title}:{at}" if at else title: name for at, name in enumerate(self.outputs) if name}
+        return {
+            f"{title}:{at}" if at else title: name
+            for at, name in enumerate(self.outputs)
+            if name and not name.startswith(HIDDEN)
+        }
 
     @property
     def origin(self) -> Origin:
@@ -65,6 +70,12 @@ class Model(NamedTuple):
     captured: tuple[str, ...] = ()  # what the body of a branch or a loop reads from outside
     defaults: tuple[Input, ...] = ()  # the weights that a call may replace
     custom: Mapping[str, Callable[..., Any]] = {}  # the user's functions for operators
+    quantization: Mapping[str, tuple[float, int]] = {}  # the scale and the zero point of inputs and outputs
+
+    @property
+    def has_states(self) -> bool:
+        """A node has them in a list, as its attribute `states`."""
+        return any("states" in node.attributes for node in self.nodes)
 
 
 def adopted(array: Array) -> Value:

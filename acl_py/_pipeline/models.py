@@ -22,7 +22,12 @@ from .source import Example, Source, placeholder
 
 class Reader(Protocol):
     def read(
-        self, model: Any, files: list[str], outputs: tuple[str, ...] | None, custom: tuple[str, ...]
+        self,
+        model: Any,
+        files: list[str],
+        outputs: tuple[str, ...] | None,
+        custom: tuple[str, ...],
+        **options: Any,
     ) -> Model:
         """It adds the paths of the files that it reads, and leaves `custom` operators as they are."""
 
@@ -63,11 +68,20 @@ class ModelSource(Traced):
         self._unfolded = model if model.defaults else None
         self.model, whole = bound(model)
         first, self.rest = first_and_rest(self.model, whole)
+        require(
+            self.rest is None or not model.has_states,
+            "it has both states and a size that depends on the data",
+        )
         super().__init__(first, [one.dtype for one in model.inputs])
-        self.shapes = [one.shape for one in model.inputs]
+        self.shapes, self.quantization = [one.shape for one in model.inputs], model.quantization
         self.is_dynamic = bool(self.fixed) or not all(
             shape is not None and all(isinstance(size, int) for size in shape) for shape in self.shapes
         )
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether new shapes may be run by parts, which could not make a call's updates all at once."""
+        return self.is_dynamic and self.rest is None and not self.model.has_states
 
     def only_examples(self) -> list[Example] | None:
         """Inputs to build it for, if its shapes are fixed."""
@@ -103,14 +117,20 @@ class ModelSource(Traced):
 
 
 def source_of(
-    format: str, model: Any, outputs: Sequence[str] | None = None, operators: Custom | None = None
+    format: str,
+    model: Any,
+    outputs: Sequence[str] | None = None,
+    operators: Custom | None = None,
+    **options: Any,
 ) -> ModelSource:
     reader: Reader = provider(f"{format} reader")
     files: list[str] = []
     if isinstance(outputs, str) or not all(map(callable, (operators or {}).values())):
         raise TypeError("outputs is a list of names, and operators a dict from names to functions")
     try:
-        whole = reader.read(model, files, None if outputs is None else tuple(outputs), tuple(operators or ()))
+        whole = reader.read(
+            model, files, None if outputs is None else tuple(outputs), tuple(operators or ()), **options
+        )
         source = ModelSource(whole._replace(custom=dict(operators or {})))
     except ValidationError as error:
         name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "the model"

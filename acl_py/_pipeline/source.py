@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class Source(Inputs, ABC):
     shapes: Sequence[tuple[int | str, ...] | None] = ()  # as a model declares them, with text for a symbol
     calibrations: Sequence[Calibration] = ()  # one for each time that it has been quantized
     files: Sequence[str] = ()  # those of a model, which nothing may be saved over
+    quantization: Mapping[str, tuple[float, int]] = {}  # of a model's inputs and outputs
 
     @abstractmethod
     def graph(self, examples: Sequence[Example]) -> Graph:
@@ -125,7 +126,7 @@ class Calibrated(Source):
     def __init__(self, source: Source, calibration: Calibration) -> None:
         super().__init__(source.inputs, source.dtypes, source.fixed)
         self.is_dynamic, self.shapes, self.files = source.is_dynamic, source.shapes, source.files
-        self.source, self.calibration = source, calibration
+        self.source, self.calibration, self.quantization = source, calibration, source.quantization
         self.calibrations = [*source.calibrations, calibration]
 
     def graph(self, examples: Sequence[Example]) -> Graph:
