@@ -116,7 +116,9 @@ for corners, centres in ((False, False), (True, False), (False, True)):
     places = {"alignCorners": corners, "halfPixelCenters": centres}
     for size in ([17, 15], [18, 16], [4, 1]):
         case("RESIZE_NEAREST_NEIGHBOR", IMAGE, size, steps=KEPT, layers="Gather", **places)
-        case("RESIZE_BILINEAR", IMAGE, size, steps=KEPT, layers="Scale", **places)
+        # ops.interpolate takes taps, in floats, to align the corners of a single column.
+        layers = None if corners and 1 in size else "Scale"
+        case("RESIZE_BILINEAR", IMAGE, size, steps=KEPT, layers=layers, **places)
 
 DENSE = {"steps": FREE, "layers": "FullyConnectedLayer ConvolutionLayer"}
 case("FULLY_CONNECTED", IMAGE, weights(7, 432), bias(7), **DENSE, fusedActivationFunction=RELU)
