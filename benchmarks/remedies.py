@@ -20,7 +20,6 @@ import acl_py as acl
 from acl_py._faults.problem import Data, Problem, Unsupported
 from acl_py._faults.record import Detour, Fault, Setup
 from acl_py._faults.registry import all_faults
-from acl_py._values.build import RELEASE
 from acl_py.testing._reproduce import setup_for
 from acl_py.testing._trial import Trial
 from benchmarks.measure import alternate, as_time, timed
@@ -156,9 +155,13 @@ def remedies() -> None:
     rows, unmeasured = [], []
     only = os.environ.get("ACL_PY_BENCH_ONLY", "")
     for fault in all_faults():
-        backend = next((name for name in fault.where.backends if name in ("NE", "CPP")), None)
-        is_present = fault.where.is_known_present(RELEASE) is not False and not fault.where.unmet_need()
-        if backend and is_present and only in fault.id and isinstance(fault.remedy, Detour):
+        backend = next((name for name in fault.backends if name in ("NE", "CPP")), None)
+        if (
+            backend
+            and fault.where_on(backend).is_present() is not False
+            and only in fault.id
+            and isinstance(fault.remedy, Detour)
+        ):
             try:
                 rows.append(_measured(fault, backend))
             except Unsupported:

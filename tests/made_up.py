@@ -3,14 +3,14 @@
 import pytest
 
 from acl_py._faults import planner
-from acl_py._faults.problem import Problem, holding, wanted
-from acl_py._faults.record import REGISTRY, Fault, Where
+from acl_py._faults.problem import Problem, expect, given
+from acl_py._faults.record import REGISTRY, Limit, Where
 from acl_py._generated.build_config import VERSION
 from acl_py._mirror import templates
 
 
 def sound_copy():
-    return Problem(holding([1, 2]), wanted([1, 2]))
+    return Problem(given([1, 2]), expect([1, 2]))
 
 
 @pytest.fixture
@@ -21,12 +21,10 @@ def made_up(monkeypatch):
     def add(family, remedy, applies=lambda: True, reproducer=sound_copy, **where):
         place = Where(family, **{"seen": VERSION, "backends": "NE CL", **where})
         made.append(
-            Fault("made-up", "It is bad", place, applies=applies, remedy=remedy, reproducer=reproducer)
+            Limit("made-up", "It is bad", place, applies=applies, remedy=remedy, reproducer=reproducer)
         )
 
-    monkeypatch.setattr(
-        planner, "faults_of", lambda native: [one for one in made if one.where.covers(native)]
-    )
+    monkeypatch.setattr(planner, "faults_of", lambda native: [one for one in made if one.wheres_for(native)])
     monkeypatch.setattr(templates, "_templates", {})
     planner.present_faults.cache_clear()
     yield add

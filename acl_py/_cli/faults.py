@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._faults.problem import Unsupported
-from .._faults.record import REGISTRY, Fault, Symptom
+from .._faults.record import REGISTRY, Fault, Symptom, Where
 from .._faults.registry import all_faults
 from .._generated import build_config
 from .._mirror.catalogue import native_of
@@ -32,13 +32,13 @@ def _attempt(id: str, backend: str) -> tuple[bool | None, str]:
         return False, "ACL gives the right result"
     symptom, text = found
     # A refusal shows nothing of a fault that is about values.
-    return None if symptom is Symptom.REFUSED and symptom not in REGISTRY[id].symptom else True, text
+    return None if symptom is Symptom.REFUSED and not REGISTRY[id].symptom.includes(symptom) else True, text
 
 
 def _outcome(child: Child, fault: Fault, missing: dict[str, str | None]) -> tuple[bool | None, str]:
     """On the first of its back ends that shows it."""
     outcomes = []
-    for backend in fault.where.backends:
+    for backend in fault.backends:
         if backend not in missing:
             missing[backend] = child.why_unavailable(backend)
         try:
@@ -55,11 +55,14 @@ def _outcome(child: Child, fault: Fault, missing: dict[str, str | None]) -> tupl
 
 def matching(pattern: str) -> list[Fault]:
     def names(fault: Fault) -> list[str]:
-        where = fault.where
         return [
             fault.id,
-            *where.names,
-            *(backend + name for backend in where.backends for name in where.names),
+            *(
+                prefix + name
+                for where in fault.wheres
+                for name in where.names
+                for prefix in ("", *where.backends)
+            ),
         ]
 
     faults = all_faults()
@@ -70,23 +73,32 @@ def matching(pattern: str) -> list[Fault]:
     raise UnavailableError(f"no fault's id or class matches {pattern!r}; `acl-py faults` lists them all")
 
 
+def _described(where: Where) -> dict[str, Any]:
+    return {
+        "layers": where.names,
+        "backends": where.backends,
+        "seen": where.seen,
+        "fixed": where.fixed or None,
+        "needs": [need.text for need in where.needs],
+    }
+
+
 def _reports(faults: list[Fault], timeout: float) -> Iterator[dict[str, Any]]:
     missing: dict[str, str | None] = {}
     with contextlib.closing(Child(timeout)) as child:
         for fault in faults:
             present, detail = _outcome(child, fault, missing)
-            where = fault.where
             yield {
                 "id": fault.id,
+                "kind": fault.kind,
+                "source": fault.source,
                 "summary": fault.summary,
                 "remedy": fault.remedy.text,
                 "present": present,
                 "detail": detail,
-                "layers": where.names,
-                "backends": where.backends,
-                "seen": where.seen,
-                "fixed": where.fixed or None,
-                "needs": [need.text for need in where.needs],
+                **_described(fault.where_on(fault.backends[0])),
+                "backends": fault.backends,
+                "where": [_described(where) for where in fault.wheres],
             }
 
 
@@ -97,7 +109,7 @@ def export(id: str, folder: str) -> None:
     if fault is None:
         raise UnavailableError(f"--export-cpp takes one fault's id, not {id!r}; `acl-py faults` lists them")
     try:
-        layer, setup = setup_for(fault, min(fault.where.backends, key=lambda one: one not in ("NE", "CPP")))
+        layer, setup = setup_for(fault, min(fault.backends, key=lambda one: one not in ("NE", "CPP")))
     except Unsupported as reason:
         raise UnavailableError(f"{id} cannot be exported here: {reason}") from None
     export_fault(fault, native_of(layer), setup, folder or id)
@@ -110,11 +122,13 @@ def run(pattern: str, as_json: bool, timeout: float) -> None:
         reports.append(report)
         if not as_json:
             lines = [f"{report['summary']}.", f"Remedy: {report['remedy']}."]
-            lines += [f"Here: {report['detail']}"] * (report["present"] is None or len(faults) == 1)
+            if report["source"]:
+                lines.append(f"Source: {report['source']}.")
+            if report["present"] is None or len(faults) == 1:
+                lines.append(f"Here: {report['detail']}")
             text = "\n".join(textwrap.fill(line, 100) for line in lines)
-            print(
-                f"{_WORDS[report['present']]:8}{report['id']}\n{textwrap.indent(text, ' ' * 8)}", flush=True
-            )
+            print(f"{_WORDS[report['present']]:8}{report['id']} ({report['kind']})")
+            print(textwrap.indent(text, " " * 8), flush=True)
         elif sys.stderr.isatty():
             print(f"{len(reports)}/{len(faults)}", end="\r", file=sys.stderr)
     if as_json:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._generated.enums import DataLayout, DataType, Format
 from .._transport import wire
@@ -16,6 +16,9 @@ from .._values.option import map_tensors
 from .._values.scalars import QuantizationInfo
 from .memory import Memory
 from .storage import Storage, region_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class Operand(TensorLike):
@@ -90,12 +93,12 @@ class Operand(TensorLike):
                 shape[axis] = size
         return tuple(shape)
 
-    def view(self, *, keep_rank: int | None = None, dynamic: bool | None = None, **fields: Any) -> Operand:
+    def view(self, *, keep_rank: int | None = None, dynamic: bool | None = None, **fields: Any) -> Self:
         """The same bytes, described to ACL in another way; `fields` are those of Spec.
 
         ACL sees `keep_rank` dimensions even if the last are 1s. `dynamic` tells it that the values change.
         """
-        other = Operand.__new__(Operand)
+        other = Operand.__new__(type(self))
         other.name, other.storage, other.region, other.spec = self.name, self.storage, self.region, self.spec
         other.keep_rank = self.keep_rank if keep_rank is None else keep_rank
         other.dynamic = self.dynamic if dynamic is None else dynamic
@@ -118,13 +121,13 @@ class Operand(TensorLike):
         other.storage = storages.get(self.storage, self.storage)
         return other
 
-    def as_rows(self, width: int) -> Operand:
+    def as_rows(self, width: int) -> Self:
         """A view as rows that ACL does not merge, so that its threads share out whole rows."""
         other = self.view(shape=(width, self.count // width, 1), keep_rank=3)
         other.rows_apart = True
         return other
 
-    def part(self, shape: Sequence[int], start: Sequence[int]) -> Operand:
+    def part(self, shape: Sequence[int], start: Sequence[int]) -> Self:
         """A box inside the tensor. Take it before any view that changes the shape."""
         inner = region_of(self.shape, shape, start)
         other = self.view()

@@ -2,73 +2,54 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-from .._engine.operand import Operand
-from .._generated.enums import ConvertPolicy, DataLayout, DataType
+from .._generated.enums import DataType
 from .._generated.options import ActivationLayerInfo, GEMMInfo
 from .._rules._products import flag, is_clamp
 from .._rules.fully_connected import transposes_weights
-from .._values.scalars import QuantizationInfo
-from . import products
-from .detours import activated, as_f32, convert, plain, through_f32
-from .planner import Steps
-from .products import LARGEST_SUM, QUANTIZE_DOWN, Scaling, derived, flip_sign, with_other_sign
-from .record import Detour
-
-_T = TypeVar("_T")
-LOWP, FULLY_CONNECTED = "GEMMLowpMatrixMultiplyCore", "FullyConnectedLayer"
-_OPTIONS = (
-    "reshape_b_only_on_first_run",
-    "depth_output_gemm3d",
-    "reinterpret_input_as_3d",
-    "retain_internal_weights",
-    "gemmlowp_output_stage",
-    "fp_mixed_precision",
-    "fast_math",
-    "broadcast_bias",
-    "activation_info",
-    "fixed_format",
-    "weight_format",
-    "pretranspose_B",
-    "accumulate",
-    "use_fp32_acc",
+from .planner import VIEWS, Steps
+from .problem import NCHW
+from .products import (
+    LARGEST_SUM,
+    QUANTIZE_DOWN,
+    Scaling,
+    cut,
+    flip_sign,
+    largest_term,
+    rescale,
+    rough_total,
+    with_other_sign,
+    wrapped_total,
 )
+from .record import Detour, Turn
+from .remedies import activate, fused_in, fusing
+from .structs import changed
+from .term import Term
+
+LOWP, FULLY_CONNECTED = "GEMMLowpMatrixMultiplyCore", "FullyConnectedLayer"
 
 
-def changed_info(info: GEMMInfo, **changes: Any) -> GEMMInfo:
-    """Most of its options have no setter. Those that this release lacks are left out."""
-    names = [name for name in _OPTIONS if hasattr(info, name)]
-    return GEMMInfo(
-        False, False, **{name: changes[name] if name in changes else getattr(info, name)() for name in names}
-    )
-
-
-def as_rows(operand: Operand, *batches: int) -> Operand:
+def as_rows(tensor: Term, *batches: int) -> Term:
     """One tall matrix, or a stack of them with these outer sizes."""
-    width = operand.dim(0)
-    return operand.view(shape=(width, operand.count // width // math.prod(batches), *batches))
+    width = tensor.dim(0)
+    return tensor.shaped(width, tensor.count // width // math.prod(batches), *batches)
 
 
-def transposed(steps: Steps, operand: Operand) -> Operand:
-    result = derived(steps, operand, shape=(operand.dim(1), operand.dim(0), *operand.shape[2:]))
-    steps.layer("Transpose", operand, result)
-    return result
+_NO_3D_FLAGS = {"depth_output_gemm3d": 0, "reinterpret_input_as_3d": False}
 
 
 class Product:
-    """d = activation(a @ b + c), by GEMM, GEMMLowp, MatMul or the fully connected layer."""
+    """d = activation(a @ b + c), by any family. The records take it as `product`."""
 
     def __init__(self, steps: Steps) -> None:
         self.steps, self.family = steps, steps.family
-        self.a: Operand = steps.argument("a")
-        self.b: Operand = steps.argument("b")
-        self.c: Operand | None = steps.argument("c")
-        self.d: Operand = steps.argument("d")
+        self.a: Term = steps.argument("a")
+        self.b: Term = steps.argument("b")
+        self.c: Term | None = steps.argument("c")
+        self.d: Term = steps.argument("d")
         self.info = steps.argument("info")
 
     @property
@@ -97,9 +78,7 @@ class Product:
 
     @functools.cached_property
     def activation(self) -> ActivationLayerInfo:
-        found = self.steps.argument("activation") if self.family == "MatMul" else self.info.activation_info
-        result: ActivationLayerInfo = found() if callable(found) else copy.copy(found)
-        return result
+        return fused_in(self.steps)
 
     @property
     def kernel_clamps(self) -> bool:
@@ -118,177 +97,145 @@ class Product:
     @functools.cached_property
     def reach(self) -> int:
         """The largest size that an integer sum can have."""
-        return self.inner * products.largest_term(self.a, self.b, self.family == LOWP)
+        return self.inner * largest_term(self.a, self.b, self.family == LOWP)
 
     @functools.cached_property
     def scaling(self) -> Scaling:
         """For a quantized output."""
         if self.family == LOWP:
             return Scaling.of_stage(self.info.gemmlowp_output_stage())
-        return Scaling.of_gains(self.sum_scale / self.d.quantization.uniform().scale, self.d, self.activation)
+        return Scaling.of_gains(self.sum_scale / self.d.scale, self.d, self.activation)
 
     @property
     def sum_scale(self) -> float:
-        return self.a.quantization.uniform().scale * self.b.quantization.uniform().scale
+        return self.a.scale * self.b.scale
 
-    def native(self, activation: ActivationLayerInfo | None = None, **changes: Any) -> None:
-        """`changes` are arguments, or options of a GEMMInfo."""
-        options = {name: changes.pop(name) for name in _OPTIONS if name in changes}
-        if activation is not None and self.family == "MatMul":
-            changes["activation"] = activation
-        elif activation is not None and self.family == FULLY_CONNECTED:
-            changes["info"] = copy.copy(self.info)
-            changes["info"].activation_info = activation
-        elif activation is not None:
-            options["activation_info"] = activation
-        if "accumulate" in options:
+    @property
+    def keeps_b(self) -> bool:
+        return self.steps.roles.is_baked(self.b)
+
+    @property
+    def beta(self) -> float:
+        return 0.0 if self.c is None else self.steps.argument("beta")
+
+    def native(self, **changes: Any) -> None:
+        """Changes that this family has no use for are left out."""
+        if "accumulate" in changes:
             self.steps.roles.writes(self.d)
-        if options and isinstance(self.info, GEMMInfo):
-            changes["info"] = changed_info(self.info, **options)
-        if self.family == "MatMul":
-            changes.pop("c", None)
-        self.steps.native(**changes)
+        self.steps.native(**{name: value for name, value in changes.items() if self.steps.takes(name)})
 
-    def activate(self) -> None:
-        if self.activation.enabled():
-            self.steps.layer("ActivationLayer", self.d, None, self.activation)
+    def as_matrices(self, *batches: int) -> None:
+        """ACL's own function, on tensors that have just these outer sizes."""
+        c = self.c if self.c is None or self.c.count < self.d.count else as_rows(self.c, *batches)
+        a, b, d = as_rows(self.a, *batches), as_rows(self.b, self.batches), as_rows(self.d, *batches)
+        self.native(a=a, b=b, c=c, d=d, **_NO_3D_FLAGS)
 
-    def flat(self) -> tuple[Operand, Operand]:
+    def flat(self) -> tuple[Term, Term]:
         """a and d; for the fully connected layer, with one sample in each row."""
         if self.family != FULLY_CONNECTED:
             return self.a, self.d
         a, samples = self.a, self.a.count // self.inner
         if self.is_rearranged:
-            images = a.view(shape=(*map(a.dim, range(3)), samples))
-            order = (2, 0, 1) if a.layout is DataLayout.NCHW else (1, 2, 0)
-            a = self.steps.temporary(a, shape=(*map(a.dim, order), samples))
-            self.steps.layer("Permute", images, a, order)
+            order = (2, 0, 1) if a.layout is NCHW else (1, 2, 0)
+            a = a.shaped(*map(a.dim, range(3)), samples).permuted(*order)
         shape = (self.inner, samples)
         return (a if a.shape == shape else a.view(shape=shape)), as_rows(self.d)
 
 
-def of_product(function: Callable[[Product], _T]) -> Callable[[Steps], _T]:
-    """Makes an `applies`, or a remedy's function."""
-    return lambda steps: function(steps.shared(Product))
+VIEWS["product"] = Product
 
 
-def detour(text: str, function: Callable[[Product], None], refuses: bool = False) -> Detour:
-    return Detour(text, of_product(function), refuses=refuses)
+AS_ROWS = Detour(
+    "the same bytes are described as the rows of one matrix",
+    lambda product: product.native(a=as_rows(product.a), d=as_rows(product.d), **_NO_3D_FLAGS),
+)
 
 
-def _keep_two_dimensions(steps: Steps, input: Operand, output: Operand) -> None:
-    steps.native(input=input.view(keep_rank=2), output=output.view(keep_rank=2))
+def _reread_b(steps: Steps, b: Term, c: Term | None) -> None:
+    steps.roles.rereads(b, c)
+    steps.native(b=b.view(dynamic=True), reshape_b_only_on_first_run=False)
 
 
-KEEP_TWO_DIMENSIONS = Detour("the tensors keep their second dimension", _keep_two_dimensions)
+REREAD_B = Detour(
+    "once b has changed, or if it is marked as changing, ACL is told", _reread_b, turn=Turn.FIRST
+)
 
 
-def _as_rows(product: Product) -> None:
-    a, d = as_rows(product.a), as_rows(product.d)
-    product.native(a=a, d=d, depth_output_gemm3d=0, reinterpret_input_as_3d=False)
-
-
-AS_ROWS = detour("the same bytes are described as the rows of one matrix", _as_rows)
-
-
-def _activate_afterwards(product: Product) -> None:
-    product.native(ActivationLayerInfo())
-    product.activate()
-
-
-ACTIVATE_AFTERWARDS = detour("an activation layer follows", _activate_afterwards)
-
-
-def add_afterwards(product: Product) -> None:
+def add_afterwards(steps: Steps, product: Product, d: Term) -> None:
     """For GEMM: c, or what d held, is added to a plain product."""
-    steps, d, beta = product.steps, product.d, product.steps.argument("beta")
-    addend = d if product.accumulates else product.c if beta else None
-    result = d if addend is None else steps.temporary(d)
-    product.native(ActivationLayerInfo(), c=None, d=result, beta=0.0, accumulate=False)
+    addend = d if product.accumulates else product.c if product.beta else None
+    result = d if addend is None else d.blank()
+    product.native(c=None, d=result, beta=0.0, accumulate=False, **fusing(steps))
     if addend is not None:
-        if addend is not d and beta != 1:
-            addend = activated(steps, addend, "LINEAR", beta)
-        steps.layer("ArithmeticAddition", result, addend.view(layout=d.layout), d, ConvertPolicy.SATURATE)
-    product.activate()
+        result.plus(addend if addend is d or product.beta == 1 else addend.linear(product.beta), d)
+    activate(steps)
 
 
-ADD_AFTERWARDS = detour("the addition and the activation are layers of their own", add_afterwards)
+ADD_AFTERWARDS = Detour(
+    "the addition and the activation are layers of their own", add_afterwards, turn=Turn.FIRST
+)
 
 
-def _integer_sums(product: Product, a: Operand, b: Operand, like: Operand) -> list[Operand]:
+def _integer_sums(product: Product, a: Term, b: Term, like: Term) -> list[Term]:
     """S32 tensors that add up to a @ b, each of so few products that it cannot overflow."""
-    steps, info = product.steps, GEMMInfo(False, False, product.steps.roles.is_baked(product.b))
+    steps, info = product.steps, GEMMInfo(False, False, product.keeps_b)
     if product.family == LOWP:
-        names = ("depth_output_gemm3d", "reinterpret_input_as_3d")
-        info = changed_info(info, **{name: getattr(product.info, name)() for name in names})
+        info = changed(info, **{name: steps.option(name) for name in _NO_3D_FLAGS})
     else:
-        a, b = (
-            (transposed(steps, a) if product.a_axis else a),
-            (b if product.b_axis else transposed(steps, b)),
-        )
-        a, b = (
-            one.view(quantization=QuantizationInfo(1, -one.quantization.uniform().offset), dynamic=False)
-            for one in (a, b)
-        )
+        factors = a.transposed() if product.a_axis else a, b if product.b_axis else b.transposed()
+        a, b = (factor.typed(factor.data_type, 1, -factor.offset).view(dynamic=False) for factor in factors)
     longest = LARGEST_SUM // (product.reach // product.inner)
     if not longest:
         steps.refuse("give the inputs offsets that their type can hold")
-    pairs = list(zip(products.cut(steps, a, 0, longest), products.cut(steps, b, 1, longest), strict=True))
-    sums = [plain(steps, like, DataType.S32) for _ in pairs]
-    for (left, right), target in zip(pairs, sums, strict=True):
-        steps.layer(LOWP, left, right, None, target, info)
+    sums = []
+    for left, right in zip(cut(a, 0, longest), cut(b, 1, longest), strict=True):
+        sums.append(like.plain(DataType.S32))
+        steps.layer(LOWP, left, right, None, sums[-1], info)
     return sums
 
 
-def exactly(product: Product, factors: tuple[Operand, Operand] | None = None) -> None:
-    """An integer product by way of its S32 sums. `factors` stand in for GEMMLowp's a and b."""
+def exactly(product: Product, *factors: Term) -> None:
+    """An integer product by way of its S32 sums. Two `factors` stand in for a and b."""
     steps, c, (a, d) = product.steps, product.c, product.flat()
-    sums = _integer_sums(product, *(factors or (a, product.b)), d)
+    a, b = factors or (a, product.b)
+    sums, held = _integer_sums(product, a, b, d), [d] if product.accumulates else []
     if d.is_quantized:
         stage = product.scaling.stage
         if stage.type is QUANTIZE_DOWN and len(sums) == 1 and not stage.is_quantized_per_channel:
             steps.layer("GEMMLowpOutputStage", sums[0], c, d, stage)
         else:
-            products.rescale(steps, [*sums, *filter(None, [c])], product.reach, product.scaling, d)
+            rescale(steps, [*sums, *filter(None, [c])], product.reach, product.scaling, d)
     elif d.data_type is DataType.S32:
-        terms = [*sums, *[d] * product.accumulates]
-        advice = "use a float output, or shorter rows"
-        steps.check_range(products.rough_total(steps, terms), -LARGEST_SUM, LARGEST_SUM, advice)
-        convert(steps, products.wrapped_total(steps, terms), d)
+        steps.check_range(
+            rough_total(sums + held), -LARGEST_SUM, LARGEST_SUM, "use a float output, or shorter rows"
+        )
+        wrapped_total(sums + held).store(d)
     else:
-        total = products.rough_total(steps, sums)
-        with through_f32(steps, d) as result:
-            addends = [as_f32(steps, one) for one in (c, d if product.accumulates else None) if one]
-            activated(steps, total, "LINEAR", product.sum_scale, into=total if addends else result)
-            for addend in addends:
-                target = result if addend is addends[-1] else total
-                steps.layer(
-                    "ArithmeticAddition", total, addend.view(layout=d.layout), target, ConvertPolicy.SATURATE
-                )
+        rough_total([rough_total(sums).linear(product.sum_scale), *filter(None, [c]), *held]).store(d)
     if product.family == LOWP:
-        product.activate()
+        activate(steps)
 
 
-EXACTLY = detour("the S32 sums are taken in pieces that fit, and scaled in F32", exactly, refuses=True)
+EXACTLY = Detour(
+    "the S32 sums are taken in pieces that fit, and scaled in F32",
+    lambda product: exactly(product),
+    refuses=True,
+)
 
 
-def flipped(product: Product, operand: Operand) -> Operand:
-    steps = product.steps
-    return flip_sign(steps, operand, with_other_sign(steps, operand, product.family == LOWP))
+def flipped(product: Product, factor: Term) -> Term:
+    return flip_sign(factor, with_other_sign(factor, product.family == LOWP))
 
 
-def flip_signs(product: Product, **factors: Operand) -> None:
+def flip_signs(product: Product, **changes: Any) -> None:
     """The product of flipped factors, a among them. A quantized d has a's type, so it is flipped too."""
-    steps, d, options = product.steps, product.d, {}
+    d = product.d
     if not d.is_quantized:
-        return product.native(None, **factors)
-    result = with_other_sign(steps, d)
-    if product.family == LOWP:
-        stage, shift = copy.copy(product.scaling.stage), 128 if products.is_signed(d) else -128
-        stage.output_data_type = result.data_type
-        stage.gemmlowp_offset += shift
-        stage.gemmlowp_min_bound += shift
-        stage.gemmlowp_max_bound += shift
-        options["gemmlowp_output_stage"] = stage
-    product.native(None, d=result, **factors, **options)
-    flip_sign(steps, result, d)
+        return product.native(**changes)
+    result = with_other_sign(d)
+    stage, shift = changed(product.scaling.stage, output_data_type=result.data_type), result.offset - d.offset
+    stage.gemmlowp_offset += shift
+    stage.gemmlowp_min_bound += shift
+    stage.gemmlowp_max_bound += shift
+    product.native(d=result, gemmlowp_output_stage=stage, **changes)
+    flip_sign(result, d)

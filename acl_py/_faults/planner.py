@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable
+from typing import Any, NoReturn, cast
 
 from .._engine.devices import device_of
 from .._engine.operand import Operand, operands_in
@@ -16,25 +15,22 @@ from .._generated import build_config
 from .._rules.call import Call
 from .._rules.declare import declare
 from .._rules.roles import Roles
-from .._values import build
 from .._values.data_types import Array
 from .._values.info import Spec, TensorInfo, spec_of
 from .._values.option import call_function, map_bound, map_tensors
 from .._values.signature import NativeClass, Overload, Signature
 from ..errors import ValidationError
 from .problem import Data
-from .record import REGISTRY, Apart, Detour, Fault, Need, Refusal, parameters_of
+from .record import REGISTRY, Apart, Detour, Fault, Need, Refusal, Turn, parameters_of
 from .registry import faults_of
+from .structs import changed
+from .term import Range, Term, remedying
 
 # The class of a back end and a family, if this build has one. The classes are in a folder above.
 Catalogue = Callable[[str, str], NativeClass | None]
 _Branch = tuple[int, bool]  # a check's place among the steps, and whether it passed
-_T = TypeVar("_T")
-_NOT_MADE = -1  # a test in a branch that is left out
-
-
-class _Skip(Exception):
-    """Ends a branch that is left out, at the first thing that it would add."""
+# What `applies` and remedies may take besides arguments, by name. Each is made from the Steps.
+VIEWS: dict[str, Callable[[Steps], Any]] = {}
 
 
 class Planner:
@@ -57,7 +53,7 @@ class Planner:
         """
         self.plan = Plan(raw)
         self.catalogue, self.title, self.changing, self.managed = catalogue, title, changing, managed
-        self.hopeful, self.is_skipping = hopeful, False
+        self.hopeful = hopeful
         self._restartable, self._given = restartable, set[Storage]()
         self.outcomes: tuple[_Branch, ...] = ()  # on which the steps that are being added depend
 
@@ -66,16 +62,12 @@ class Planner:
     def faults_for(self, native: NativeClass) -> tuple[Fault, ...]:
         return present_faults(native, self.catalogue)
 
-    def remedies(self, fault: Fault, trail: tuple[str, ...]) -> bool:
+    def remedies(self, fault: Fault, native: NativeClass, trail: tuple[str, ...]) -> bool:
         """Whether a fault that applies gets its remedy."""
         return True
 
     def meets(self, need: Need) -> bool:
         return need.is_met()
-
-    def require_live(self) -> None:
-        if self.is_skipping:
-            raise _Skip
 
     def note_write(self, operand: Operand) -> None:
         if operand.storage.root in self._given and not self._restartable:
@@ -86,14 +78,14 @@ class Planner:
     ) -> Plan:
         """`arguments` hold storages. An info among them stands for a storage of its own."""
 
-        def as_operand(value: Storage | TensorInfo, name: str) -> Operand:
+        def as_operand(value: Storage | TensorInfo, name: str) -> Term:
             storage = (
                 RootStorage(device_of(native.backend), spec_of(value))
                 if isinstance(value, TensorInfo)
                 else value
             )
             self._given.add(storage.root)
-            operand = Operand(name, storage)
+            operand = Term(name, storage)
             operand.spec = self.plan.specs.setdefault(storage, storage.spec)
             return operand
 
@@ -107,7 +99,7 @@ class Planner:
         call = Call(self.plan, native, overload, arguments, self.title, raw)
         faults = () if raw else self.faults_for(native)
         declare(call, raw)
-        steps = Steps(self, call, call.arguments, call.roles, faults, trail)
+        steps = Steps(self, call, call.arguments, call.roles, faults, 0, trail)
         steps.check_as_declared()
         steps.native()
 
@@ -117,8 +109,8 @@ def present_faults(native: NativeClass, catalogue: Catalogue) -> tuple[Fault, ..
     """On an untried release, all that are not known to be fixed."""
 
     def is_present(fault: Fault) -> bool:
-        known = fault.where.is_known_present(build.RELEASE)
-        if known is False or fault.where.unmet_need():
+        known = fault.is_present_for(native)
+        if known is False:
             return False
         probes = known is None and isinstance(fault.remedy, Detour) and fault.remedy.probes
         return not probes or _shows(fault, native, catalogue)
@@ -158,6 +150,7 @@ class Steps:
         arguments: list[Any],
         roles: Roles,
         faults: tuple[Fault, ...],
+        asked: int,
         trail: tuple[str, ...],
     ) -> None:
         self.name, self.backend, self.family = call.name, call.backend, call.family
@@ -165,17 +158,9 @@ class Steps:
         self.is_managed = planner.managed and call.native_class.takes_manager
         self.roles = roles
         self._planner, self._plan, self._call, self._arguments = planner, planner.plan, call, arguments
-        self._faults = faults  # those that are still to be tried
+        self._faults = faults  # those that this call may still get the remedy of
+        self._asked = asked  # so many of them are known not to apply to these arguments
         self._trail = trail  # those that have led here, the one being remedied last
-        self._shared: dict[Any, Any] | None = None
-
-    def shared(self, make: Callable[[Steps], _T]) -> _T:
-        """`make(steps)`, once for all the faults that are asked whether they apply to these arguments."""
-        if self._shared is None:
-            return make(self)
-        if make not in self._shared:
-            self._shared[make] = make(self)
-        return self._shared[make]  # type: ignore[no-any-return]
 
     def changes(self, operand: Operand) -> bool:
         """Whether to expect new values here between runs."""
@@ -185,6 +170,27 @@ class Steps:
         """For a helper that serves several families. None if this class has no such parameter."""
         position = self._call.positions.get(name)
         return None if position is None else self._arguments[position]
+
+    @property
+    def output(self) -> Term:
+        output: Term = self.argument("output") or self.argument("d")
+        return output
+
+    def tensors(self, *names: str) -> list[Term]:
+        """Those in these arguments, or with no names in all."""
+        values = map(self.argument, names) if names else self._arguments
+        return cast(list[Term], operands_in(tuple(values)))
+
+    def takes(self, name: str) -> bool:
+        """Whether it is an argument, or a field of the one called `info`."""
+        return name in self._call.positions or hasattr(self.argument("info"), name)
+
+    def option(self, name: str) -> Any:
+        """An argument, a field of `info`, or None."""
+        if name in self._call.positions:
+            return self.argument(name)
+        field = getattr(self.argument("info"), name, None)
+        return field() if callable(field) else field
 
     def has(self, family: str) -> bool:
         return self._planner.catalogue(self.backend, family) is not None
@@ -198,68 +204,89 @@ class Steps:
         return call_function(self._call.native_class.methods[method], *args)
 
     def refuse(self, advice: str) -> NoReturn:
-        self._planner.require_live()
         raise ValidationError(f"{self._planner.title}: {self._blaming(advice)}")
 
     def _blaming(self, advice: str) -> str:
         fault = REGISTRY[self._trail[-1]]
-        return f"{fault.summary} (ACL's fault {fault.id}); {advice}"
+        return f"{fault.summary} (ACL's {fault.kind} {fault.id}); {advice}"
 
     def native(self, **changes: Any) -> None:
-        """ACL's own function, through the later faults. `changes` replace arguments, in their roles."""
-        self._planner.require_live()
+        """ACL's own function, through its other faults. `changes` replace arguments, or fields of `info`."""
         call, arguments, roles = self._call, list(self._arguments), self.roles.copy()
+        if fields := {name: changes.pop(name) for name in list(changes) if name not in call.positions}:
+            changes["info"] = changed(self.argument("info"), **fields)
         for name, value in changes.items():
             position = call.positions[name]
             arguments[position] = value
             roles.place(
                 value, position, WRITE if call.overload.configure.parameters[position].writes else READ
             )
-        trail = self._trail
-        here = Steps(self._planner, call, arguments, roles, (), trail)
-        index = here._first_applying(self._faults)
+        faults, trail = self._faults, self._trail
+        here = Steps(self._planner, call, arguments, roles, faults, 0 if changes else self._asked, trail)
+        index = here._first_applying()
         if index is None:
             return here._add_step()
-        fault, later = self._faults[index], self._faults[index + 1 :]
-        Steps(self._planner, call, arguments, roles, later, (*trail, fault.id))._remedy(fault)
+        fault = faults[index]
+        again = () if fault.turn is Turn.LAST else faults[:index]
+        others = again + faults[index + 1 :]
+        Steps(self._planner, call, arguments, roles, others, len(again), (*trail, fault.id))._remedy(fault)
 
-    def _first_applying(self, faults: tuple[Fault, ...]) -> int | None:
-        self._shared = {}
-        try:
-            for index, fault in enumerate(faults):
-                if not (self._pass_to(fault.applies) and self._planner.remedies(fault, self._trail)):
+    def native_on(self, view: Callable[[Term], Term], *names: str, **changes: Any) -> None:
+        """As `native`, on a view of each tensor in these arguments, or with no names in all."""
+        positions, signature = self._call.positions, self._call.overload.configure
+        by_position = {position: name for name, position in positions.items()}
+        chosen = {positions[name] for name in names if name in positions} if names else set(signature.tensors)
+        for position in sorted(chosen - {positions.get(name) for name in changes}):
+            changes[by_position[position]] = map_tensors(
+                self._arguments[position], "", lambda tensor, _: view(tensor)
+            )
+        self.native(**changes)
+
+    def _first_applying(self) -> int | None:
+        views: dict[str, Any] = {}
+        for index in range(self._asked, len(self._faults)):
+            fault = self._faults[index]
+            if not self._pass_to(fault.applies, views):
+                continue
+            if not self._planner.remedies(fault, self._call.native_class, self._trail):
+                continue
+            if isinstance(fault.remedy, Apart):
+                self.roles.in_place = False
+                if not self._overlaps():  # as far as is known yet; an import is staged as any overlap is
                     continue
-                if isinstance(fault.remedy, Apart):
-                    self.roles.in_place = False
-                    if not self._overlaps():  # as far as is known yet; an import is staged as any overlap is
-                        continue
-                return index
-            return None
-        finally:
-            self._shared = None  # what it holds refers back here, which would keep the tensors alive
+            return index
+        return None
 
     def _remedy(self, fault: Fault) -> None:
         remedy, first = fault.remedy, len(self._plan.steps)
         if isinstance(remedy, Refusal):
             self.refuse(remedy.advice)
         if isinstance(remedy, Detour):
-            self._pass_to(remedy.function)
+            self.follow(remedy)
         elif self.is_kernel:
             self.refuse("give the output a tensor of its own")
         if all(step.bounds for step in self._plan.steps[first:]):
             self.native()
 
-    def _pass_to(self, function: Callable[..., Any]) -> Any:
-        names = parameters_of(function)
-        if names == ("steps",):
-            return function(self)
-        positions, absent, arguments = self._call.positions, self._call.absent, self._arguments
-        return function(
-            *[
-                arguments[positions[name]] if name in positions else self if name == "steps" else absent[name]
-                for name in names
-            ]
-        )
+    def follow(self, detour: Detour) -> None:
+        token = remedying.set(self)
+        try:
+            self._pass_to(detour.function, {})
+        finally:
+            remedying.reset(token)
+
+    def _pass_to(self, function: Callable[..., Any], views: dict[str, Any]) -> Any:
+        positions, values = self._call.positions, []
+        for name in parameters_of(function):
+            if name in positions:
+                values.append(self._arguments[positions[name]])
+            elif name in views:
+                values.append(views[name])
+            elif name in VIEWS:
+                values.append(views.setdefault(name, VIEWS[name](self)))
+            else:
+                values.append(self if name == "steps" else self._call.absent[name])
+        return function(*values)
 
     def _overlaps(self) -> bool:
         roots: tuple[set[Storage], set[Storage]] = (set(), set())
@@ -320,7 +347,6 @@ class Steps:
 
     def layer(self, family: str, *args: Any, **kwargs: Any) -> None:
         """A layer of the same back end, such as "ArithmeticAddition", through its own rule and faults."""
-        self._planner.require_live()
         if self.is_kernel:
             self._refuse_several_kernels()
         native = self._planner.catalogue(self.backend, family)
@@ -339,16 +365,15 @@ class Steps:
             if not operand.spec.size:
                 operand.spec = twin.spec
 
-    def temporary(self, like: Operand | None = None, **fields: Any) -> Operand:
+    def temporary(self, like: Operand | None = None, **fields: Any) -> Term:
         """A private tensor: `like`, with `fields` of Spec replaced. With no shape, its writer fills it in."""
-        self._planner.require_live()
         spec = (Spec() if like is None else like.spec)._replace(**fields)
         spec = spec._replace(shape=tuple(spec.shape), constant=True).within_limits()
         storage = RootStorage(device_of(self.backend), spec)
         self._plan.specs[storage] = spec
-        return Operand("an intermediate result", storage)
+        return Term("an intermediate result", storage)
 
-    def constant(self, values: Array, like: Operand | None = None, **fields: Any) -> Operand:
+    def constant(self, values: Array, like: Operand | None = None, **fields: Any) -> Term:
         """A private tensor that holds `values`, such as a list of axes."""
         operand = self.temporary(like, shape=values.shape[::-1], **fields)
         operand.storage.root.allocate()
@@ -368,46 +393,43 @@ class Steps:
         self, operand: Operand, low: float, high: float, advice: str, *, allows_nan: bool = False
     ) -> None:
         """Each run is refused at this point unless all stored values lie from `low` to `high`."""
-        self._planner.require_live()
         self._add_check(operand, Bounds(low, high, allows_nan, self._blaming(advice)))
 
     def check_values(self, operand: Operand, is_wrong: Callable[[Array], object], advice: str) -> None:
-        """In Python, and so slow: for where no range will do. It is made on every run, even inside `when`."""
+        """In Python, and so slow: for where no range will do. It is made on every run, in any branch."""
         text = f"holds such values; {self._blaming(advice)}"
         self._call.check_values(operand, lambda values: text if is_wrong(values) else None)
 
-    def test_range(
-        self, operand: Operand, low: float, high: float, *, allows_nan: bool = False, once: bool = False
-    ) -> int:
-        """As check_range, but for `when`, so that only the runs that need a slow detour take it.
+    def branch(
+        self,
+        *ranges: Range,
+        passed: Callable[[], object] | None = None,
+        failed: Callable[[], object] | None = None,
+    ) -> None:
+        """`passed` adds the steps for runs whose values are in all the ranges, and `failed` for others.
 
-        A test that is skipped has failed, so one inside another's `when` tells whether both passed.
-        With `once`, which is for baked weights, only the first run reads the values.
-        """
-        if self._planner.is_skipping:
-            return _NOT_MADE
-        self._add_check(
-            operand, Bounds(low, high, allows_nan, SURPRISE if self._planner.hopeful else None), once
-        )
-        return len(self._plan.steps) - 1
-
-    @contextlib.contextmanager
-    def when(self, test: int, passed: bool) -> Iterator[None]:
-        """The steps that are added in the block run only if that was the outcome of test_range.
-
-        The block may be cut short, so nothing outside it may need what it assigns, other than a test.
+        Let ordinary values pass: a hopeful plan does not call `failed`.
         """
         planner = self._planner
-        outer = planner.outcomes, planner.is_skipping
-        if test == _NOT_MADE or self._plan.steps[test].is_hope:
-            planner.is_skipping |= passed == (test == _NOT_MADE)
-        else:
-            planner.outcomes += ((test, passed),)
-        # A block that is left out may trip over what an earlier one would have assigned.
-        try:
-            yield
-        except Exception as error:
-            if not planner.is_skipping:
-                raise
-            error.__traceback__ = None  # it would keep the callers' frames, and their arrays, in a cycle
-        planner.outcomes, planner.is_skipping = outer
+        outer, problem = planner.outcomes, SURPRISE if planner.hopeful else None
+        for tensor, low, high, allows_nan, once in ranges:
+            once = once or self.roles.is_baked(tensor)
+            self._add_check(tensor, Bounds(low, high, allows_nan, problem), once)
+            last = len(self._plan.steps) - 1
+            if problem is None:  # the next test is skipped, and so fails, unless this one passes
+                planner.outcomes = (*outer, (last, True))
+        if passed is not None:
+            passed()
+        if failed is not None and problem is None:
+            planner.outcomes = (*outer, (last, False))
+            failed()
+        planner.outcomes = outer
+
+    def native_if(self, *ranges: Range, otherwise: Callable[[], object]) -> None:
+        """A branch to ACL's own function. A kernel cannot branch, so it refuses the other values."""
+        if not self.is_kernel:
+            return self.branch(*ranges, passed=self.native, failed=otherwise)
+        for tensor, low, high, allows_nan, _ in ranges:
+            self.check_range(
+                tensor, low, high, "a kernel cannot mend that, so use the NE layer", allows_nan=allows_nan
+            )

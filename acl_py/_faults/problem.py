@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._generated.enums import DataLayout, DataType, Format
+from .._generated.enums import ActivationFunction, DataLayout, DataType, Format
+from .._generated.options import ActivationLayerInfo
 from .._values.data_types import QUANTIZED, STORAGE, Array
 from .._values.info import TensorInfo
 from .._values.scalars import QuantizationInfo
@@ -17,8 +19,19 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
+NCHW, NHWC = DataLayout.NCHW, DataLayout.NHWC
+UINT8, INT8 = "QASYMM8", "QASYMM8_SIGNED"
+
+
 class Unsupported(Exception):
     """This release or back end has no such thing to test."""
+
+
+def newer(owner: object, name: str) -> Any:
+    """A struct, an enum or a member that not every release has."""
+    if not hasattr(owner, name):
+        raise Unsupported(f"this ACL has no {name}")
+    return getattr(owner, name)
 
 
 @dataclass(eq=False)
@@ -98,15 +111,16 @@ def store(real: ArrayLike, data_type: DataType, quantization: QuantizationInfo |
         return array.astype(dtype)
 
 
-def given(values: ArrayLike, data_type: DataType, **fields: Any) -> Data:
-    """An input with these stored values."""
+def given(values: ArrayLike, data_type: DataType | str = "F32", *quantization: Any, **fields: Any) -> Data:
+    """An input with these stored values, as in given([1, 2], "QASYMM8", 0.5, 3)."""
+    data_type = DataType[data_type] if isinstance(data_type, str) else data_type
+    fields.setdefault("quantization", QuantizationInfo(*quantization))
     return Data(data_type, values=store(values, data_type), **fields)
 
 
-def expect(real: ArrayLike, like: Data, **fields: Any) -> Data:
-    """An output with these real values. Its type, layout and quantization are those of `like`
-    unless given.
-    """
+def expect(real: ArrayLike, like: Data | str = "F32", *quantization: Any, **fields: Any) -> Data:
+    """An output with these real values. It is described as `like` is, or as for `given`."""
+    like = like if isinstance(like, Data) else given(0, like, *quantization)
     data_type = fields.pop("data_type", like.data_type)
     fields.setdefault("layout", like.layout)
     fields.setdefault("quantization", like.quantization if data_type in QUANTIZED else QuantizationInfo())
@@ -147,12 +161,10 @@ class Problem:
         return f"({', '.join([*map(repr, args), *(f'{name}={value!r}' for name, value in kwargs.items())])})"
 
 
-def holding(values: ArrayLike, kind: str = "F32", *quantization: Any, **fields: Any) -> Data:
-    """For a reproducer: an input with these stored values, as in holding([1, 2], "QASYMM8", 0.5, 3)."""
-    return given(values, DataType[kind], quantization=QuantizationInfo(*quantization), **fields)
+def numbered(*shape: int) -> Array:
+    """1, 2, 3, ... in NumPy's order."""
+    return np.arange(1, math.prod(shape) + 1).reshape(shape)
 
 
-def wanted(values: ArrayLike, kind: str = "F32", *quantization: Any, **fields: Any) -> Data:
-    """For a reproducer: an output that must get these stored values."""
-    stored = store(values, DataType[kind])
-    return Data(DataType[kind], expected=stored, quantization=QuantizationInfo(*quantization), **fields)
+def fused(function: str, a: float = 0, b: float = 0) -> ActivationLayerInfo:
+    return ActivationLayerInfo(newer(ActivationFunction, function), a, b)

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
+import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.operand import Operand
-from .._generated.enums import ConvertPolicy, DataType, GEMMLowpOutputStageType, RoundingPolicy
+from .._generated.enums import DataType, GEMMLowpOutputStageType
 from .._generated.options import ActivationLayerInfo, GEMMLowpOutputStageInfo
+from .._rules._moving import replaced
 from .._rules.gemm_lowp import stage_info
 from .._values.blocking import rounded_up
 from .._values.build import IS_ARMHF
-from .._values.data_types import LARGEST_F32, STORAGE, Array
+from .._values.data_types import LARGEST_F32, Array
 from .._values.scalars import QuantizationInfo
-from .detours import activated, plain
 from .planner import Steps
 from .record import Need, cpu_has
+from .remedies import function_of
+from .structs import changed
+from .term import WRAP, Range, Term
 
 FIXED_POINT = GEMMLowpOutputStageType.QUANTIZE_DOWN_FIXEDPOINT
 QUANTIZE_DOWN = GEMMLowpOutputStageType.QUANTIZE_DOWN
@@ -30,29 +31,6 @@ LONGEST_FLOAT_SUM = 4096  # so many equal terms, added one by one in F32, stay w
 SAFE_MMLA_SUM = 1536  # too short for ends_in_one_pair, even with each term padded to a pair
 LEAST_OLD_GAIN = 1.0001e-5  # 20.08 takes less for 0
 _FRACTION_BITS = 8
-
-
-def test_finite(steps: Steps, *operands: Operand | None) -> int:
-    """One test for `when`: that these arguments hold no inf and no NaN."""
-    test = None
-    for operand in filter(None, operands):
-        for values, low, high in _finite_ranges(operand):
-            with contextlib.nullcontext() if test is None else steps.when(test, True):
-                test = steps.test_range(values, low, high, once=steps.roles.is_baked(operand))
-    assert test is not None
-    return test
-
-
-def _finite_ranges(operand: Operand) -> list[tuple[Operand, float, float]]:
-    if operand.data_type is not DataType.BFLOAT16:
-        return [(operand, -LARGEST_F32, LARGEST_F32)]
-    signed, unsigned = (operand.view(data_type=kind) for kind in (DataType.S16, DataType.U16))
-    return [(signed, -0x8000, 0x7F7F), (unsigned, 0, 0xFF7F)]
-
-
-def test_within(steps: Steps, operand: Operand, limit: float) -> int:
-    """With 127, it tests weights for -128. Baked ones are read once."""
-    return steps.test_range(operand, -limit, limit, once=steps.roles.is_baked(operand))
 
 
 def whole_tiles(columns: int, data_type: DataType) -> int:
@@ -68,53 +46,40 @@ def ends_in_one_pair(terms: int) -> bool:
     return total > 4 and any(total % rounded_up(math.ceil(total / count), 2) == 2 for count in counts)
 
 
-def derived(steps: Steps, like: Operand, **fields: Any) -> Operand:
-    """A temporary for values that are made from `like`, and so change as often."""
-    return steps.temporary(like, **fields).view(constant=not steps.changes(like), dynamic=like.dynamic)
-
-
-def zero_extended(steps: Steps, operand: Operand, axis: int, size: int) -> Operand:
-    shape = [operand.dim(index) for index in range(max(operand.rank, axis + 1))]
-    padding = [*[(0, 0)] * axis, (0, size - shape[axis])]
-    shape[axis] = size
-    if blocking := operand.spec.blocking:  # whose outputs these are
-        blocks = operand.view(shape=(blocking.stride, blocking.total // blocking.stride), blocking=None)
-        wide = zero_extended(steps, blocks, 1, max(math.ceil(size / blocking.interleave), blocks.dim(1)))
+def zero_extended(tensor: Term, axis: int, size: int) -> Term:
+    shape = replaced(tensor.shape, axis, size)
+    if blocking := tensor.spec.blocking:  # whose outputs these are
+        blocks = tensor.view(shape=(blocking.stride, blocking.total // blocking.stride), blocking=None)
+        wide = zero_extended(blocks, 1, max(math.ceil(size / blocking.interleave), blocks.dim(1)))
         return wide.view(shape=shape, blocking=blocking._replace(total=wide.count))
-    result = derived(steps, operand, shape=shape)
-    steps.layer("PadLayer", operand, result, padding)
-    return result
+    return tensor.padded([*[(0, 0)] * axis, (0, size - tensor.dim(axis))], into=tensor.derived(shape=shape))
 
 
-def has_own_shape(operand: Operand) -> bool:
+def has_own_shape(tensor: Term) -> bool:
     """Whether Operand.part can cut it, as it cannot a view with another shape."""
-    sizes = tuple(one.stop - one.start for one in reversed(operand.region or ()))
-    return operand.shape == (sizes or operand.storage.spec.shape)
+    sizes = tuple(one.stop - one.start for one in reversed(tensor.region or ()))
+    return tensor.shape == (sizes or tensor.storage.spec.shape)
 
 
-def cuttable(steps: Steps, operand: Operand) -> Operand:
-    if has_own_shape(operand):
-        return operand
-    steps.layer("Copy", operand, twin := derived(steps, operand))
-    return twin
+def cuttable(tensor: Term) -> Term:
+    return tensor if has_own_shape(tensor) else tensor.store(tensor.derived())
 
 
-def cut(steps: Steps, operand: Operand, axis: int, longest: int) -> list[Operand]:
+def cut(tensor: Term, axis: int, longest: int) -> list[Term]:
     """Pieces of about one length."""
-    size = operand.dim(axis)
+    size = tensor.dim(axis)
     if size <= longest:
-        return [operand]
+        return [tensor]
     # A fixed format can be cut only between its blocks of up to 8 inputs.
     step = min(rounded_up(math.ceil(size / math.ceil(size / longest)), math.gcd(longest, 8)), longest)
-    before, after = operand.shape[:axis], operand.shape[axis + 1 :]
-    shapes = {start: (*before, min(step, size - start), *after) for start in range(0, size, step)}
-    if operand.spec.blocking:
-        return [_within_blocks(operand, axis, shape, start) for start, shape in shapes.items()]
-    whole = cuttable(steps, operand)
-    return [whole.part(shape, (*[0] * axis, start, *[0] * len(after))) for start, shape in shapes.items()]
+    shapes = {start: replaced(tensor.shape, axis, min(step, size - start)) for start in range(0, size, step)}
+    if tensor.spec.blocking:
+        return [_within_blocks(tensor, axis, shape, start) for start, shape in shapes.items()]
+    whole = cuttable(tensor)
+    return [whole.part(shape, (*[0] * axis, start)) for start, shape in shapes.items()]
 
 
-def _within_blocks(weights: Operand, axis: int, shape: Sequence[int], start: int) -> Operand:
+def _within_blocks(weights: Term, axis: int, shape: Sequence[int], start: int) -> Term:
     """ACL starts further into each block. Of the axes that are summed over, `axis` must be the outermost."""
     blocking = weights.spec.blocking
     assert blocking is not None
@@ -125,9 +90,9 @@ def _within_blocks(weights: Operand, axis: int, shape: Sequence[int], start: int
     )
 
 
-def add_up(steps: Steps, count: int, write: Callable[[int, Operand], None], like: Operand) -> Operand:
+def add_up(count: int, write: Callable[[int, Term], None], like: Term) -> Term:
     """The sum, taken pairwise, of what `write(index, target)` gives for each index."""
-    spares = [steps.temporary(like) for _ in range((count - 1).bit_length() + 1)]
+    spares = [like.blank() for _ in range((count - 1).bit_length() + 1)]
 
     def gather(indices: range, level: int) -> None:
         if len(indices) == 1:
@@ -135,62 +100,42 @@ def add_up(steps: Steps, count: int, write: Callable[[int, Operand], None], like
         half = (len(indices) + 1) // 2
         gather(indices[:half], level)
         gather(indices[half:], level + 1)
-        total, other = spares[level : level + 2]
-        steps.layer("ArithmeticAddition", total, other, total, ConvertPolicy.SATURATE)
+        spares[level].plus(spares[level + 1], spares[level])
 
     gather(range(count), 0)
     return spares[0]
 
 
-def is_signed(operand: Operand) -> bool:
-    return STORAGE[operand.data_type].kind == "i"
+def with_other_sign(tensor: Term, adds_offset: bool = False) -> Term:
+    """A blank for the same real values, stored 128 steps away: QASYMM8 for signed bytes, and back."""
+    data_type, shift = (DataType.QASYMM8, 128) if tensor.is_signed else (DataType.QASYMM8_SIGNED, -128)
+    offset = tensor.offset - shift if adds_offset else tensor.offset + shift
+    return tensor.derived(data_type=data_type, quantization=QuantizationInfo(tensor.scale, offset))
 
 
-def with_other_sign(steps: Steps, operand: Operand, adds_offset: bool = False) -> Operand:
-    """A temporary for the same real values, stored 128 steps away: QASYMM8 for signed bytes, and back."""
-    shift, (scale, offset) = 128 if is_signed(operand) else -128, _uniform(operand)
-    return derived(
-        steps,
-        operand,
-        data_type=DataType.QASYMM8 if is_signed(operand) else DataType.QASYMM8_SIGNED,
-        quantization=QuantizationInfo(scale, offset - shift if adds_offset else offset + shift),
-    )
-
-
-def flip_sign(steps: Steps, source: Operand, target: Operand) -> Operand:
+def flip_sign(source: Term, target: Term) -> Term:
     """Between a tensor and its with_other_sign, either way. Returns `target`."""
     bytes_in, bytes_out = (
-        one.view(data_type=DataType.U8, quantization=QuantizationInfo(), shape=(one.count,), dynamic=False)
-        for one in (source, target)
+        tensor.bits().view(shape=(tensor.count,), dynamic=False) for tensor in (source, target)
     )
-    top_bit = steps.constant(np.array([128]), bytes_in)
-    steps.layer("ArithmeticAddition", bytes_in, top_bit, bytes_out, ConvertPolicy.WRAP)
+    bytes_in.plus(128, bytes_out, WRAP)
     return target
 
 
-def _uniform(operand: Operand) -> tuple[float, int]:
-    uniform = operand.quantization.uniform()
-    return uniform.scale, uniform.offset
-
-
-def largest_term(left: Operand, right: Operand, adds_offsets: bool = False) -> int:
+def largest_term(left: Term, right: Term, adds_offsets: bool = False) -> int:
     """The largest size of one product of two quantized values, less their zero points."""
-
-    def largest(operand: Operand) -> int:
-        limits, zero = np.iinfo(STORAGE[operand.data_type]), _uniform(operand)[1] * (-1) ** adds_offsets
-        return int(max(limits.max - zero, zero - limits.min))
-
-    return largest(left) * largest(right)
+    sign = 1 if adds_offsets else -1
+    return math.prod(
+        max(abs(end + sign * tensor.offset) for end in tensor.limits) for tensor in (left, right)
+    )
 
 
-def stored_bounds(output: Operand, clamp: ActivationLayerInfo | None) -> tuple[int, int]:
+def stored_bounds(output: Term, clamp: ActivationLayerInfo) -> tuple[int, int]:
     """What a quantized output's type, and a RELU of any kind, leave of its range."""
-    limits, (scale, offset) = np.iinfo(STORAGE[output.data_type]), _uniform(output)
     real = [-math.inf, math.inf]
-    if clamp is not None and clamp.enabled():
-        name = clamp.activation().name
+    if name := function_of(clamp):
         real = [clamp.b() if name == "LU_BOUNDED_RELU" else 0, math.inf if name == "RELU" else clamp.a()]
-    low, high = np.rint(np.clip(np.divide(real, scale) + offset, limits.min, limits.max))
+    low, high = np.rint(np.clip(np.divide(real, output.scale) + output.offset, *output.limits))
     return int(low), int(high)
 
 
@@ -202,11 +147,11 @@ class Scaling(NamedTuple):
     stage: GEMMLowpOutputStageInfo  # for its type, offset and bounds
 
     @classmethod
-    def of_gains(cls, gains: Any, output: Operand, clamp: ActivationLayerInfo | None = None) -> Scaling:
+    def of_gains(cls, gains: Any, output: Term, clamp: ActivationLayerInfo) -> Scaling:
         """A gain is the input's scale times the weights', over the output's."""
         low, high = stored_bounds(output, clamp)
         boost = 2 ** max(0, math.frexp(float(np.max(gains)) * 1.000001)[1])
-        stage = stage_info(offset=_uniform(output)[1], min_bound=low, max_bound=high)
+        stage = stage_info(offset=output.offset, min_bound=low, max_bound=high)
         return cls(np.atleast_1d(gains), boost, stage)
 
     @classmethod
@@ -231,55 +176,65 @@ class Scaling(NamedTuple):
         return LARGEST_SUM // self.boost - abs(self.early_offset)
 
 
-def _added(steps: Steps, terms: Iterable[Operand], policy: ConvertPolicy) -> Operand:
-    total, *others = terms
-    for term in others:
-        source, total = total, steps.temporary(total)
-        steps.layer("ArithmeticAddition", source, term.view(layout=total.layout), total, policy)
-    return total
-
-
-def _as_float(steps: Steps, integers: Operand) -> Operand:
-    steps.layer("Cast", integers, real := plain(steps, integers), ConvertPolicy.SATURATE)
-    return real
-
-
-def wrapped_total(steps: Steps, terms: Sequence[Operand]) -> Operand:
+def wrapped_total(terms: Sequence[Term]) -> Term:
     """The sum of S32 tensors, which is exact if it fits. The first has the full shape."""
-    return _added(steps, terms, ConvertPolicy.WRAP)
+    return functools.reduce(lambda total, term: total.plus(term, policy=WRAP), terms)
 
 
-def rough_total(steps: Steps, terms: Sequence[Operand]) -> Operand:
+def rough_total(terms: Sequence[Term]) -> Term:
     """The same in F32, where it cannot overflow."""
-    return _added(steps, [_as_float(steps, term) for term in terms], ConvertPolicy.SATURATE)
+    return functools.reduce(Term.plus, map(Term.as_f32, terms))
 
 
-def rescale(steps: Steps, terms: Sequence[Operand], reach: int, scaling: Scaling, output: Operand) -> None:
+def multiplying(
+    stage: GEMMLowpOutputStageInfo, multiplier: int, shift: int, **fields: Any
+) -> GEMMLowpOutputStageInfo:
+    """With one multiplier for all channels, in each field that some kernel reads."""
+    return changed(
+        stage,
+        is_quantized_per_channel=False,
+        gemmlowp_multiplier=multiplier,
+        gemmlowp_multipliers=[multiplier],
+        gemmlowp_shift=shift,
+        gemmlowp_shifts=[shift],
+        **fields,
+    )
+
+
+def round_into(steps: Steps, output: Term, values: Term, gains: Any, stage: GEMMLowpOutputStageInfo) -> None:
+    """F32 values times their gains are steps of the output. The stage gives their offset and bounds."""
+    fine = (values * np.multiply(gains, 2**_FRACTION_BITS)).cast(DataType.S32)
+    if stage.type is QUANTIZE_DOWN:
+        stage = multiplying(stage, 1, _FRACTION_BITS, gemmlowp_offset=0)
+    else:
+        stage = multiplying(stage, 2**30, _FRACTION_BITS - 1)
+    stage.output_data_type = output.data_type
+    steps.layer("GEMMLowpOutputStage", fine, None, output, stage)
+
+
+def rescale(steps: Steps, terms: Sequence[Term], reach: int, scaling: Scaling, output: Term) -> None:
     """Adds S32 tensors up and scales them, within one step, whatever their values and the gains.
 
     `reach` bounds the sum of the terms' sizes, leaving out a bias.
     """
     if scaling.early_offset:
-        terms = [*terms, steps.constant(np.array([scaling.early_offset]), data_type=DataType.S32)]
-    total = rough_total(steps, terms)
+        terms = [*terms, terms[0].constant(scaling.early_offset)]
+    total = rough_total(terms)
     if len(terms) > 1 and len(terms) * reach * scaling.gains.max() > 2**21:
         # Terms may cancel, and leave F32's rounding. The integer sum is exact wherever the two agree.
-        error, nearer = len(terms) * (reach + 2**31) / 2**23, plain(steps, total)
-        least, most = (activated(steps, total, "LINEAR", 1, side * error) for side in (-1, 1))
-        steps.layer("ElementwiseMax", _as_float(steps, wrapped_total(steps, terms)), least, nearer)
-        steps.layer("ElementwiseMin", nearer, most, total)
+        error = len(terms) * (reach + 2**31) / 2**23
+        total = wrapped_total(terms).as_f32().maximum(total.linear(1, -error)).minimum(total.linear(1, error))
     # From 2^17, one step of a sum saturates any output.
-    gains = steps.constant(np.minimum(scaling.gains, 2.0**17) * 2**_FRACTION_BITS, total)
-    scaled, fine = plain(steps, total), plain(steps, total, DataType.S32)
-    steps.layer(
-        "PixelWiseMultiplication", total, gains, scaled, 1, ConvertPolicy.SATURATE, RoundingPolicy.TO_ZERO
-    )
-    steps.layer("Cast", scaled, fine, ConvertPolicy.SATURATE)
-    stage = copy.copy(scaling.stage)
-    stage.is_quantized_per_channel, stage.output_data_type = False, output.data_type
-    multiplier, shift = 2**30, _FRACTION_BITS - 1
-    if stage.type is QUANTIZE_DOWN:
-        multiplier, shift, stage.gemmlowp_offset = 1, _FRACTION_BITS, 0
-    stage.gemmlowp_multiplier, stage.gemmlowp_multipliers = multiplier, [multiplier]
-    stage.gemmlowp_shift, stage.gemmlowp_shifts = shift, [shift]
-    steps.layer("GEMMLowpOutputStage", fine, None, output, stage)
+    round_into(steps, output, total, np.minimum(scaling.gains, 2.0**17), scaling.stage)
+
+
+def finite(steps: Steps, *arguments: Term | None) -> list[Range]:
+    ranges = []
+    for tensor in filter(None, arguments):
+        if tensor.data_type is DataType.BFLOAT16:
+            once = steps.roles.is_baked(tensor)
+            ranges.append(Range(tensor.typed(DataType.S16), -0x8000, 0x7F7F, once=once))
+            ranges.append(Range(tensor.bits(), 0, 0xFF7F, once=once))
+        else:
+            ranges.append(tensor.within(LARGEST_F32))
+    return ranges

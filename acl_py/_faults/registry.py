@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+from collections.abc import Sequence
 
 from .._rules import USUAL_MODULES, load_all
 from .._rules.families import family_of
@@ -15,12 +16,27 @@ from .record import REGISTRY, Fault
 
 def all_faults() -> list[Fault]:
     load_all(records.__name__, records.__path__[0])
-    return _in_order()
+    return _by_topic()
 
 
-def _in_order() -> list[Fault]:
+def _by_topic() -> list[Fault]:
     """Whichever file was imported first."""
     return sorted(REGISTRY.values(), key=lambda fault: fault.topic)
+
+
+def in_turn(faults: Sequence[Fault]) -> tuple[Fault, ...]:
+    """In the order that they and their remedies declare. No result may depend on the rest of it."""
+    by_id, ordered = {fault.id: fault for fault in faults}, dict[Fault, None]()
+
+    def place(fault: Fault) -> None:
+        for id in fault.after:
+            if id in by_id:
+                place(by_id[id])
+        ordered[fault] = None
+
+    for fault in sorted(faults, key=lambda fault: fault.turn):
+        place(fault)
+    return tuple(ordered)
 
 
 @functools.cache
@@ -31,4 +47,4 @@ def faults_of(native: NativeClass) -> tuple[Fault, ...]:
         all_faults()
     elif importlib.util.find_spec(f"{records.__name__}.{topic}"):
         importlib.import_module(f"{records.__name__}.{topic}")
-    return tuple(fault for fault in _in_order() if fault.where.covers(native))
+    return in_turn([fault for fault in _by_topic() if fault.wheres_for(native)])

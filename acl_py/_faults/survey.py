@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._values import build
 from .._values.signature import NativeClass
 from .planner import Planner
-from .record import REGISTRY, Fault, Need, cases_of
+from .record import REGISTRY, Fault, Need, Where, cases_of
 from .registry import faults_of
 
 
@@ -27,13 +27,13 @@ class Survey(Planner):
 
     def faults_for(self, native: NativeClass) -> tuple[Fault, ...]:
         present = super().faults_for(native)
-        return tuple(fault for fault in faults_of(native) if fault in present or _is_elsewhere(fault))
+        return tuple(fault for fault in faults_of(native) if fault in present or _elsewhere(fault, native))
 
-    def remedies(self, fault: Fault, trail: tuple[str, ...]) -> bool:
-        if not fault.where.unmet_need():
+    def remedies(self, fault: Fault, native: NativeClass, trail: tuple[str, ...]) -> bool:
+        if fault.is_present_for(native) is not False:
             return True
         if all(REGISTRY[earlier].remedy is not fault.remedy for earlier in trail):
-            self.gaps.append(Gap(fault.id, fault.where.needs))
+            self.gaps += [Gap(fault.id, where.needs) for where in _elsewhere(fault, native)]
         return False
 
     def meets(self, need: Need) -> bool:
@@ -42,9 +42,10 @@ class Survey(Planner):
         return need.is_met()
 
 
-def _is_elsewhere(fault: Fault) -> bool:
-    """Whether this release has it only with another CPU, or with other kernels."""
-    where = fault.where
-    if where.is_known_present(build.RELEASE) is False or not where.unmet_need():
-        return False
-    return bool(cases_of(where.needs))
+def _elsewhere(fault: Fault, native: NativeClass) -> list[Where]:
+    """Where this release has it with another CPU, or with other kernels."""
+    return [
+        where
+        for where in fault.wheres_for(native)
+        if where.is_in(build.RELEASE) is not False and where.unmet_need() and cases_of(where.needs)
+    ]

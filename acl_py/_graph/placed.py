@@ -61,8 +61,6 @@ class Lowered(NamedTuple):
 
 
 def native_class(backend: str, family: str) -> NativeClass:
-    if (backend, family) == ("CL", "ElementwiseDivision"):
-        family = "ArithmeticDivision"
     if native := catalogue.find(backend, family):
         return native
     raise UnavailableError(f"ACL {build_config.VERSION} has no {backend}{family}")

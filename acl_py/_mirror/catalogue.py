@@ -7,6 +7,7 @@ import importlib
 from typing import Any
 
 from .._generated.index import HOMES, LAYERS
+from .._rules.families import class_name
 from .._values.signature import NativeClass
 
 
@@ -23,5 +24,5 @@ def native_of(layer: Any) -> NativeClass:
 @functools.cache
 def find(backend: str, family: str) -> NativeClass | None:
     host = backend in ("NE", "CPP")  # these two work on the same tensors
-    names = (backend + family, *[f"NE{family}", f"CPP{family}"] * host)
+    names = (class_name(backend, family), *[f"NE{family}", f"CPP{family}"] * host)
     return next((native_of(class_named(name)) for name in names if name in LAYERS), None)

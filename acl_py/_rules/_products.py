@@ -10,7 +10,7 @@ from .._values.dimensions import without_trailing_ones
 from ._blocked import fixed_format_of
 from .call import Call
 
-_CLAMPS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
+CLAMPS = ("RELU", "BOUNDED_RELU", "LU_BOUNDED_RELU")
 
 
 def flag(info: object, name: str) -> bool:
@@ -62,12 +62,12 @@ def product_shape(call: Call, a: Operand, b: Operand, info: GEMMInfo) -> tuple[i
 
 def is_clamp(info: ActivationLayerInfo) -> bool:
     """Whether it is disabled or at most cuts values off, as ACL's matrix kernels can."""
-    return not info.enabled() or info.activation().name in _CLAMPS
+    return not info.enabled() or info.activation().name in CLAMPS
 
 
 def check_quantized_activation(call: Call, name: str, input: Operand, info: ActivationLayerInfo) -> None:
     call.require(
         is_clamp(info) or not input.is_quantized,
         name,
-        f"can fuse only {', '.join(_CLAMPS)} for quantized tensors; add an activation layer instead",
+        f"can fuse only {', '.join(CLAMPS)} for quantized tensors; add an activation layer instead",
     )

@@ -2,8 +2,10 @@
 
 import functools
 
+_CL_DIVISION = "CLArithmeticDivision"
 # Operators and kernels follow the rule of the function that wraps them.
 _FAMILIES = {
+    _CL_DIVISION: "ElementwiseDivision",
     "CpuActivation": "ActivationLayer",
     "CpuActivationKernel": "ActivationLayer",
     "CpuAdd": "ArithmeticAddition",
@@ -29,6 +31,10 @@ _FAMILIES = {
     "NEActivationLayerKernel": "ActivationLayer",
     "NEReorgLayerKernel": "ReorgLayer",
 }
+
+
+def class_name(backend: str, family: str) -> str:
+    return _CL_DIVISION if (backend, family) == ("CL", _FAMILIES[_CL_DIVISION]) else backend + family
 
 
 @functools.cache

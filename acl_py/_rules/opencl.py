@@ -8,14 +8,12 @@ from .._generated.options import ActivationLayerInfo, Coordinates2D, PadStrideIn
 from . import rule
 from ._common import floats
 from ._convolution import kernel_of
-from .binary import binary
 from .call import Call
 from .convolution import direct_convolution
 from .convolution_variants import deconvolution
 from .logic import compare
 from .resize import insert_zeros
 
-rule("ArithmeticDivision")(binary)
 rule("Comparison")(compare)
 rule("DirectDeconvolutionLayer")(deconvolution)
 rule("DeconvolutionLayerUpsample")(insert_zeros)

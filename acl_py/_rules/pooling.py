@@ -72,6 +72,7 @@ def _pooled_shape(
     call: Call, input: Operand, info: PoolingLayerInfo | Pooling3dLayerInfo, padding_will_do: bool = False
 ) -> tuple[int, ...]:
     """With `padding_will_do`, a window may hold nothing but padding."""
+    call.require(not input.is_quantized or info.pool_type.name != "L2", input, "must be float for L2 pooling")
     slides = _checked_slides(call, input, info)
     for letter, slide in slides.items():
         call.require(slide.positions >= 1, input, f"is smaller along {letter} than the pool, {slide.kernel}")

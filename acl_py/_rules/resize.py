@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 from .._engine.operand import Operand
 from .._generated.enums import BorderMode, DataLayout, DataType, InterpolationPolicy, SamplingPolicy
 from .._generated.options import PadStrideInfo, ScaleKernelInfo, Size2D
@@ -10,8 +12,10 @@ from . import rule
 from ._common import MOVABLE, QUANTIZED_8, check_image, floats
 from .call import Call
 
+_Image = TypeVar("_Image", bound=Operand)
 
-def as_scaled(image: Operand, info: ScaleKernelInfo) -> Operand:
+
+def as_scaled(image: _Image, info: ScaleKernelInfo) -> _Image:
     """In the info's layout, which overrides the tensor's."""
     layout = getattr(info, "data_layout", DataLayout.UNKNOWN)
     return image if layout is DataLayout.UNKNOWN else image.view(layout=layout)

@@ -61,6 +61,9 @@ class Roles:
     def is_baked(self, operand: Operand) -> bool:
         return operand in self._positions and bool(self.flags[self._positions[operand]] & BAKED)
 
+    def is_written(self, operand: Operand) -> bool:
+        return bool(self.flags[self._positions[operand]] & WRITE)
+
     def rereads(self, *operands: Operand | None) -> None:
         """Undoes bakes."""
         self._mark(operands, 0, BAKED)

@@ -18,7 +18,7 @@ from ._trial import Mismatch, Trial
 
 
 def _class_for(fault: Fault, backend: str) -> str:
-    for name in fault.where.names:
+    for name in fault.where_on(backend).names:
         native = native_of(class_named(name)) if name in LAYERS else find(backend, name)
         if native is not None and native.backend == backend:
             return native.name
@@ -45,7 +45,7 @@ def setup_for(fault: Fault, backend: str) -> tuple[Any, Setup]:
 
 def run(fault: Fault, backend: str) -> list[str]:
     """Returns the faults that were remedied. Raises Mismatch, an AclError, or Unsupported."""
-    if need := fault.where.unmet_need():
+    if need := fault.where_on(backend).unmet_need():
         raise Unsupported(f"it needs {need}")
     _class_for(fault, backend)
     if reason := machine.why_unavailable(backend):
@@ -60,7 +60,7 @@ def run(fault: Fault, backend: str) -> list[str]:
 
 def raw_symptom(fault: Fault, backend: str) -> tuple[Symptom, str] | None:
     """What goes wrong in ACL alone, if anything. In process, that may be the end of the process."""
-    if fault.where.is_hidden():
+    if fault.where_on(backend).is_hidden():
         raise Unsupported("on this CPU only a far larger problem shows it")
     try:
         with raw():

@@ -12,20 +12,20 @@ FAULTS_THAT_MISBEHAVE = """
     import os, signal, sys
     import acl_py as acl
     from acl_py._cli import faults, main
-    from acl_py._faults.problem import Problem, holding, wanted
-    from acl_py._faults.record import Fault, Need, Refusal, Symptom, Where
+    from acl_py._faults.problem import Problem, given, expect
+    from acl_py._faults.record import Limit, Need, Refusal, Symptom, Where
 
     def record(id, reproducer, symptom=Symptom.WRONG, family="Copy", **where):
         place = Where(family, seen="19.05", **where)
         rest = dict(applies=bool, remedy=Refusal("no"), reproducer=reproducer, symptom=symptom)
-        return Fault(id, "Bad", place, **rest)
+        return Limit(id, "Bad", place, **rest)
 
     def crash():
         os.kill(acl.process_id(), signal.SIGKILL)
         return copy_gives(1)()
 
     def copy_gives(*values):
-        return lambda: Problem(holding([1]), wanted(values))
+        return lambda: Problem(given([1]), expect(values))
 
     made_up = [
         record("crash", crash),
@@ -63,12 +63,19 @@ SELFTEST_THAT_CRASHES_RAW = """
 def test_faults_runs_the_reproducers_of_a_class(command):
     reports = {one["id"]: one for one in json.loads(command("faults", "NEConcatenateLayer", "--json"))}
     assert reports[WRONG]["present"] is True and reports[REFUSED]["present"] is True
+    assert (reports[WRONG]["kind"], reports[WRONG]["source"]) == (
+        "defect",
+        "CpuConcatenateBatchKernel.cpp: batch_concat",
+    )
+    assert (reports[REFUSED]["kind"], reports[REFUSED]["source"]) == ("limit", None)
     assert "single input" in reports[REFUSED]["summary"] and "Copy" in reports[REFUSED]["remedy"]
 
 
 def test_faults_as_text(command):
     text = command("faults", WRONG)
-    assert text.startswith(f"present {WRONG}\n") and "Remedy: " in text and "out of tolerance" in text
+    assert (
+        text.startswith(f"present {WRONG} (defect)\n") and "Remedy: " in text and "out of tolerance" in text
+    )
     assert text.endswith("1 present, 0 absent, 0 not run\n")
     assert "no fault's id or class matches 'zzz'" in command("faults", "zzz", status=2)
 

@@ -87,15 +87,13 @@ def test_an_earlier_step_s_result_can_be_checked(made_up):
 
 def three_ways(steps, input, output):
     """From -1 to 1 the layer itself runs, from there to 10 a doubling, and beyond that a copy."""
-    small = steps.test_range(input, -1, 1)
-    with steps.when(small, False):
-        moderate = steps.test_range(input, -10, 10)
-        with steps.when(moderate, True):
-            steps.layer("ArithmeticAddition", input, input, output, acl.ConvertPolicy.WRAP)
-        with steps.when(moderate, False):
-            steps.layer("Copy", input, output)
-    with steps.when(small, True):
-        steps.native()
+
+    def large():
+        steps.branch(
+            input.within(10), passed=lambda: input.plus(input, output), failed=lambda: input.store(output)
+        )
+
+    steps.native_if(input.within(1), otherwise=large)
 
 
 @pytest.mark.parametrize("way", ["apart", "in place", "imported", pytest.param("CL", marks=pytest.mark.gpu)])
@@ -118,7 +116,7 @@ def test_each_run_takes_the_branch_for_its_values(made_up, way):
         layer.run()
         np.testing.assert_array_equal(target.numpy(), wanted)
     lines = without_kernels(layer.explain())
-    assert "if 1 fails, if 2 passes" in lines[3] and "if 1 passes" in lines[5]
+    assert "if 1 passes" in lines[2] and "if 1 fails, if 3 passes" in lines[4]
 
 
 def test_a_branch_is_built_when_a_run_first_needs_it(made_up):
@@ -132,12 +130,33 @@ def test_a_branch_is_built_when_a_run_first_needs_it(made_up):
     assert source.numpy().tolist() == [-6, 8] and len(runner_of(layer).plan.steps) == 5
 
 
+def test_a_mistake_in_a_branch_is_raised_as_it_is(made_up):
+    def remedy(steps, input):
+        steps.native_if(input.within(1), otherwise=lambda: input.no_such_step())
+
+    made_up("Copy", Detour("it depends", remedy))
+    with pytest.raises(AttributeError, match="no_such_step"):
+        configured(acl.NECopy, acl.Tensor.from_numpy(np.float32([5])), acl.Tensor()).run()
+
+
+def test_a_branch_on_several_ranges_needs_all_of_them(made_up):
+    def remedy(steps, input1, input2, output):
+        steps.native_if(input1.within(1), input2.within(1), otherwise=lambda: input1.minus(input2, output))
+
+    made_up("ArithmeticAddition", Detour("it depends", remedy))
+    first, second = (acl.Tensor.from_numpy(np.float32([1])) for _ in range(2))
+    layer = configured(acl.NEArithmeticAddition, first, second, total := acl.Tensor(), acl.ConvertPolicy.WRAP)
+    for a, b, result in [(1, 1, 2), (1, 5, -4), (5, 1, 4), (5, 3, 2), (1, 1, 2)]:
+        first.numpy()[0], second.numpy()[0] = a, b
+        layer.run()
+        assert total.numpy()[0] == result
+
+
 @pytest.mark.parametrize("way", ["in place", "one array imported twice"])
 def test_a_run_does_not_start_again_once_it_has_overwritten_its_input(made_up, way):
     def remedy(steps, input, output):
         steps.layer("ArithmeticAddition", input, input, output, acl.ConvertPolicy.WRAP)
-        with steps.when(steps.test_range(output, 0, 10), False):
-            steps.layer("NegLayer", output, output)
+        steps.branch(output.within(10), failed=lambda: output.layer("NegLayer", into=output))
 
     made_up("Copy", Detour("it depends", remedy))
     values, source = np.float32([1, 6]), declared(2)

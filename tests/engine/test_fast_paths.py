@@ -17,7 +17,7 @@ def test_a_usual_module_has_all_of_its_family_s_rules_for_the_cpu():
 
 
 @pytest.mark.slow
-def test_a_usual_module_has_all_of_its_family_s_faults_for_the_cpu_in_their_order(python):
+def test_a_usual_module_has_all_of_its_family_s_faults_for_the_cpu(python):
     result = python(
         code="""
         import sys, acl_py
@@ -31,8 +31,8 @@ def test_a_usual_module_has_all_of_its_family_s_faults_for_the_cpu_in_their_orde
             record.REGISTRY.clear()
             for family in [family for family, home in USUAL_MODULES.items() if home == module]:
                 if native := find("NE", family):
-                    expected = [fault.id for fault in everything if fault.where.covers(native)]
-                    assert [fault.id for fault in registry.faults_of(native)] == expected, family
+                    expected = {fault.id for fault in everything if fault.wheres_for(native)}
+                    assert {fault.id for fault in registry.faults_of(native)} == expected, family
         """
     )
     assert result.returncode == 0, result.stderr

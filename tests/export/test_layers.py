@@ -133,13 +133,12 @@ def is_quiet(program, at, folder):
         return not run(program, str(at), cwd=folder, timeout=10).returncode
 
 
-def is_here(where):
-    release = tuple(map(int, acl.build_info().version.split(".")[:2]))
-    return {"NE", "CPP"} & set(where.backends) and where.is_known_present(release) and not where.unmet_need()
+def is_here(fault):
+    return any({"NE", "CPP"} & set(where.backends) and where.is_present() for where in fault.wheres)
 
 
 def test_the_export_of_a_reproducer_shows_its_fault(tmp_path, capsys):
-    here = [one for one in all_faults() if is_here(one.where)]
+    here = [one for one in all_faults() if is_here(one)]
     # Without the self-test's poison around a tensor, a stray read or write may do no harm.
     folders = [tmp_path / one.id for one in here[:: 2 * EVERY - 1]]
     assert [

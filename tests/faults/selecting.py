@@ -21,9 +21,10 @@ def obstacle(fault, backend):
         return f"this ACL has no {backend}"
     if backend == "CL" and OLD_ACL:
         return "20.08's CL classes are bound, but untested"
-    if need := fault.where.unmet_need():
+    where = fault.where_on(backend)
+    if need := where.unmet_need():
         return f"it needs {need}"
-    if not fault.where.is_known_present(RELEASE):
+    if not where.is_in(RELEASE):
         try:
             _reproduce.setup_for(fault, backend)
         except Unsupported as reason:
@@ -36,9 +37,10 @@ def parameters():
     """A release that has the fault is a part of the test's name, so CI must run it on that very release."""
     found = []
     for fault in all_faults():
-        is_present = fault.where.is_known_present(RELEASE)
-        is_in_debian = any(fault.where.is_known_present(release_of(version)) for version in SUITES)
-        for backend in fault.where.backends:
+        for backend in fault.backends:
+            wheres = [where for where in fault.wheres if backend in where.backends]
+            is_present = fault.where_on(backend).is_in(RELEASE)
+            is_in_debian = any(where.is_in(release_of(version)) for where in wheres for version in SUITES)
             name, reason = f"{fault.id}-{backend}", obstacle(fault, backend)
             if is_present:
                 name += f"-{BUILD.version}"
@@ -47,7 +49,7 @@ def parameters():
             marks = [pytest.mark.deselect_if(reason, reason=reason)]
             if backend in ("CL", "GC"):
                 marks.append(pytest.mark.gpu)
-            if fault.where.needs:
+            if any(where.needs for where in wheres):
                 marks.append(pytest.mark.on_other_cpus)
             found.append((fault, backend, name, marks))
     return found
@@ -56,7 +58,7 @@ def parameters():
 def each_fault(raw=False):
     chosen = []
     for fault, backend, name, marks in parameters():
-        is_hidden = raw and fault.where.is_hidden()
+        is_hidden = raw and fault.where_on(backend).is_hidden()
         hidden = pytest.mark.deselect_if(is_hidden, reason="on this CPU only a far larger problem shows it")
         chosen.append(pytest.param(fault, backend, id=name, marks=[*marks, hidden]))
     return pytest.mark.parametrize(("fault", "backend"), chosen)

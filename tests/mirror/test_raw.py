@@ -7,7 +7,7 @@ import pytest
 from helpers import OLD_ACL, RELU, configured, declared, needs_class, noise, without_kernels
 
 import acl_py as acl
-from acl_py._faults.problem import Problem, holding, wanted
+from acl_py._faults.problem import Problem, expect, given
 from acl_py._faults.record import Apart, Detour, Refusal
 from acl_py._values import build
 
@@ -81,7 +81,7 @@ def test_a_fault_s_check_and_refusal_give_its_id_and_raw_mode_has_neither(made_u
     explained = layer.explain()
     assert [step.layer for step in explained.steps] == [name] and explained.faults == ["made-up"]
     assert len(explained.checks) == 1 and "is from -1 to 2" in explained.checks[0]
-    with pytest.raises(acl.ValidationError, match=r"holds 3; It is bad \(ACL's fault made-up\); clip it"):
+    with pytest.raises(acl.ValidationError, match=r"holds 3; It is bad \(ACL's limit made-up\); clip it"):
         run()
     with acl.raw():
         layer, run = relu(name)
@@ -97,7 +97,7 @@ def test_a_fault_s_check_and_refusal_give_its_id_and_raw_mode_has_neither(made_u
 )
 def test_a_refusal(made_up, name, remedy, advice):
     made_up("ActivationLayer", remedy)
-    with pytest.raises(acl.ValidationError, match=rf"It is bad \(ACL's fault made-up\); .*{advice}"):
+    with pytest.raises(acl.ValidationError, match=rf"It is bad \(ACL's limit made-up\); .*{advice}"):
         relu(name)
     info = acl.TensorInfo([3], 1, acl.DataType.F32)
     assert "made-up" in getattr(acl, name).validate(info, info, RELU).error_description()
@@ -215,6 +215,6 @@ def test_an_untried_release_has_each_fault_that_is_not_known_to_be_fixed(
 @pytest.mark.parametrize(("right_result", "present"), [([1, 2], False), ([2, 4], True)])
 def test_a_remedy_that_would_harm_a_sound_release_probes_first(made_up, monkeypatch, right_result, present):
     remedy = DOUBLING._replace(probes=True)
-    made_up("Copy", remedy, reproducer=lambda: Problem(holding([1, 2]), wanted(right_result)), seen="19.05")
+    made_up("Copy", remedy, reproducer=lambda: Problem(given([1, 2]), expect(right_result)), seen="19.05")
     monkeypatch.setattr(build, "RELEASE", None)
     assert bool(configured(acl.NECopy, acl.Tensor.from_numpy(X), acl.Tensor()).explain().faults) == present

@@ -84,12 +84,14 @@ def test_apply_takes_a_quantized_array_for_what_it_stands_for():
 
 
 @pytest.mark.parametrize("channels", [1, 3, 16, 37])
-def test_ties_round_alike_in_any_layout(channels):
+def test_a_mean_that_ties_is_within_a_step_in_any_layout(channels):
     planes = Q(np.int8([0, 0, 1, 1] * channels + [0, 0, -1, -1] * channels).reshape(2, channels, 2, 2), 1.0)
-    assert_within_a_step(
-        both_ways(lambda q: ops.mean(ops.max_pool2d(q, 1), (2, 3)), planes),
-        [[0.5] * channels, [-0.5] * channels],
-    )
+
+    def mean(q):
+        return ops.mean(ops.max_pool2d(q, 1), (2, 3))
+
+    for result in (mean(planes), acl.Pipeline(mean, planes)(planes)):
+        assert_within_a_step(result, [[0.5] * channels, [-0.5] * channels])
 
 
 def test_lists_keep_their_integers_unless_floats_are_needed():

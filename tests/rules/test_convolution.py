@@ -81,6 +81,13 @@ def test_windows_that_acl_mishandles(window, layout):
     assert_close(result, convolve(x, w, b, stride, pads))
 
 
+@pytest.mark.parametrize("pads", [(4, 4, 8, 0), (4, 4, 0, 8)])
+def test_a_direct_9x9_kernel_with_wide_padding(pads):
+    x, w = random(2, 3, 12, 10), random(2, 3, 9, 9)
+    result = run("NEDirectConvolutionLayer", x, w, None, PadStrideInfo(1, 1, *pads, FLOOR), layout=NHWC)
+    assert_close(result, convolve(x, w, None, 1, pads))
+
+
 @layouts
 def test_rounding_up_reads_zeros_beyond_the_image(layout):
     x, w = random(2, 3, 6, 6), random(2, 3, 3, 3)
@@ -322,7 +329,7 @@ REFUSALS = [
     ({"weights_info": acl.WeightsInfo(False, 3, 3, 4, True)}, "retained"),
     (
         {"input": info(1, 4002, 4002, 4), "weights": info(4, 3, 3, 4), "output": acl.TensorInfo()},
-        "fault convolution-unfolded-size",
+        "limit convolution-unfolded-size",
     ),
     (QUANTIZED | {"act_info": TANH}, "must have QuantizationInfo(0.0078125, 128)"),
     (QUANTIZED | {"weights": PER_CHANNEL}, "needs 4 scales"),

@@ -129,7 +129,7 @@ MEDIAN_OF = ("NonLinearFilterFunction.MEDIAN", 3, "MatrixPattern.OTHER")
         ("Sobel3x3", (NOISE, None, None, CONSTANT), "at least one"),
         ("Box3x3", (np.float32(NOISE), OUT, CONSTANT), "must be U8"),
         ("CannyEdge", (NOISE, OUT, 10, 50, 3, 1, CONSTANT), "lower_thr must be"),
-        ("AccumulateSquared", (NOISE, 0, -np.int16(NOISE)), "negative sum"),
+        ("AccumulateSquared", (NOISE, 0, -np.int16(NOISE)), "a negative one"),
         ("AccumulateWeighted", (NOISE, 1.5, NOISE), "from 0 to 1"),
         ("MinMaxLocation", (np.float32([1, np.nan] * 8), OUT, OUT), "holds NaN"),
         ("MinMaxLocation", (np.float32([np.inf]), OUT, OUT), "holds inf"),

@@ -6,23 +6,22 @@ import itertools
 import math
 from collections.abc import Iterable
 
-from ..._engine.operand import Operand
-from ..._generated.enums import ReductionOperation
 from ..._rules.reduction import reduced_shape
 from ..planner import Steps
+from ..term import Term
 
 Axes = int | Iterable[int]
 
 
-def axes_of(input: Operand, axis: Axes) -> list[int]:
+def axes_of(input: Term, axis: Axes) -> list[int]:
     return [one + input.rank * (one < 0) for one in ([axis] if isinstance(axis, int) else axis)]
 
 
-def terms_of(input: Operand, axis: Axes) -> int:
+def terms_of(input: Term, axis: Axes) -> int:
     return math.prod(map(input.dim, axes_of(input, axis)))
 
 
-def merge_neighbours(input: Operand, axis: Axes) -> tuple[Operand, list[int]]:
+def merge_neighbours(input: Term, axis: Axes) -> tuple[Term, list[int]]:
     """A real view with no 1s, in which reduced and kept dimensions alternate, and its reduced axes."""
     axes = axes_of(input, axis)
     sizes = [(input.spec.channels, False), *((size, at in axes) for at, size in enumerate(input.shape))]
@@ -36,20 +35,18 @@ def merge_neighbours(input: Operand, axis: Axes) -> tuple[Operand, list[int]]:
     return view, [at for at, (_, is_reduced) in enumerate(runs) if is_reduced]
 
 
-def native_along(steps: Steps, input: Operand, output: Operand, axis: int) -> None:
+def native_along(steps: Steps, input: Term, output: Term, axis: int) -> None:
     """ReductionOperation or ArgMinMaxLayer, on another form of the input."""
     keeps = {"keep_dims": True} if steps.family == "ReductionOperation" else {}
     shape = reduced_shape(input.shape, [axis], bool(keeps)) or (1,)
     steps.native(input=input, axis=axis, output=output.view(channels=1, shape=shape), **keeps)
 
 
-def reduce_in_turn(steps: Steps, input: Operand, output: Operand, axis: Axes, op: ReductionOperation) -> None:
+def reduce_in_turn(input: Term, output: Term, axis: Axes, op: str) -> None:
     """A ReductionOperation for each run of neighbouring axes."""
     source, axes = merge_neighbours(input, axis)
     for at in axes:
         shape = reduced_shape(source.shape, [at])
-        result = (
-            output.view(channels=1, shape=shape) if at == axes[-1] else steps.temporary(source, shape=shape)
+        source = source.reduced(
+            at, op, output.view(channels=1, shape=shape) if at == axes[-1] else source.blank(shape=shape)
         )
-        steps.layer("ReductionOperation", source, result, at, op, True)
-        source = result

@@ -11,29 +11,25 @@ from ..._generated.enums import DimensionRoundingType
 from ..._generated.options import PadStrideInfo, Size2D
 from ..._values.info import MAX_BYTES
 from ..convolutions import (
-    ACTIVATE_AFTERWARDS,
     BY_GEMM,
     BY_GEMM_INSTEAD,
     DEPTHWISE,
     FUSING,
-    NCHW,
-    NHWC,
     PAD_FIRST,
     Convolution,
     as_plain_convolution,
     correlated,
     correlation,
-    fused,
     images,
-    of_convolution,
     ramp,
     steps_of,
 )
-from ..problem import Problem, Unsupported, holding, wanted
-from ..record import AARCH64, ALL, Detour, Fault, Setup, Symptom, Where
-from . import blocked_weights as blocked_weights
-from . import convolution_floats as convolution_floats
-from . import convolution_quantized as convolution_quantized
+from . import (
+    blocked_weights,  # noqa: F401
+    convolution_floats,  # noqa: F401
+    convolution_quantized,  # noqa: F401
+)
+from ._vocabulary import *
 
 _WINOGRAD = ("WinogradConvolutionLayer", "ConvolutionLayer")
 
@@ -44,22 +40,19 @@ def _rounded_up() -> Problem:
     return Problem(*images(x, w, correlated(x, w, 2, (0, 1, 0, 1)), NCHW), info)
 
 
-Fault(
+Defect(
     "convolution-ceil",
     "A convolution that rounds its size up reads beyond the image",
-    Where(
+    on_cpu_and_cl(
         *BY_GEMM,
         *("GEMMConv2d", "DirectConvolutionLayer", "IndirectConvolutionLayer", DEPTHWISE),
         *("LocallyConnectedLayer", "Im2Col"),
-        seen=ALL,
-        backends="NE CL",
     ),
-    applies=of_convolution(lambda conv: any(slide.overhang for slide in conv.sweep)),
-    remedy=Detour(
-        "it rounds down, with more padding",
-        of_convolution(lambda conv: conv.native(conv_info=conv.sweep.info)),
-    ),
+    applies=lambda conv: any(slide.overhang for slide in conv.sweep),
+    remedy=Detour("it rounds down, with more padding", lambda conv: conv.native(conv_info=conv.sweep.info)),
     reproducer=_rounded_up,
+    symptom=CRASH,
+    source="CpuIm2ColKernel.cpp: configure",
 )
 
 
@@ -68,14 +61,15 @@ def _pads_a_point(conv: Convolution) -> bool:
     return is_point and conv.sweep.is_padded and all(slide.stride == 1 for slide in conv.sweep)
 
 
-Fault(
+Defect(
     "convolution-1x1-padding",
     "A convolution by GEMM ignores or refuses the padding of a 1x1 NHWC kernel",
-    Where(*BY_GEMM, seen=ALL, backends="NE CL"),
-    applies=of_convolution(_pads_a_point),
+    on_cpu_and_cl(*BY_GEMM),
+    applies=_pads_a_point,
     remedy=PAD_FIRST,
     reproducer=lambda: Problem(*correlation((1, 3, 2, 2), (2, 3, 1, 1), (1, 0, 0, 1))),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=EITHER,
+    source="cpu/operators/CpuGemmConv2d.cpp: skip_im_col_info",
 )
 
 
@@ -89,39 +83,33 @@ def _refuse_to_unfold(conv: Convolution) -> None:
     as_plain_convolution(conv)  # which may pick another method
 
 
-Fault(
+def _huge_patches() -> Setup:
+    tensors = images(np.ones((2, 1, 383, 383)), np.ones((1, 1, 256, 256)), np.full((2, 1, 128, 128), 2**16))
+    return Setup([Problem(*tensors, steps_of())], "NEGEMMConvolutionLayer")
+
+
+Limit(
     "convolution-unfolded-size",
     "A convolution by GEMM copies all patches into one tensor, whose size overflows beyond 2 GiB",
-    Where(*BY_GEMM, "LocallyConnectedLayer", "DeconvolutionLayer", seen=ALL),
-    applies=of_convolution(_unfolds_too_far),
+    on_cpu(*BY_GEMM, "LocallyConnectedLayer", "DeconvolutionLayer"),
+    applies=_unfolds_too_far,
     remedy=Detour(
-        "refused, unless another method can do it", of_convolution(_refuse_to_unfold), refuses=True
+        "refused, unless another method can do it", _refuse_to_unfold, refuses=True, turn=Turn.FIRST
     ),
-    reproducer=lambda: Setup(
-        [
-            Problem(
-                *images(
-                    np.ones((2, 1, 383, 383)), np.ones((1, 1, 256, 256)), np.full((2, 1, 128, 128), 2**16)
-                ),
-                steps_of(),
-            )
-        ],
-        "NEGEMMConvolutionLayer",
-    ),
+    reproducer=_huge_patches,
 )
 
-Fault(
+Defect(
     "winograd-wide-padding",
     "Winograd's convolution is wrong for padding as wide as the kernel",
-    Where(*_WINOGRAD, seen="24.11 52.3.0", absent="20.08"),
-    applies=of_convolution(
-        lambda conv: (
-            any(max(slide.before, slide.after) >= slide.kernel for slide in conv.sweep)
-            and conv.method == "WINOGRAD"
-        )
+    since_24_11(*_WINOGRAD),
+    applies=lambda conv: (
+        any(max(slide.before, slide.after) >= slide.kernel for slide in conv.sweep)
+        and conv.method == "WINOGRAD"
     ),
     remedy=PAD_FIRST,
     reproducer=lambda: Problem(*correlation((1, 2, 7, 4), (2, 2, 3, 3), (1, 4, 1, 4))),
+    source="input_transform.hpp: execute_internal",
 )
 
 
@@ -130,81 +118,53 @@ def _is_unevenly_padded(conv: Convolution) -> bool:
     return conv.sweep.is_padded and not keeps_size and conv.method == "WINOGRAD"
 
 
-Fault(
+Limit(
     "winograd-uneven-padding",
-    "Winograd's convolution takes any padding for the one that keeps the image's size, or refuses it",
-    Where(*_WINOGRAD, seen="20.08", fixed="24.11"),
-    applies=of_convolution(_is_unevenly_padded),
+    "Winograd's convolution supports only SAME or VALID padding, and does not refuse every other",
+    before_24_11(*_WINOGRAD),
+    applies=_is_unevenly_padded,
     remedy=PAD_FIRST,
     reproducer=lambda: Problem(*correlation((1, 3, 6, 4), (2, 3, 1, 3), (0, 1, 0, 0))),
 )
 
 
-def _relu_with_b() -> Problem:
-    x, w = ramp(1, 2, 6, 6), ramp(2, 2, 3, 3)
-    return Problem(*images(x, w, correlated(x, w).clip(0)), steps_of(), fused("RELU", 0, 1))
-
-
-Fault(
-    "winograd-relu-with-b",
-    "Winograd's convolution skips a fused RELU or BOUNDED_RELU whose unused b is not 0",
-    Where(*_WINOGRAD, seen="24.11 52.3.0", absent="20.08"),
-    applies=of_convolution(
-        lambda conv: conv.activation in ("RELU", "BOUNDED_RELU") and conv.option("act_info").b()
-    ),
-    remedy=Detour(
-        "b is set to 0",
-        lambda steps, act_info: steps.native(act_info=fused(act_info.activation().name, act_info.a())),
-    ),
-    reproducer=_relu_with_b,
-)
-
-Fault(
+Defect(
     "convolution-picks-fft",
     "ConvolutionLayer picks the FFT for a large kernel, even where that is wrong or refuses the bias",
-    Where("ConvolutionLayer", seen="20.08", fixed="24.11"),
-    applies=of_convolution(lambda conv: conv.kernel[1] > 7 and conv.method == "FFT"),
+    before_24_11("ConvolutionLayer"),
+    applies=lambda conv: conv.kernel[1] > 7 and conv.method == "FFT",
     remedy=BY_GEMM_INSTEAD,
     reproducer=lambda: Problem(*correlation((2, 3, 4, 6), (2, 3, 9, 9), (4, 4, 4, 4), layout=NCHW)),
+    source="NEConvolutionLayer.cpp: get_convolution_method",
+    usual=True,
 )
 
-Fault(
+Defect(
     "direct-9x9-stride",
-    "A direct convolution with a 9x9 NHWC kernel ignores the stride",
-    Where("DirectConvolutionLayer", "ConvolutionLayer", seen="20.08", fixed="24.11"),
-    applies=of_convolution(
-        lambda conv: (
-            conv.input.layout is NHWC
-            and conv.kernel == (9, 9)
-            and any(slide.stride > 1 for slide in conv.sweep)
-            and conv.method == "DIRECT"
-        )
+    "A direct convolution with a 9x9 NHWC kernel ignores the stride along the width, and strays with over 4 "
+    "rows of padding",
+    before_24_11("DirectConvolutionLayer", "ConvolutionLayer"),
+    applies=lambda conv: (
+        conv.input.layout is NHWC
+        and conv.kernel == (9, 9)
+        and any(slide.stride > 1 or max(slide.before, slide.after) > 4 for slide in conv.sweep)
+        and conv.method == "DIRECT"
     ),
     remedy=BY_GEMM_INSTEAD,
     reproducer=lambda: Problem(*correlation((1, 3, 7, 8), (2, 3, 9, 9), (4, 4, 4, 4), stride=2)),
+    source="NEDirectConvolutionLayerKernel.cpp: convolver_9x9_nhwc",
+    usual=True,
 )
 
 
-def _with_channels_last(conv: Convolution) -> None:
-    steps = conv.steps
-    source, filters, target = (
-        steps.temporary(one, shape=[one.dim(axis) for axis in "CWHN"], layout=NHWC)
-        for one in (conv.input, conv.weights, conv.output)
-    )
-    steps.layer("Permute", conv.input, source.view(layout=NCHW), [2, 0, 1])
-    steps.layer("Permute", conv.weights, filters.view(layout=NCHW), [2, 0, 1])
-    conv.native(input=source, weights=filters, output=target)
-    steps.layer("Permute", target.view(layout=NCHW), conv.output, [1, 2, 0])
-
-
-Fault(
+Limit(
     "direct-nchw",
     "A direct convolution refuses NCHW",
     Where("DirectConvolutionLayer", seen="52.3.0", absent="20.08 24.11"),
     applies=lambda input: input.layout is NCHW,
-    remedy=Detour("the tensors are permuted to NHWC and back", of_convolution(_with_channels_last)),
+    remedy=permuting(NHWC),
     reproducer=lambda: Problem(*correlation((1, 2, 5, 4), (3, 2, 3, 3), layout=NCHW)),
-    symptom=Symptom.REFUSED,
+    symptom=REFUSED,
 )
 
 
@@ -212,45 +172,34 @@ def _is_quantized_and_no_clamp(conv: Convolution) -> bool:
     return conv.input.is_quantized and not conv.at_most_clamps
 
 
-def _before_tanh(width: int, weights: tuple[int, ...]) -> tuple[Any, ...]:
-    return (
-        holding(np.full((1, 1, width, 1), -100), "QASYMM8_SIGNED", 1 / 128, layout=NHWC),
-        holding(np.full(weights, 2), "QASYMM8_SIGNED", 0.5, layout=NHWC),
-        None,
-        wanted(np.full((1, 1, width, 1), np.tanh(-100 / 128) * 128), "QASYMM8_SIGNED", 1 / 128, layout=NHWC),
-    )
+def _before_tanh(width: int) -> tuple[Any, ...]:
+    x = given(np.full((1, 1, width, 1), -100), INT8, 1 / 128, layout=NHWC)
+    return x, given([[[[2]]]], INT8, 0.5, layout=NHWC), None, expect(np.tanh(x.real), x)
 
 
 def _tanh_on_two_threads() -> Setup:
-    if not hasattr(options, "Conv2dInfo"):
-        raise Unsupported("this ACL has no NEGEMMConv2d")
-    info = options.Conv2dInfo(steps_of(), Size2D(1, 1), fused("TANH", 1, 1), False, 1)
-    return Setup([Problem(*_before_tanh(8192, (1, 1, 1, 1)), info)], "NEGEMMConv2d", threads=2)
+    info = newer(options, "Conv2dInfo")(steps_of(), Size2D(1, 1), fused("TANH", 1, 1), False, 1)
+    return Setup([Problem(*_before_tanh(8192), info)], "NEGEMMConv2d", threads=2)
 
 
-Fault(
+Limit(
     "convolution-activation-dropped",
     "A quantized convolution leaves out or refuses a fused activation that is no RELU",
-    Where(*BY_GEMM, DEPTHWISE, seen="20.08", fixed="24.11"),
-    applies=of_convolution(_is_quantized_and_no_clamp),
+    before_24_11(*BY_GEMM, DEPTHWISE),
+    applies=_is_quantized_and_no_clamp,
     remedy=ACTIVATE_AFTERWARDS,
-    reproducer=lambda: Problem(*_before_tanh(2, (1, 1, 1, 1)), steps_of(), act_info=fused("TANH", 1, 1)),
+    reproducer=lambda: Problem(*_before_tanh(2), steps_of(), act_info=fused("TANH", 1, 1)),
 )
 
-Fault(
-    "depthwise-activation-as-clamp",
-    "A quantized NHWC depthwise convolution first clamps from 0 to a, whatever its activation",
-    Where(DEPTHWISE, seen="24.11 52.3.0", absent="20.08", needs=[AARCH64]),
-    applies=of_convolution(lambda conv: conv.input.layout is NHWC and _is_quantized_and_no_clamp(conv)),
-    remedy=ACTIVATE_AFTERWARDS,
-    reproducer=lambda: Problem(*_before_tanh(2, (1, 1, 1)), steps_of(), act_info=fused("TANH", 1, 1)),
-)
-
-Fault(
+Defect(
     "convolution-activation-twice",
-    "On several threads, a quantized convolution applies an activation that is no RELU to some values twice",
-    Where(*FUSING, seen="24.11 52.3.0", absent="20.08", needs=[AARCH64]),
-    applies=of_convolution(_is_quantized_and_no_clamp),
+    "With an activation that is no RELU, a quantized convolution's threads map some values twice, and an "
+    "NHWC depthwise one first clamps from 0 to a",
+    since_24_11(*FUSING, needs=[AARCH64]),
+    applies=_is_quantized_and_no_clamp,
     remedy=ACTIVATE_AFTERWARDS,
     reproducer=_tanh_on_two_threads,
+    source="neon/lut.cpp: neon_q8_activation_lut; CpuDepthwiseConv2dAssemblyWrapperKernel.cpp: "
+    "create_arm_dwc_quant",
+    usual=True,
 )

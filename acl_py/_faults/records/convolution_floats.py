@@ -6,32 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import DataType
 from ..._generated.options import PadStrideInfo
 from ..._values import build
-from ..._values.info import layout_axis
 from ..convolutions import (
-    ACTIVATE_AFTERWARDS,
     BY_GEMM,
     BY_GEMM_INSTEAD,
     DECONVOLUTIONS,
     DEPTHWISE,
     FUSING,
-    NHWC,
     WHOLE_NUMBERS,
     Convolution,
-    activate,
     as_plain_convolution,
     cropped,
-    fused,
     images,
-    of_convolution,
     padded,
     steps_of,
 )
-from ..detours import as_f32, through_f32
-from ..problem import Problem, holding, wanted
 from ..products import (
     LONGEST_FLOAT_SUM,
     SAFE_MMLA_SUM,
@@ -39,11 +29,11 @@ from ..products import (
     cut,
     cuttable,
     ends_in_one_pair,
-    test_finite,
+    finite,
     whole_tiles,
     zero_extended,
 )
-from ..record import AARCH64, ALL, F16, F32_MMLA, Detour, Fault, Setup, Where, cpu_has
+from ._vocabulary import *
 
 _LONGEST_F16_SUM = 3 * 3 * 512  # those who choose F16 want the usual networks to run in it
 
@@ -51,7 +41,7 @@ _LONGEST_F16_SUM = 3 * 3 * 512  # those who choose F16 want the usual networks t
 def _strains_winograd(conv: Convolution) -> bool:
     """The transforms magnify the drift, most of all those of a line."""
     is_long = conv.input.dim("C") > (256 if 1 in conv.kernel else 1024)
-    return is_long and conv.input.data_type is DataType.F32 and conv.kernel != (1, 1)
+    return is_long and conv.input.is_f32 and conv.kernel != (1, 1)
 
 
 def _equal_channels() -> Problem:
@@ -61,79 +51,75 @@ def _equal_channels() -> Problem:
 
 
 def _one_long_sum(kind: str, side: int) -> Problem:
-    x, w = (holding(np.full((side, side, 1), value), kind, layout=NHWC) for value in (0.7, 0.37))
-    return Problem(x, w, None, wanted([[[(x.real * w.real).sum()]]], kind, layout=NHWC), steps_of())
+    x, w = (given(np.full((side, side, 1), value), kind, layout=NHWC) for value in (0.7, 0.37))
+    return Problem(x, w, None, expect([[[(x.real * w.real).sum()]]], kind, layout=NHWC), steps_of())
 
 
-Fault(
+Precision(
     "winograd-drift",
-    "Winograd's convolution drifts by more than 1e-4 over many channels",
-    Where("WinogradConvolutionLayer", "ConvolutionLayer", seen=ALL, needs=[AARCH64], hidden_by=F32_MMLA),
-    applies=of_convolution(lambda conv: _strains_winograd(conv) and conv.method == "WINOGRAD"),
+    "Winograd's convolution is held to 1% or more by ACL, and passes 1e-4 over many channels",
+    on_cpu("WinogradConvolutionLayer", "ConvolutionLayer", needs=[AARCH64], hidden_by=F32_MMLA),
+    applies=lambda conv: _strains_winograd(conv) and conv.method == "WINOGRAD",
     remedy=BY_GEMM_INSTEAD,
     reproducer=_equal_channels,
 )
 
 
 def _has_long_sums(conv: Convolution) -> bool:
-    if conv.input.data_type is not DataType.F32 or conv.family == "WinogradConvolutionLayer":
+    if not conv.input.is_f32 or conv.family == "WinogradConvolutionLayer":
         return False
     if conv.family in DECONVOLUTIONS:
         return conv.terms > LONGEST_FLOAT_SUM or _strains_winograd(conv)
     return conv.terms > LONGEST_FLOAT_SUM and conv.method != "WINOGRAD"
 
 
-def _pieces(conv: Convolution, longest: int) -> list[tuple[Operand, Operand, dict[str, Any]]]:
-    """Inputs, weights and options of shorter convolutions that add up to this one."""
-    steps, input, weights = conv.steps, conv.input, conv.weights
+def _pieces(conv: Convolution, longest: int) -> list[tuple[Term, Term, PadStrideInfo | None]]:
+    """Inputs, weights and any new strides of shorter convolutions that add up to this one."""
+    input, weights = conv.input, conv.weights
     is_by_rows = conv.family == DEPTHWISE or (weights.spec.blocking and conv.kernel != (1, 1))
     if not is_by_rows and input.dim("C") > 1:
         most, axis = max(longest * input.dim("C") // conv.terms, 1), layout_axis(input.layout, "C")
-        sliced = (
-            cut(steps, input, axis, most),
-            cut(steps, weights, 1 if conv.family == "Conv3D" else axis, most),
-        )
-        return [(one, other, {}) for one, other in zip(*sliced, strict=True)]
+        filters = cut(weights, 1 if conv.family == "Conv3D" else axis, most)
+        return [(*pair, None) for pair in zip(cut(input, axis, most), filters, strict=True)]
     if conv.family in ("Conv3D", "LocallyConnectedLayer"):
-        steps.refuse(f"use a kernel of at most {LONGEST_FLOAT_SUM} positions")
+        conv.steps.refuse(f"use a kernel of at most {LONGEST_FLOAT_SUM} positions")
     x, y = (slide.floored for slide in conv.sweep)
-    whole = cuttable(steps, padded(steps, input, W=(x.before, x.after), H=(y.before, y.after)))
+    whole = cuttable(padded(input, W=(x.before, x.after), H=(y.before, y.after)))
     name, slide = ("H", y) if y.kernel > 1 else ("W", x)
     most, done, pieces = max(longest * slide.kernel // conv.terms, 1), 0, []
-    for taps in cut(steps, weights, layout_axis(input.layout, name), most):
+    for taps in cut(weights, layout_axis(input.layout, name), most):
         size = slide.padded - (slide.kernel - taps.dim(name)) * slide.dilation
         start, done = done * slide.dilation, done + taps.dim(name)
         box = (x.padded, size, 0, start) if name == "H" else (size, y.padded, start, 0)
-        pieces.append((cropped(whole, *box), taps, {"conv_info": PadStrideInfo(x.stride, y.stride)}))
-    return pieces
+        pieces.append((cropped(whole, *box), taps))
+    return [(*pair, PadStrideInfo(x.stride, y.stride)) for pair in pieces]
 
 
-def _add_up_pieces(conv: Convolution, longest: int = LONGEST_FLOAT_SUM) -> None:
-    if conv.family in DECONVOLUTIONS:
-        as_plain_convolution(conv)
-        return
-    pieces = _pieces(conv, longest)
+def _in_pieces(longest: int) -> Detour:
+    def add_up_pieces(conv: Convolution) -> None:
+        if conv.family in DECONVOLUTIONS:
+            return as_plain_convolution(conv)
+        pieces = _pieces(conv, longest)
 
-    def convolve(index: int, target: Operand) -> None:
-        input, weights, options = pieces[index]
-        conv.afresh(input, weights, None if index else conv.biases, target, **options)
+        def convolve(index: int, target: Term) -> None:
+            input, weights, strides = pieces[index]
+            conv.afresh(input, weights, None if index else conv.biases, target, conv_info=strides)
 
-    conv.steps.layer("Copy", add_up(conv.steps, len(pieces), convolve, conv.output), conv.output)
-    activate(conv)
+        add_up(len(pieces), convolve, conv.output).store(conv.output)
+        activate(conv.steps)
+
+    return Detour("pieces of the kernel run on their own, and are added", add_up_pieces, refuses=True)
 
 
-Fault(
+Precision(
     "convolution-long-sums",
     "An F32 convolution adds its products one by one, which drifts by more than 1e-4 over thousands of them",
-    Where(
+    on_cpu(
         *(family for family in FUSING if not family.startswith(("FFT", "Winograd"))),
         *("DeconvolutionLayer", "LocallyConnectedLayer"),
-        seen=ALL,
     ),
-    applies=of_convolution(_has_long_sums),
-    remedy=Detour(
-        "pieces of the kernel run on their own, and are added", of_convolution(_add_up_pieces), refuses=True
-    ),
+    applies=_has_long_sums,
+    remedy=_in_pieces(LONGEST_FLOAT_SUM),
     reproducer=lambda: Setup([_one_long_sum("F32", 300)], "NEDepthwiseConvolutionLayer"),
 )
 
@@ -142,7 +128,7 @@ def _ends_in_one_pair(conv: Convolution) -> bool:
     """With no Im2Col, each position's channels are made even."""
     channels = conv.input.dim("C")
     counts = conv.terms, conv.terms // channels * (channels + channels % 2)
-    return conv.input.data_type is DataType.F32 and any(map(ends_in_one_pair, counts))
+    return conv.input.is_f32 and any(map(ends_in_one_pair, counts))
 
 
 def _in_pairs() -> Problem:
@@ -150,39 +136,34 @@ def _in_pairs() -> Problem:
     return Problem(*images(x, x, np.full((1, 1, 1, 1), 3950)), steps_of())
 
 
-Fault(
+Defect(
     "convolution-last-pair",
     "An F32 convolution crashes if the last block of its sums has two products, as with 3,950",
     Where(*BY_GEMM, "GEMMConv2d", "DeconvolutionLayer", seen="24.11", needs=[F32_MMLA]),
-    applies=of_convolution(_ends_in_one_pair),
-    remedy=Detour(
-        "pieces of the kernel run on their own, and are added",
-        of_convolution(lambda conv: _add_up_pieces(conv, SAFE_MMLA_SUM)),
-    ),
+    applies=_ends_in_one_pair,
+    remedy=_in_pieces(SAFE_MMLA_SUM),
     reproducer=_in_pairs,
+    symptom=CRASH,
+    source="sve_interleaved_fp32_mmla_8x3VL/generic.cpp: sve_interleaved_fp32_mmla_8x3VL",
 )
 
 
-def _in_f32(conv: Convolution) -> None:
+def _sum_in_f32(steps: Steps, conv: Convolution) -> None:
     if conv.family in DECONVOLUTIONS:
-        as_plain_convolution(conv)
-        return
-    steps = conv.steps
+        return as_plain_convolution(conv)
     if conv.weights.spec.blocking:
         steps.refuse("pass plain weights, which can be cast to F32")
-    with through_f32(steps, conv.output) as result:
-        conv.afresh(*(one and as_f32(steps, one) for one in (conv.input, conv.weights, conv.biases)), result)
-    activate(conv)
+    with conv.output.through_f32() as result:
+        conv.afresh(conv.input.as_f32(), conv.weights.as_f32(), conv.biases and conv.biases.as_f32(), result)
+    activate(steps)
 
 
-Fault(
+Limit(
     "convolution-long-f16-sums",
-    "An F16 convolution keeps its sums in F16, where they stop growing after a few thousand products",
-    Where(*FUSING, "DeconvolutionLayer", seen="24.11 52.3.0", needs=[F16]),
-    applies=of_convolution(
-        lambda conv: conv.input.data_type is DataType.F16 and conv.terms > _LONGEST_F16_SUM
-    ),
-    remedy=Detour("it works in F32", of_convolution(_in_f32), refuses=True),
+    "An F16 convolution sums in F16, which cannot count beyond a few thousand products",
+    with_f16(*FUSING, "DeconvolutionLayer"),
+    applies=lambda conv: conv.input.is_f16 and conv.terms > _LONGEST_F16_SUM,
+    remedy=Detour("it runs in F32", _sum_in_f32, refuses=True),
     reproducer=lambda: Setup([_one_long_sum("F16", 100)], "NEDepthwiseConvolutionLayer"),
 )
 
@@ -195,7 +176,9 @@ def _activates_apart(conv: Convolution) -> bool:
         return True
     if conv.family == DEPTHWISE:
         return not _is_depthwise_fused(conv)
-    return conv.method in ("DIRECT", "FFT", "") or (conv.activation[0] == "L" and conv.method == "WINOGRAD")
+    return conv.method in ("DIRECT", "FFT", "") or (
+        conv.activation == "LU_BOUNDED_RELU" and conv.method == "WINOGRAD"
+    )
 
 
 def _is_depthwise_fused(conv: Convolution) -> bool:
@@ -213,11 +196,12 @@ def _with_nan(pixels: int, channels: int, filters: int, **options: Any) -> Probl
     return Problem(*images(x, np.ones((filters, channels, 1, 1)), y), steps_of(), **options)
 
 
-Fault(
+Limit(
     "convolution-activation-nan",
-    "A convolution that cannot fuse its activation has ActivationLayer's faults, such as losing a NaN",
-    Where(*FUSING, seen=ALL),
-    applies=of_convolution(_activates_apart),
+    "A convolution that cannot fuse its activation runs ActivationLayer, and so has its limits, such as "
+    "an unspecified NaN",
+    on_cpu(*FUSING),
+    applies=_activates_apart,
     remedy=ACTIVATE_AFTERWARDS,
     reproducer=lambda: _with_nan(1, 1, 24, act_info=fused("SOFT_RELU")),
 )
@@ -226,7 +210,7 @@ Fault(
 def _ends_in_a_part_tile(conv: Convolution) -> object:
     """On 64 bits, a few F32 filters get a kernel with no such tile."""
     filters, input = conv.weights.dim("N"), conv.input
-    is_narrow = input.data_type is DataType.F32 and filters < 12 and input.dim("C") >= 4
+    is_narrow = input.is_f32 and filters < 12 and input.dim("C") >= 4
     return (
         not input.is_quantized
         and (not is_narrow or build.IS_ARMHF or conv.weights.spec.blocking or conv.option("enable_fast_math"))
@@ -235,28 +219,30 @@ def _ends_in_a_part_tile(conv: Convolution) -> object:
     )
 
 
-def _in_whole_tiles_if_need_be(conv: Convolution) -> None:
-    steps, output = conv.steps, conv.output
-    finite = test_finite(steps, conv.weights, conv.biases, conv.input)
-    with steps.when(finite, True):
-        conv.native()
-    with steps.when(finite, False):
+def _in_whole_tiles_if_need_be(
+    steps: Steps, input: Term, weights: Term, biases: Term | None, output: Term
+) -> None:
+    def detour() -> None:
         filters = whole_tiles(output.dim("C"), output.data_type)
-        wide = steps.temporary(output, shape=output.resized(C=filters))
-        biases = conv.biases and zero_extended(steps, conv.biases, 0, filters)
-        conv.native(weights=zero_extended(steps, conv.weights, 3, filters), biases=biases, output=wide)
+        wide = output.blank(shape=output.resized(C=filters))
+        steps.native(
+            weights=zero_extended(weights, 3, filters),
+            biases=biases and zero_extended(biases, 0, filters),
+            output=wide,
+        )
         # Unlike a copy of a part, this needs no buffer of its own.
-        steps.layer("Slice", wide, output, [0] * wide.used_rank, list(map(output.dim, range(wide.used_rank))))
+        wide.layer("Slice", [0] * wide.used_rank, list(map(output.dim, range(wide.used_rank))), into=output)
+
+    steps.native_if(*finite(steps, weights, biases, input), otherwise=detour)
 
 
-Fault(
+Limit(
     "convolution-nan",
     "A convolution's matrix kernel turns NaN into -inf, or into a fused RELU's 0, in its last few filters",
-    Where(*BY_GEMM, "GEMMConv2d", "WinogradConvolutionLayer", "DeconvolutionLayer", seen=ALL),
-    applies=of_convolution(_ends_in_a_part_tile),
+    on_cpu(*BY_GEMM, "GEMMConv2d", "WinogradConvolutionLayer", "DeconvolutionLayer"),
+    applies=_ends_in_a_part_tile,
     remedy=Detour(
-        "the values are checked, and with a NaN or inf filters of zeros are added",
-        of_convolution(_in_whole_tiles_if_need_be),
+        "the values are checked, and with a NaN or inf filters of zeros are added", _in_whole_tiles_if_need_be
     ),
     reproducer=lambda: _with_nan(64, 64, 35, **{"enable_fast_math": True} if cpu_has("bf16") else {}),
 )

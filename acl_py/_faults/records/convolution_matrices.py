@@ -4,46 +4,54 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._engine.operand import Operand
 from ..._generated import enums
 from ..._generated.options import Size2D
 from ..._rules.convolution_matrices import reordered_rank
-from ..convolutions import NCHW, NHWC
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
 from ..products import zero_extended
-from ..record import AARCH64, BF16, Detour, Fault, Need, Refusal, Symptom, Where, cpu_has
+from ._vocabulary import *
 
-Fault(
+Limit(
     "col2im-layout",
-    "Col2Im misreads the shape of a matrix that is tagged NHWC",
+    "Col2Im needs its matrix to be tagged NCHW",
     Where("Col2Im", seen="20.08"),
     applies=lambda input: input.layout is not NCHW,
-    remedy=Detour("it is tagged NCHW", lambda steps, input: steps.native(input=input.view(layout=NCHW))),
+    remedy=viewing("it is tagged NCHW", lambda tensor: tensor.view(layout=NCHW), "input"),
     reproducer=lambda: Problem(
-        holding([[1, 2, 3], [4, 5, 6]], layout=NHWC), wanted([[[1, 4]], [[2, 5]], [[3, 6]]]), Size2D(2, 1)
+        given([[1, 2, 3], [4, 5, 6]], layout=NHWC), expect([[[1, 4]], [[2, 5]], [[3, 6]]]), Size2D(2, 1)
     ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=EITHER,
 )
 
 
 def _reorder(values: object, result: object, kind: str = "F32") -> Problem:
     formats = enums.WeightFormat
-    return Problem(holding(np.array(values)), wanted(np.array(result), kind), formats.OHWI, formats.OHWIo4)
+    return Problem(given(np.array(values)), expect(np.array(result), kind), formats.OHWI, formats.OHWIo4)
 
 
-Fault(
+Limit(
     "reorder-four-dimensions",
-    "ReorderLayer ignores the first two of four dimensions",
+    "ReorderLayer takes four dimensions for a matrix in the last two, and ignores the first two",
     Where("ReorderLayer", seen="24.11 52.3.0", needs=[AARCH64]),
     applies=lambda input: reordered_rank(input) == 4 and input.dim(0) * input.dim(1) > 1,
     remedy=Refusal("give it the shape (x, k) or (1, 1, x, k), in ACL's order"),
     reproducer=lambda: _reorder(np.ones((4, 2, 2, 2)), np.ones((4, 2, 2, 2))),
 )
 
+Limit(
+    "reorder-one-filter",
+    "ReorderLayer refuses a single filter",
+    Where("ReorderLayer", seen="24.11 52.3.0", needs=[AARCH64]),
+    applies=lambda input: input.used_rank < reordered_rank(input),
+    remedy=viewing(
+        "ACL is shown the trailing 1s", lambda input: input.view(keep_rank=reordered_rank(input)), "input"
+    )._replace(turn=Turn.LAST),
+    reproducer=lambda: _reorder([[1, 2]], [[1, 0], [0, 0], [2, 0], [0, 0]]),
+    symptom=REFUSED,
+)
+
 _ONE = 0x3F80  # in BFLOAT16
 
-Fault(
+Defect(
     "reorder-bfloat16-cpu",
     "ReorderLayer makes BFLOAT16 with an instruction that the CPU lacks",
     Where(
@@ -52,35 +60,24 @@ Fault(
     applies=lambda output: output.data_type is enums.DataType.BFLOAT16,
     remedy=Refusal("give it an F32 output"),
     reproducer=lambda: _reorder(np.ones((4, 4)), np.full((4, 4), _ONE), "BFLOAT16"),
+    symptom=CRASH,
+    source="NEReorderKernel.cpp: validate",
 )
 
 
-def _add_zero_inputs(steps: Steps, input: Operand, output: Operand) -> None:
+def _add_zero_inputs(steps: Steps, input: Term, output: Term) -> None:
     axis = reordered_rank(input) - 2
     length, filters = output.dim(axis), input.dim(axis + 1)
-    longer = zero_extended(steps, input.view(shape=(input.count,)), 0, length * filters)
-    steps.native(input=longer.view(shape=(*[1] * axis, length, filters)))
+    longer = zero_extended(input.shaped(input.count), 0, length * filters)
+    steps.native(input=longer.shaped(*[1] * axis, length, filters))
 
 
-Fault(
+Limit(
     "reorder-bfloat16-length",
     "ReorderLayer writes BFLOAT16 in blocks of four inputs, but refuses an output with room for the last",
     Where("ReorderLayer", seen="24.11", needs=[BF16]),
     applies=lambda input, output: input.dim(axis := reordered_rank(input) - 2) != output.dim(axis),
     remedy=Detour("zeros are appended to the input", _add_zero_inputs),
     reproducer=lambda: _reorder(np.ones((4, 3)), [[_ONE, _ONE, _ONE, 0]] * 4, "BFLOAT16"),
-    symptom=Symptom.REFUSED,
-)
-
-Fault(
-    "reorder-one-filter",
-    "ReorderLayer refuses a single filter",
-    Where("ReorderLayer", seen="24.11 52.3.0", needs=[AARCH64]),
-    applies=lambda input: input.used_rank < reordered_rank(input),
-    remedy=Detour(
-        "ACL is told of the trailing 1s",
-        lambda steps, input: steps.native(input=input.view(keep_rank=reordered_rank(input))),
-    ),
-    reproducer=lambda: _reorder([[1, 2]], [[1, 0], [0, 0], [2, 0], [0, 0]]),
-    symptom=Symptom.REFUSED,
+    symptom=REFUSED,
 )

@@ -1,64 +1,46 @@
-"""The fully connected layer, and the layer that reorders its weights."""
+"""The fully connected layer."""
 
 from __future__ import annotations
 
-import copy
-
-from ..._generated.enums import ActivationFunction, DataLayout, DataType
-from ..._generated.options import ActivationLayerInfo, FullyConnectedLayerInfo
-from ..._values.dimensions import TensorShape
-from ..matrices import ACTIVATE_AFTERWARDS, FULLY_CONNECTED, KEEP_TWO_DIMENSIONS, Product, detour, of_product
-from ..problem import Problem, holding, wanted
+from ..._generated.options import FullyConnectedLayerInfo
+from ..matrices import FULLY_CONNECTED, Product
 from ..products import stored_bounds
-from ..record import ALL, Detour, Fault, Setup, Symptom, Where
-from .gemm_shared import fusing
-
-_INT8 = "QASYMM8_SIGNED"
+from ._vocabulary import *
+from .gemm_shared import A, activating
 
 
-def _use_the_layer(product: Product) -> None:
-    product.steps.layer(
-        FULLY_CONNECTED,
-        product.a,
-        product.b,
-        product.c,
-        product.d,
-        product.info,
-        product.steps.argument("weights_info"),
-    )
+def _use_the_layer(steps: Steps) -> None:
+    steps.layer(FULLY_CONNECTED, *map(steps.argument, ("a", "b", "c", "d", "info", "weights_info")))
 
 
-Fault(
+Limit(
     "fully-connected-operator",
-    "CpuFullyConnected takes only fixed-format weights, and crashes without a bias",
+    "CpuFullyConnected takes only fixed-format weights, as its header says, and its validate crashes "
+    "without a bias",
     Where("CpuFullyConnected", seen="52.3.0"),
     applies=lambda: True,
-    remedy=detour("NEFullyConnectedLayer does the work", _use_the_layer),
+    remedy=Detour("NEFullyConnectedLayer does the work", _use_the_layer),
     reproducer=lambda: Problem(
-        holding([[1]]), holding([[2]]), holding([3]), wanted([[5]]), FullyConnectedLayerInfo()
+        given([[1]]), given([[2]]), given([3]), expect([[5]]), FullyConnectedLayerInfo()
     ),
-    symptom=Symptom.REFUSED,
+    symptom=REFUSED,
 )
 
-
-def retaining(retains: bool, info: FullyConnectedLayerInfo) -> FullyConnectedLayerInfo:
-    info = copy.copy(info)
-    info.retain_internal_weights = retains
-    return info
-
-
-Fault(
+Limit(
     "fully-connected-retained-weights",
-    "FullyConnected with retain_internal_weights does not transpose the weights, even for a new layer",
-    Where(FULLY_CONNECTED, seen=ALL, backends="NE CL"),
-    applies=lambda info: info.retain_internal_weights,
-    remedy=detour("the flag is cleared", lambda it: it.native(info=retaining(False, it.info))),
+    "With retain_internal_weights, FullyConnected and CLGEMM keep the weights that they have prepared, "
+    "and a new layer has none",
+    on_cpu_and_cl(FULLY_CONNECTED),
+    on_gles(FULLY_CONNECTED),
+    on_cl("GEMM"),
+    applies=lambda steps: steps.option("retain_internal_weights"),
+    remedy=setting("the flag is cleared", retain_internal_weights=False),
     reproducer=lambda: Problem(
-        holding([[1, 0]]),
-        holding([[1, 2], [3, 4]]),
+        given([1, 0]),
+        given(A),
         None,
-        wanted([[1, 3]]),
-        retaining(True, FullyConnectedLayerInfo()),
+        expect([1, 3]),
+        changed(FullyConnectedLayerInfo(), retain_internal_weights=True),
     ),
 )
 
@@ -79,16 +61,14 @@ def _as_rows(product: Product) -> None:
     product.native(a=a, d=d)
 
 
-Fault(
+Limit(
     "fully-connected-batches",
     "FullyConnected takes rows for images, and so refuses them, in some batches of several dimensions",
-    Where(FULLY_CONNECTED, seen=ALL, backends="NE CL"),
-    applies=of_product(_misreads_shape),
-    remedy=detour("the samples are described as the rows of one matrix", _as_rows),
-    reproducer=lambda: Problem(
-        holding([[[1, 2]], [[3, 4]]]), holding([[1, 1]]), None, wanted([[[3]], [[7]]])
-    ),
-    symptom=Symptom.REFUSED,
+    on_cpu_and_cl(FULLY_CONNECTED),
+    applies=_misreads_shape,
+    remedy=Detour("the samples are described as the rows of one matrix", _as_rows),
+    reproducer=lambda: Problem(given([[[1, 2]], [[3, 4]]]), given([[1, 1]]), None, expect([[[3]], [[7]]])),
+    symptom=REFUSED,
 )
 
 
@@ -101,62 +81,54 @@ def _reread_weights(product: Product) -> None:
     product.native(a=a, b=product.b.view(dynamic=True), d=d)
 
 
-Fault(
+Limit(
     "fully-connected-stale-weights",
-    "FullyConnected keeps the first run's weights, unless they are marked as changing",
-    Where(FULLY_CONNECTED, seen=ALL),
+    "FullyConnected prepares its weights once, unless they are marked as changing",
+    on_cpu(FULLY_CONNECTED),
     applies=lambda steps, b: steps.changes(b),
-    remedy=detour("once they have changed, ACL is told; 20.08 gets a new layer each time", _reread_weights),
+    remedy=Detour(
+        "once they have changed, ACL is told; 20.08 gets a new layer each time",
+        _reread_weights,
+        turn=Turn.FIRST,
+    ),
     reproducer=lambda: Setup(
-        [Problem(holding([[1, 2]]), holding([[gain, gain]]), None, wanted([[3 * gain]])) for gain in (1, 2)]
+        [Problem(given([[1, 2]]), given([[gain, gain]]), None, expect([[3 * gain]])) for gain in (1, 2)]
     ),
 )
 
 
 def _changing_by_feature() -> Setup:
-    info, weights = FullyConnectedLayerInfo(), holding([[1], [2]], constant=False)
+    info, weights = FullyConnectedLayerInfo(), given([[1], [2]], constant=False)
     info.transpose_weights = False
-    return Setup([Problem(holding([[1, 2]]), weights, None, wanted([[5]]), info)], managed=True)
+    return Setup([Problem(given([[1, 2]]), weights, None, expect([[5]]), info)], managed=True)
 
 
-Fault(
+Defect(
     "fully-connected-managed-weights",
     "FullyConnected prepares changing weights in a manager's memory that it has not acquired",
     Where(FULLY_CONNECTED, seen="52.3.0", absent="20.08 24.11"),
     applies=lambda steps, b: steps.is_managed and not steps.roles.is_baked(b),
-    remedy=Detour("it gets no memory manager", lambda steps: steps.roles.unmanaged()),
+    remedy=UNMANAGED,
     reproducer=_changing_by_feature,
+    symptom=CRASH,
+    source="NEFullyConnectedLayer.cpp: run",
 )
 
 
-def _has_far_bound(product: Product) -> bool:
-    clamp = product.activation
-    if not (product.d.is_quantized and clamp.enabled()):
-        return False
-    return max(abs(clamp.a()), abs(clamp.b())) > 2**30 * product.d.quantization.uniform().scale
-
-
-def _bring_bounds_near(product: Product) -> None:
-    uniform = product.d.quantization.uniform()
-    low, high = (
-        (end - uniform.offset) * uniform.scale for end in stored_bounds(product.d, product.activation)
-    )
-    product.native(ActivationLayerInfo(ActivationFunction.LU_BOUNDED_RELU, high + uniform.scale / 4, low))
-
-
-Fault(
+Limit(
     "fully-connected-far-bound",
-    "FullyConnected and MatMul wrap a RELU's bound around if it is 2^31 of the output's steps",
-    Where(FULLY_CONNECTED, "MatMul", seen=ALL),
-    applies=of_product(_has_far_bound),
-    remedy=detour("the bound is moved to the end of the output's range", _bring_bounds_near),
+    "FullyConnected and MatMul round a RELU's bounds through 32 bits, so they must lie within 2^31 steps",
+    on_cpu(FULLY_CONNECTED, "MatMul"),
+    applies=lambda product: has_far_bound(product.activation, product.d),
+    remedy=BOUNDS_IN_RANGE,
     reproducer=lambda: Problem(
-        *[holding([[4]], "QASYMM8", 0.5) for _ in "ab"],
+        given([[4]], UINT8, 0.5),
+        given([[4]], UINT8, 0.5),
         None,
-        wanted([[7]], "QASYMM8", 1, 3),
-        fusing("BOUNDED_RELU", 1e20),
+        expect([[4]], UINT8, 1, 3),
+        activating("BOUNDED_RELU", 1e20),
     ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=EITHER,
 )
 
 
@@ -168,29 +140,20 @@ def _has_negative_bound(product: Product) -> bool:
     return {"BOUNDED_RELU": high, "LU_BOUNDED_RELU": low}.get(clamp.activation().name, 1) <= 0
 
 
-Fault(
+Defect(
     "fully-connected-negative-bound",
     "FullyConnected on QASYMM8_SIGNED takes a RELU's negative stored bound for a positive one",
-    Where(FULLY_CONNECTED, seen="20.08", fixed="24.11"),
-    applies=of_product(_has_negative_bound),
+    before_24_11(FULLY_CONNECTED),
+    applies=_has_negative_bound,
     remedy=ACTIVATE_AFTERWARDS,
     reproducer=lambda: Problem(
-        holding([[-9]], _INT8, 1),
-        holding([[2]], _INT8, 0.25),
+        given([[-9]], INT8, 1),
+        given([[2]], INT8, 0.25),
         None,
-        wanted([[-2]], _INT8, 1),
-        fusing("LU_BOUNDED_RELU", 4, -2),
+        expect([[-2]], INT8, 1),
+        activating("LU_BOUNDED_RELU", 4, -2),
     ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
-)
-
-
-Fault(
-    "fully-connected-one-feature",
-    "ConvertFullyConnectedWeights refuses weights of one row",
-    Where("ConvertFullyConnectedWeights", seen=ALL, backends="NE CL"),
-    applies=lambda input: input.used_rank == 1,
-    remedy=KEEP_TWO_DIMENSIONS,
-    reproducer=lambda: Problem(holding([[1, 2]]), wanted([[1, 2]]), TensorShape((1, 1, 1)), DataLayout.NCHW),
-    symptom=Symptom.REFUSED,
+    symptom=EITHER,
+    source="NEFullyConnectedLayer.cpp: get_gemmlowp_output_stage_info",
+    usual=True,
 )

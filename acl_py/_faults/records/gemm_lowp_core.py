@@ -3,85 +3,68 @@
 from __future__ import annotations
 
 import itertools
+from typing import Any
 
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import ActivationFunction, DataType
-from ..._generated.options import ActivationLayerInfo, GEMMInfo
-from ..._rules._products import batch_axis, batch_shape
-from .. import products
-from ..detours import convert
-from ..matrices import (
-    ACTIVATE_AFTERWARDS,
-    AS_ROWS,
-    EXACTLY,
-    LOWP,
-    Product,
-    detour,
-    flip_signs,
-    flipped,
-    of_product,
-)
-from ..problem import Problem, holding, wanted
-from ..products import QUANTIZE_DOWN, is_signed
-from ..record import AARCH64, ALL, ARMHF, F16, Fault, Setup, Symptom, Where
-from .gemm_lowp import halving, is_per_channel, staged
-from .gemm_shared import lacking
-
-_UINT8, _INT8 = "QASYMM8", "QASYMM8_SIGNED"
+from ..._generated.options import GEMMInfo
+from ..._rules._moving import with_trailing_ones
+from ..._rules._products import batch_axis, batch_shape, is_clamp
+from ..matrices import AS_ROWS, EXACTLY, LOWP, REREAD_B, Product, flip_signs, flipped
+from ..products import QUANTIZE_DOWN, cuttable, stored_bounds
+from ._vocabulary import *
+from .gemm_lowp import bounded_stage, bounds_of, halving, is_per_channel, staged
 
 
-def _reread_b(product: Product) -> None:
-    product.steps.roles.rereads(product.b, product.c)
-    product.native(b=product.b.view(dynamic=True), reshape_b_only_on_first_run=False)
+def _scaled_by(b: int) -> Problem:
+    return Problem(given([[1], [2]], UINT8, 1), given([[b]], UINT8, 1), None, expect([[b], [2 * b]], "S32"))
 
 
-Fault(
+Limit(
     "gemmlowp-stale-b",
-    "GEMMLowp keeps the first run's b and bias, unless it is told that b changes",
-    Where(LOWP, seen=ALL),
+    "GEMMLowp prepares b and the bias once, unless it is told that b changes",
+    on_cpu(LOWP),
     applies=lambda steps, b: steps.roles.is_baked(b) and steps.changes(b),
-    remedy=detour("once b has changed, or if it is marked as changing, ACL is told", _reread_b),
-    reproducer=lambda: Setup(
-        [
-            Problem(
-                holding([[1], [2]], _UINT8, 1), holding([[b]], _UINT8, 1), None, wanted([[b], [2 * b]], "S32")
-            )
-            for b in (1, 2)
-        ]
-    ),
+    remedy=REREAD_B,
+    reproducer=lambda: Setup([_scaled_by(1), _scaled_by(2)]),
 )
 
-Fault(
+
+def _clamp_in_stage(steps: Steps, product: Product, d: Term) -> None:
+    if d.is_quantized and is_clamp(product.activation):
+        stage = bounded_stage(steps)
+        low, high = np.clip(bounds_of(stage), *stored_bounds(d, product.activation)).tolist()
+        if low < high:  # to some stages, equal bounds mean none
+            stage = changed(stage, gemmlowp_min_bound=low, gemmlowp_max_bound=high)
+            return steps.native(gemmlowp_output_stage=stage, **fusing(steps))
+    steps.follow(ACTIVATE_AFTERWARDS)
+
+
+Defect(
     "gemmlowp-activation",
     "GEMMLowp ignores a fused RELU, or applies it before the offsets",
-    Where(LOWP, seen=ALL, needs=[AARCH64]),
-    applies=of_product(lambda it: it.activation.enabled()),
-    remedy=ACTIVATE_AFTERWARDS,
-    reproducer=lambda: staged(
-        holding([[-10]], _INT8, 1),
-        holding([[8]], _INT8, 1),
-        wanted([[0]], _INT8, 1),
-        halving(_INT8),
-        activation_info=ActivationLayerInfo(ActivationFunction.RELU),
+    on_cpu(LOWP, needs=[AARCH64]),
+    applies=lambda product: product.activation.enabled(),
+    remedy=Detour(
+        "it narrows the output stage's bounds, or is a layer of its own", _clamp_in_stage, turn=Turn.FIRST
     ),
+    reproducer=lambda: staged(-10, [8], [0], INT8, halving(INT8), activation_info=fused("RELU")),
+    source="CpuGemmLowpMatrixMultiplyCore.cpp: configure",
+    usual=True,
 )
 
 
-def _one_matrix_at_a_time(product: Product) -> None:
-    steps, axis = product.steps, batch_axis(product.a, product.b)
-    a, b = (products.cuttable(steps, one) for one in (product.a, product.b))
-    d = products.cuttable(steps, product.d) if product.accumulates else steps.temporary(product.d)
+def _one_matrix_at_a_time(product: Product, a: Term, b: Term, d: Term) -> None:
+    axis, a, b = batch_axis(a, b), cuttable(a), cuttable(b)
+    result = cuttable(d) if product.accumulates else d.blank()
 
-    def one(operand: Operand, axis: int, index: tuple[int, ...]) -> Operand:
-        start = (*[0] * axis, *index, *[0] * operand.rank)[: operand.rank]
-        return operand.part((*operand.shape[:axis], *[1] * (operand.rank - axis)), start)
+    def matrix(tensor: Term, axis: int, index: tuple[int, ...]) -> Term:
+        return tensor.part(with_trailing_ones(tensor.shape[:axis], tensor.rank), (*[0] * axis, *index))
 
     for index in itertools.product(*map(range, batch_shape(b))):
-        product.native(a=one(a, axis, index), b=one(b, 2, index), d=one(d, axis, index))
-    if d is not product.d:
-        convert(steps, d, product.d)
+        product.native(a=matrix(a, axis, index), b=matrix(b, 2, index), d=matrix(result, axis, index))
+    if result is not d:
+        result.store(d)
 
 
 def _misplaces_batches(product: Product) -> bool:
@@ -92,32 +75,32 @@ def _misplaces_batches(product: Product) -> bool:
     extras = (
         product.accumulates or is_per_channel(product) or not (d.is_quantized or d.data_type is DataType.S32)
     )
-    return product.steps.roles.is_baked(b) or a.used_rank > 3 or a.data_type is not b.data_type or extras
+    return product.keeps_b or a.used_rank > 3 or a.data_type is not b.data_type or extras
 
 
 def _four_products(constant: bool, *batches: int) -> Problem:
     a = np.arange(4).reshape(*batches, 1, 1)
-    factors = holding(a, _UINT8, 1, 1), holding(a * a, _UINT8, 1, 1)
-    return Problem(*factors, None, wanted((a + 1) * (a * a + 1), "S32"), GEMMInfo(False, False, constant))
+    factors = given(a, UINT8, 1, 1), given(a * a, UINT8, 1, 1)
+    return Problem(*factors, None, expect((a + 1) * (a * a + 1), "S32"), GEMMInfo(False, False, constant))
 
 
-_ONE_AT_A_TIME = detour("each matrix of b gets a product of its own", _one_matrix_at_a_time)
+_ONE_AT_A_TIME = Detour("each matrix of b gets a product of its own", _one_matrix_at_a_time)
 
-Fault(
+Limit(
     "gemmlowp-batched-b",
-    "GEMMLowp pairs the wrong matrices when b has a batch, unless b is changing and of a's type",
-    Where(LOWP, seen=ALL),
-    applies=of_product(_misplaces_batches),
+    "GEMMLowp follows a batch in b only if b is changing and of a's type",
+    on_cpu(LOWP),
+    applies=_misplaces_batches,
     remedy=_ONE_AT_A_TIME,
     reproducer=lambda: _four_products(True, 2, 2),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=EITHER,
 )
 
-Fault(
+Limit(
     "gemmlowp-batched-offsets",
-    "GEMMLowp applies a's offset to the first matrix of a batched b alone",
-    Where(LOWP, seen="20.08", fixed="24.11"),
-    applies=of_product(lambda it: it.batches > 1),
+    "GEMMLowp does not promise a batched b, and applies a's offset to its first matrix alone",
+    before_24_11(LOWP),
+    applies=lambda product: product.batches > 1,
     remedy=_ONE_AT_A_TIME,
     reproducer=lambda: _four_products(False, 4),
 )
@@ -125,125 +108,106 @@ Fault(
 
 def _batched_a(a_offset: int, b_offset: int) -> Problem:
     a = np.arange(8).reshape(2, 2, 2, 1)
-    sums = wanted((a + a_offset) * (2 + b_offset), "S32")
-    return Problem(holding(a, _UINT8, 1, a_offset), holding([[2]], _UINT8, 1, b_offset), None, sums)
+    sums = expect((a + a_offset) * (2 + b_offset), "S32")
+    return Problem(given(a, UINT8, 1, a_offset), given([[2]], UINT8, 1, b_offset), None, sums)
 
 
-Fault(
+Defect(
     "gemmlowp-batched-a",
     "GEMMLowp with no output stage reads past the sums of b's columns when a alone has a batch",
-    Where(LOWP, seen="24.11 52.3.0", absent="20.08"),
-    applies=of_product(lambda it: it.batches == 1 and it.a.used_rank > (4 if it.d.is_quantized else 2)),
+    since_24_11(LOWP),
+    applies=lambda product: (
+        product.batches == 1 and product.a.used_rank > (4 if product.d.is_quantized else 2)
+    ),
     remedy=AS_ROWS,
     reproducer=lambda: _batched_a(1, 0),
+    symptom=CRASH,
+    source="CpuGemmLowpOffsetContributionKernel.cpp: run_offset_contribution",
+    usual=True,
 )
 
-Fault(
+Limit(
     "gemmlowp-deep-batches",
-    "GEMMLowp applies b's offset to the wrong rows of an a with more than three dimensions",
-    Where(LOWP, seen="20.08", fixed="24.11"),
-    applies=lambda a: a.used_rank > 3,
+    "GEMMLowp does not promise an a of more than three dimensions, and applies b's offset to the wrong "
+    "rows of one",
+    before_24_11(LOWP),
+    applies=lambda a, b: a.used_rank > 3 and b.used_rank < 3,
     remedy=AS_ROWS,
     reproducer=lambda: _batched_a(0, 1),
 )
 
-Fault(
+Limit(
     "gemmlowp-f16-output",
-    "GEMMLowp refuses an F16 output, or adds the offsets' terms in F16, where they overflow",
-    Where(LOWP, seen="24.11 52.3.0", needs=[F16]),
-    applies=lambda d: d.data_type is DataType.F16,
+    "GEMMLowp has no F16 output in 24.11; later it adds the offsets' terms in F16, where they must fit",
+    with_f16(LOWP),
+    applies=lambda d: d.is_f16,
     remedy=EXACTLY,
     reproducer=lambda: Problem(
-        holding([[101] * 64] * 2, _INT8, 0.5, -100),
-        holding([[100] * 19] * 64, _INT8, 0.5),
+        given([[101] * 64] * 2, INT8, 0.5, -100),
+        given([[100] * 19] * 64, INT8, 0.5),
         None,
-        wanted([[1600] * 19] * 2, "F16"),
+        expect([[1600] * 19] * 2, "F16"),
     ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=EITHER,
 )
 
 
-def _quantize_down() -> Problem:
-    stage = halving(_INT8, multiplier=1, shift=1)
-    stage.type = QUANTIZE_DOWN
-    return staged(
-        holding([[-10]], _INT8, 1), holding([[8] * 17], _INT8, 1), wanted([[-40] * 17], _INT8, 1), stage
-    )
-
-
-Fault(
+Defect(
     "gemmlowp-quantize-down",
     "GEMMLowp's fused QUANTIZE_DOWN is right only for unsigned values and one multiplier",
-    Where(LOWP, seen=ALL),
-    applies=of_product(
-        lambda it: (
-            it.d.is_quantized
-            and it.scaling.stage.type is QUANTIZE_DOWN
-            and (is_signed(it.b) or is_per_channel(it))
-        )
+    on_cpu(LOWP),
+    applies=lambda product: (
+        product.d.is_quantized
+        and product.scaling.stage.type is QUANTIZE_DOWN
+        and (product.b.is_signed or is_per_channel(product))
     ),
     remedy=EXACTLY,
-    reproducer=_quantize_down,
+    reproducer=lambda: staged(
+        -10, [8] * 17, [-40] * 17, INT8, changed(halving(INT8, multiplier=1, shift=1), type=QUANTIZE_DOWN)
+    ),
+    source="CpuGemmLowpOffsetContributionOutputStageKernel.cpp: finalize_quantization_floating_point",
 )
 
 
-def _per_channel_with_offset() -> Problem:
-    return staged(
-        holding([[10]], _UINT8, 1),
-        holding([[8, 9]], _UINT8, 1, -2),
-        wanted([[120, 140]], _UINT8, 1),
-        halving(multipliers=[2**30] * 2, shifts=[-2] * 2),
+def _ten_times(b: Data, d: Data, **fields: Any) -> Problem:
+    return Problem(
+        given([[10]], UINT8, 1), b, None, d, changed(GEMMInfo(), gemmlowp_output_stage=halving(**fields))
     )
 
 
-def _needs_symmetric_b(product: Product) -> bool:
-    return is_per_channel(product) and (
-        not is_signed(product.b) or product.b.quantization.uniform().offset != 0
-    )
-
-
-Fault(
-    "gemmlowp-channels-fallback",
-    "GEMMLowp's per-channel stage for a changing b or a gain above 1 takes b for signed, with no offset",
-    Where(LOWP, seen="20.08", fixed="24.11", needs=[AARCH64]),
-    applies=of_product(
-        lambda it: _needs_symmetric_b(it) and (it.scaling.boost > 1 or not it.steps.roles.is_baked(it.b))
+Limit(
+    "gemmlowp-channels",
+    "GEMMLowp's per-channel stage is for a symmetric, signed b, and some kernels take any b for one",
+    before_24_11(LOWP, needs=[AARCH64]),
+    on_armhf(LOWP),
+    applies=lambda product, b: is_per_channel(product) and (b.offset or not b.is_signed),
+    remedy=EXACTLY,
+    reproducer=lambda: _ten_times(
+        given([[8, 9]], UINT8, 1, -2),
+        expect([[120, 140]], UINT8, 1),
+        multipliers=[2**30] * 2,
+        shifts=[-2] * 2,
     ),
-    remedy=EXACTLY,
-    reproducer=_per_channel_with_offset,
 )
 
-Fault(
-    "gemmlowp-channels-32-bit",
-    "GEMMLowp's per-channel stage takes b for signed, with no offset",
-    Where(LOWP, seen="20.08 24.11", needs=[ARMHF]),
-    applies=of_product(_needs_symmetric_b),
-    remedy=EXACTLY,
-    reproducer=_per_channel_with_offset,
-)
-
-Fault(
+Limit(
     "gemmlowp-symmetric-b",
-    "GEMMLowp takes a QSYMM8 b to a kernel that can neither accumulate nor give floats",
+    "With a QSYMM8 b, GEMMLowp can neither accumulate nor give floats",
     Where(LOWP, seen="24.11 52.3.0", needs=[AARCH64]),
-    applies=of_product(
-        lambda it: it.b.data_type is DataType.QSYMM8 and (it.accumulates or it.d.data_type is DataType.F32)
+    applies=lambda product: (
+        product.b.data_type is DataType.QSYMM8 and (product.accumulates or product.d.is_f32)
     ),
-    remedy=detour(
-        "the same bytes are described as QASYMM8_SIGNED",
-        lambda it: it.native(b=it.b.view(data_type=DataType.QASYMM8_SIGNED)),
-    ),
+    remedy=retyping(DataType.QASYMM8_SIGNED, "b"),
     reproducer=lambda: (
-        Problem(holding([[10]], _INT8, 1), holding([[-2]], "QSYMM8", 1), None, wanted([[-20]]))
-        if hasattr(GEMMInfo, "accumulate")
-        else lacking()
+        newer(GEMMInfo, "accumulate")
+        and Problem(given([[10]], INT8, 1), given([[-2]], "QSYMM8", 1), None, expect([[-20]]))
     ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=EITHER,
 )
 
 
 def _mixes_signs(product: Product) -> bool:
-    return not is_signed(product.a) and is_signed(product.b)
+    return not product.a.is_signed and product.b.is_signed
 
 
 def _mixes_badly(product: Product) -> bool:
@@ -251,41 +215,39 @@ def _mixes_badly(product: Product) -> bool:
     b, d = product.b, product.d
     if not _mixes_signs(product):
         return False
-    keeps_offset = (
-        not d.is_quantized or d.quantization.uniform().offset == product.scaling.stage.gemmlowp_offset
-    )
+    keeps_offset = not d.is_quantized or d.offset == product.scaling.stage.gemmlowp_offset
     if b.data_type is DataType.QSYMM8_PER_CHANNEL:
-        return not (product.steps.roles.is_baked(b) and keeps_offset)
+        return not (product.keeps_b and keeps_offset)
     return b.data_type is DataType.QSYMM8 or d.data_type is DataType.S32 or not keeps_offset
 
 
-_MAKE_A_SIGNED = detour("a is made signed first", lambda it: flip_signs(it, a=flipped(it, it.a)))
-
-Fault(
-    "gemmlowp-mixed-signs",
-    "GEMMLowp of unsigned by signed can give wrong sums, or take the output's offset for the stage's",
-    Where(LOWP, seen=ALL),
-    applies=of_product(_mixes_badly),
-    remedy=_MAKE_A_SIGNED,
-    reproducer=lambda: Problem(
-        holding([[200]], _UINT8, 1),
-        holding([[-2]], "QSYMM8_PER_CHANNEL", 1),
-        None,
-        wanted([[-400]], "S32"),
-        GEMMInfo(False, False, False),
-    ),
+_MAKE_A_SIGNED = Detour(
+    "a is made signed first", lambda product: flip_signs(product, a=flipped(product, product.a))
 )
 
-Fault(
-    "gemmlowp-signed-b",
-    "GEMMLowp reads a QASYMM8_SIGNED b as unsigned if a is",
-    Where(LOWP, seen="20.08", fixed="24.11"),
-    applies=of_product(lambda it: _mixes_signs(it) and it.b.data_type is DataType.QASYMM8_SIGNED),
+Defect(
+    "gemmlowp-mixed-signs",
+    "GEMMLowp of unsigned by signed can give wrong sums, or take the output's offset for the stage's",
+    on_cpu(LOWP),
+    applies=_mixes_badly,
     remedy=_MAKE_A_SIGNED,
-    reproducer=lambda: staged(
-        holding([[10]], _UINT8, 1),
-        holding([[-2]], _INT8, 1),
-        wanted([[40]], _UINT8, 1, 50),
-        halving(offset=50),
+    reproducer=lambda: Problem(
+        given([[200]], UINT8, 1),
+        given([[-2]], "QSYMM8_PER_CHANNEL", 1),
+        None,
+        expect([[-400]], "S32"),
+        GEMMInfo(False, False, False),
     ),
+    source="CpuGemmLowpMatrixMultiplyCore.cpp: configure",
+    after="gemmlowp-quantize-down",
+)
+
+Limit(
+    "gemmlowp-signed-b",
+    "GEMMLowp has no product of QASYMM8 by QASYMM8_SIGNED, and reads such a b as unsigned",
+    before_24_11(LOWP),
+    applies=lambda product: _mixes_signs(product) and product.b.data_type is DataType.QASYMM8_SIGNED,
+    remedy=_MAKE_A_SIGNED,
+    reproducer=lambda: _ten_times(given([[-2]], INT8, 1), expect([[-10]], UINT8, 1, 50), offset=50),
+    after="gemmlowp-quantize-down",
 )

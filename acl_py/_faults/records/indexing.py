@@ -3,58 +3,49 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
-from ..._engine.operand import Operand
 from ..._generated import enums, options
-from ..._generated.enums import DataType
-from ..._values.dimensions import around
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
-from ..record import ALL, Detour, Fault, Symptom, Where
-from ._moving import EITHER, KERNEL_RANK, folded, miscounts, numbered
-
-if TYPE_CHECKING:
-    from ..._generated.options import ScatterInfo
+from ._moving import KERNEL_RANK, folded, miscounts
+from ._vocabulary import *
 
 
-def _reverse_by_unsigned(steps: Steps, input: Operand, axis: Operand) -> None:
+def _reverse_by_unsigned(steps: Steps, input: Term, axis: Term) -> None:
     steps.check_range(axis, 0, input.rank - 1, f"give axes from 0 to {input.rank - 1}")
     steps.native(axis=axis.view(data_type=DataType.U32))
 
 
-Fault(
+Limit(
     "reverse-signed-axes",
     "Reverse takes its axes as U32 alone, so none can be negative",
-    Where("Reverse", seen="20.08", fixed="24.11"),
+    before_24_11("Reverse"),
     applies=lambda axis: axis.data_type is DataType.S32,
     remedy=Detour(
         "S32 axes are read as U32; a negative one is refused", _reverse_by_unsigned, probes=True, refuses=True
     ),
-    reproducer=lambda: Problem(holding([1, 2]), wanted([2, 1]), holding([0], "S32")),
-    symptom=Symptom.REFUSED,
+    reproducer=lambda: Problem(given([1, 2]), expect([2, 1]), given([0], "S32")),
+    symptom=REFUSED,
 )
 
 
 def _reverse_the_one_row(backend: str) -> Problem:
-    axis = [holding([-1], "S32"), False] if backend == "CL" else [holding([1], "U32")]
-    return Problem(holding([[1, 2]]), wanted([[1, 2]]), *axis)
+    axis = [given([-1], "S32"), False] if backend == "CL" else [given([1], "U32")]
+    return Problem(given([[1, 2]]), expect([[1, 2]]), *axis)
 
 
-Fault(
+Limit(
     "reverse-trailing-ones",
     "Reverse counts its axes without the trailing 1s",
-    Where("Reverse", seen="24.11 52.3.0", absent="20.08", backends="NE CL"),
+    since_24_11("Reverse", backends="NE CL"),
     applies=lambda input: input.rank != input.used_rank,
-    remedy=Detour(
-        "ACL is shown every dimension",
-        lambda steps, input: steps.native(input=input.view(keep_rank=input.rank)),
+    remedy=viewing(
+        "ACL is shown every dimension", lambda tensor: tensor.view(keep_rank=tensor.rank), "input"
     ),
     reproducer=_reverse_the_one_row,
 )
 
 
-def _gather_rows(steps: Steps, input: Operand, indices: Operand, output: Operand, axis: int) -> None:
+def _gather_rows(steps: Steps, input: Term, indices: Term, output: Term, axis: int) -> None:
     axis %= input.rank
     inner, _, outer = around(input.shape, axis)
     steps.native(
@@ -70,40 +61,34 @@ _GATHER_ROWS = Detour(
 )
 
 
-def _misreads_ranks(steps: Steps, input: Operand, indices: Operand, axis: int) -> bool:
+def _misreads_ranks(steps: Steps, input: Term, indices: Term, axis: int) -> bool:
     rank = input.used_rank + (indices.used_rank - 1) * (steps.backend == "CL")
     shifts_outer_axes = indices.rank != indices.used_rank and axis % input.rank < input.used_rank - 1
     return miscounts(axis, input) or axis >= input.used_rank or rank > KERNEL_RANK or shifts_outer_axes
 
 
-Fault(
+Limit(
     "gather-rank",
-    "Gather refuses more than four dimensions, and miscounts the axes of a tensor with trailing 1s",
-    Where("Gather", seen=ALL, backends="NE CL"),
+    "Gather takes at most four dimensions, and counts a tensor's axes without its trailing 1s",
+    on_cpu_and_cl("Gather"),
     applies=_misreads_ranks,
     remedy=_GATHER_ROWS,
-    reproducer=lambda: Problem(holding([[1, 2]]), holding([0, 0], "S32"), wanted([[1, 2], [1, 2]]), 1),
+    reproducer=lambda: Problem(given([[1, 2]]), given([0, 0], "S32"), expect([[1, 2], [1, 2]]), 1),
     symptom=EITHER,
 )
 
-Fault(
+Limit(
     "gather-index-rank",
     "Gather refuses indices of more than one dimension",
-    Where("Gather", seen="20.08", fixed="24.11"),
+    before_24_11("Gather"),
     applies=lambda indices: indices.used_rank > 1,
     remedy=_GATHER_ROWS,
-    reproducer=lambda: Problem(holding([1, 2]), holding([[1], [0]], "S32"), wanted([[2], [1]]), 0),
-    symptom=Symptom.REFUSED,
+    reproducer=lambda: Problem(given([1, 2]), given([[1], [0]], "S32"), expect([[2], [1]]), 0),
+    symptom=REFUSED,
 )
 
 
-def _scatter_info(function: str) -> ScatterInfo:
-    return options.ScatterInfo(enums.ScatterFunction[function], False)
-
-
-def _scatter_rows(
-    steps: Steps, src: Operand | None, updates: Operand, indices: Operand, output: Operand
-) -> None:
+def _scatter_rows(steps: Steps, src: Term | None, updates: Term, indices: Term, output: Term) -> None:
     shape, length = (src or output).shape, indices.dim(0)
     width, count = math.prod(shape[: len(shape) - length]), indices.count // length
     shape = (width, *shape[len(shape) - length :])
@@ -115,50 +100,38 @@ def _scatter_rows(
     )
 
 
-def _loses_a_dimension(src: Operand | None, indices: Operand, output: Operand) -> bool:
+def _loses_a_dimension(src: Term | None, indices: Term, output: Term) -> bool:
     return indices.used_rank < 2 or any(one.rank != one.used_rank for one in (src or output, indices))
 
 
-def _scatter_one_row() -> Problem:
-    return Problem(
-        holding(numbered(2, 2)),
-        holding([[7, 8]]),
-        holding([[1]], "S32"),
-        wanted([[1, 2], [7, 8]]),
-        _scatter_info("Update"),
-    )
+def _refuse_nan(steps: Steps, src: Term | None, updates: Term) -> None:
+    for tensor in filter(None, (updates, src if steps.backend == "CL" else None)):
+        steps.check_range(tensor, -math.inf, math.inf, "replace it first")
 
 
-def _refuse_nan(steps: Steps, src: Operand | None, updates: Operand) -> None:
-    for operand in filter(None, (updates, src if steps.backend == "CL" else None)):
-        steps.check_range(operand, -math.inf, math.inf, "replace it first")
+_SCATTER = Where("Scatter", seen="52.3.0"), on_cl("Scatter")
 
 
-def _scatter_a_nan() -> Problem:
-    indices = holding([[0], [1]], "S32")
-    return Problem(
-        holding([1, 2]), holding([math.nan, 3]), indices, wanted([math.nan, 3]), _scatter_info("Max")
-    )
+def _scatter(function: str, source: Any, updates: Any, indices: Any, result: Any) -> Problem:
+    info = newer(options, "ScatterInfo")(enums.ScatterFunction[function], False)
+    return Problem(given(source), given(updates), given(indices, "S32"), expect(result), info)
 
 
-# The two back ends got Scatter in different releases.
-for _backend, _seen in (("NE", "52.3.0"), ("CL", "24.11")):
-    Fault(
-        f"scatter-{_backend.lower()}-nan",
-        f"{_backend}Scatter's Max and Min pass over a NaN",
-        Where("Scatter", seen=_seen, backends=_backend),
-        applies=lambda updates, info: (
-            updates.data_type.name.startswith("F") and info.func.name in ("Max", "Min")
-        ),
-        remedy=Detour("a NaN is refused", _refuse_nan, refuses=True),
-        reproducer=_scatter_a_nan,
-    )
-    Fault(
-        f"scatter-{_backend.lower()}-rank",
-        f"{_backend}Scatter refuses or misreads a single index, and tensors with trailing 1s",
-        Where("Scatter", seen=_seen, backends=_backend),
-        applies=_loses_a_dimension,
-        remedy=Detour("blocks and indices become rows, and ACL is shown every dimension", _scatter_rows),
-        reproducer=_scatter_one_row,
-        symptom=EITHER,
-    )
+Limit(
+    "scatter-nan",
+    "Scatter's Max and Min pass over a NaN",
+    *_SCATTER,
+    applies=lambda updates, info: updates.is_float and info.func.name in ("Max", "Min"),
+    remedy=Detour("a NaN is refused", _refuse_nan, refuses=True),
+    reproducer=lambda: _scatter("Max", [1, 2], [math.nan, 3], [[0], [1]], [math.nan, 3]),
+)
+
+Limit(
+    "scatter-rank",
+    "Scatter needs indices of two dimensions, and counts dimensions without trailing 1s",
+    *_SCATTER,
+    applies=_loses_a_dimension,
+    remedy=Detour("blocks and indices become rows, and ACL is shown every dimension", _scatter_rows),
+    reproducer=lambda: _scatter("Update", numbered(2, 2), [[7, 8]], [[1]], [[1, 2], [7, 8]]),
+    symptom=EITHER,
+)

@@ -2,86 +2,71 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ..._engine.operand import Operand
-from ..._generated.enums import ComparisonOperation, DataType
+from ..._generated.enums import ComparisonOperation
 from ..._rules._common import computes_in_f16
-from ..._values.scalars import QuantizationInfo
 from ..lanes import NEON
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
-from ..record import ALL, Detour, Fault, Refusal, Symptom, Where
+from ._vocabulary import *
 
 _COMPARISONS = ("ElementwiseComparison", "Equal", "NotEqual", "Greater", "GreaterEqual", "Less", "LessEqual")
-_UNSIGNED = {1: DataType.U8, 2: DataType.U16, 4: DataType.U32}  # by size
 
 
-def _compare_as_quantized(steps: Steps, input1: Operand, input2: Operand) -> None:
-    first, second = (
-        one.view(data_type=DataType.QASYMM8, quantization=QuantizationInfo(1)) for one in (input1, input2)
-    )
-    steps.native(input1=first, input2=second)
-
-
-Fault(
+Defect(
     "compare-u8-overrun",
-    "A comparison of U8 tensors is refused, or writes up to 8 bytes past each row",
-    Where(*_COMPARISONS, seen=ALL, needs=[NEON]),
+    "A comparison of U8 tensors writes up to 8 bytes past each row (20.08 refuses it)",
+    on_cpu(*_COMPARISONS, needs=[NEON]),
     applies=lambda input1: input1.data_type is DataType.U8,
-    remedy=Detour("the same bytes are compared as QASYMM8", _compare_as_quantized),
+    remedy=viewing("the same bytes are compared as QASYMM8", Term.in_steps, "input1", "input2"),
     reproducer=lambda: Problem(
-        holding([1] * 16, "U8"), holding([1] * 16, "U8"), wanted([0] * 16, "U8"), ComparisonOperation.NotEqual
+        given([1] * 16, "U8"), given([1] * 16, "U8"), expect([0] * 16, "U8"), ComparisonOperation.NotEqual
     ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=CRASH | REFUSED,
+    source="elementwise_binary/generic/neon/impl.h: elementwise_op",
 )
 
 
 def _selection(kind: str, *quantization: float) -> Problem:
-    x, y = holding([1, 2], kind, *quantization), holding([3, 4], kind, *quantization)
-    return Problem(holding([1, 0], "U8"), x, y, wanted([1, 4], kind, *quantization, atol=0))
+    x, y = given([1, 2], kind, *quantization), given([3, 4], kind, *quantization)
+    return Problem(given([1, 0], "U8"), x, y, expect([x.real[0], y.real[1]], x, atol=0))
 
 
-Fault(
+Defect(
     "select-64-bit",
     "Select accepts 64-bit types, for which it has no kernel",
-    Where("Select", seen=ALL),
-    applies=lambda x: x.spec.element_size not in _UNSIGNED,
+    on_cpu("Select"),
+    applies=lambda x: x.spec.element_size == 8,
     remedy=Refusal("use a type of at most 32 bits"),
     reproducer=lambda: _selection("S64"),
+    symptom=CRASH,
+    source="NESelectKernel.cpp: validate",
 )
 
 
-def _select_as(steps: Steps, x: Operand, y: Operand, output: Operand, **fields: Any) -> None:
-    steps.native(x=x.view(**fields), y=y.view(**fields), output=output.view(**fields))
-
-
-def _select_bits(steps: Steps, x: Operand, y: Operand, output: Operand) -> None:
-    _select_as(steps, x, y, output, data_type=_UNSIGNED[x.spec.element_size], quantization=QuantizationInfo())
-
-
-Fault(
+Defect(
     "select-types",
-    "Select has no kernel for quantized types or BFLOAT16, nor for F16 without F16 arithmetic",
-    Where("Select", seen=ALL),
+    "Select accepts quantized types and BFLOAT16, for which it has no kernel",
+    on_cpu("Select"),
     applies=lambda x: (
-        x.is_quantized
-        or x.data_type is DataType.BFLOAT16
-        or (x.data_type is DataType.F16 and not computes_in_f16("NE"))
+        x.is_quantized or x.data_type is DataType.BFLOAT16 or (x.is_f16 and not computes_in_f16("NE"))
     ),
-    remedy=Detour("the same bytes are selected as unsigned integers", _select_bits),
-    reproducer=lambda: _selection("QASYMM8", 0.5),
+    remedy=viewing("the same bytes are selected as unsigned integers", Term.bits),
+    reproducer=lambda: _selection(UINT8, 0.5),
+    symptom=CRASH,
+    source="NESelectKernel.cpp: validate",
+    usual=True,
 )
 
-Fault(
+Limit(
     "select-single-slice",
     "Select refuses one condition for an outermost dimension of 1, which ACL has dropped",
-    Where("Select", seen=ALL, backends="NE CL"),
+    on_cpu_and_cl("Select"),
     applies=lambda c, x: c.count == 1 < x.count,
-    remedy=Detour(
+    remedy=viewing(
         "ACL is shown that dimension",
-        lambda steps, x, y, output: _select_as(steps, x, y, output, shape=(x.count, 1), keep_rank=2),
+        lambda tensor: tensor.view(shape=(tensor.count, 1), keep_rank=2),
+        "x",
+        "y",
+        "output",
     ),
-    reproducer=lambda: Problem(holding([0], "U8"), holding([[1, 2]]), holding([[3, 4]]), wanted([[3, 4]])),
-    symptom=Symptom.REFUSED,
+    reproducer=lambda: Problem(given([0], "U8"), given([[1, 2]]), given([[3, 4]]), expect([[3, 4]])),
+    symptom=REFUSED,
 )

@@ -2,274 +2,224 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import DataLayout, DataType, DimensionRoundingType, PoolingType
+from ..._generated.enums import DataLayout, DimensionRoundingType, PoolingType
 from ..._generated.options import PoolingLayerInfo
 from ..._rules.pooling import slides_of
-from ..detours import in_f32, plain
-from ..planner import Steps
-from ..problem import Data, Problem, holding, wanted
-from ..record import AARCH64, ALL, ARMHF, F16, Detour, Fault, Refusal, Symptom, Where
+from ..._values.build import RELEASE
 from . import pooling_values  # noqa: F401
 from ._pools import (
+    AS_NHWC,
     BOTH,
+    PADDED_COPY,
     cells_of,
     has_kernel_indices,
     is_padded,
     overhangs,
     pool,
-    pool_as_nhwc,
-    pool_padded_copy,
     pools_padding_alone,
 )
-from ._reducing import (
-    LONGEST_F16_SUM,
-    counted_in_steps,
-    f16_faults,
-    requantizes,
-    round_into,
-    scale_ratio,
-    sum_f16,
-)
+from ._reducing import LONGEST_F16_SUM, requantizes, store_steps, sum_f16, summing_f16
+from ._vocabulary import *
 
-_NHWC, _CEIL = DataLayout.NHWC, DimensionRoundingType.CEIL
 _MAX, _AVG = PoolingType.MAX, PoolingType.AVG
 
 
-def _column(
-    kind: str, values: list[float], results: list[float], *form: float, **fields: float
-) -> list[Data]:
-    """An input and an output of NHWC, with one channel and one row."""
-    return [
-        holding(np.reshape(values, (1, 1, -1, 1)), kind, *form, layout=_NHWC),
-        wanted(np.reshape(results, (1, 1, -1, 1)), kind, *form, layout=_NHWC, **fields),
-    ]
+def _spread(value: float, kind: str = "F32") -> tuple[Data, Data]:
+    """One pixel, and four like it."""
+    pixel = given([[[[value]]]], kind, layout=NHWC)
+    return pixel, expect(np.full((1, 2, 2, 1), value), pixel)
 
 
-Fault(
+Defect(
     "pool-indices-outside",
     "PoolingLayer's indices into the image are wrong or unwritten if a window leaves the input",
-    Where("PoolingLayer", seen=ALL),
+    on_cpu("PoolingLayer"),
     applies=lambda input, info, indices: (
         indices is not None
         and not has_kernel_indices(info, indices)
         and (is_padded(input, info) or overhangs(input, info))
     ),
     remedy=Refusal("pad the input first, so that every window is inside the input"),
-    reproducer=lambda: Problem(
-        holding(np.ones((1, 1, 1, 1)), layout=_NHWC),
-        wanted(np.ones((1, 2, 2, 1)), layout=_NHWC),
-        pool("MAX", 2, "NHWC", 1, 1, 1, 1),
-        wanted(np.zeros((1, 2, 2, 1)), "U32", layout=_NHWC),
-    ),
+    reproducer=lambda: Problem(*_spread(1), pool("MAX", 2, "NHWC", 1, 1, 1, 1), _spread(0, "U32")[1]),
+    source="pool2d/neon/fp32.cpp: pooling2_f32_maxpool_indices",
 )
 
-Fault(
+
+def _row(values: list[float], results: list[float], *description: Any) -> tuple[Data, Data]:
+    """An input and an output of NHWC, with one channel."""
+    input = given(np.reshape(values, (1, 1, -1, 1)), *description, layout=NHWC)
+    return input, expect(np.reshape(results, (1, 1, -1, 1)), input)
+
+
+Defect(
     "pool-empty-window",
     "PoolingLayer may read outside the input, or crash, if a window holds nothing but padding",
-    Where("PoolingLayer", seen=ALL, needs=[AARCH64]),
+    on_cpu("PoolingLayer", needs=[AARCH64]),
     applies=pools_padding_alone,
-    remedy=Detour("a padded copy is pooled", pool_padded_copy),
+    remedy=PADDED_COPY,
     reproducer=lambda: Problem(
-        *_column("F32", [1, 2], [-np.inf, -np.inf, 1, 2, -np.inf, -np.inf]),
+        *_row([1, 2], [-np.inf, -np.inf, 1, 2, -np.inf, -np.inf]),
         pool("MAX", 1, "NHWC", 1, 1, 2, 0, exclude_padding=True),
     ),
+    symptom=CRASH,
+    source="core/Utils.cpp: is_pool_region_entirely_outside_input",
 )
 
 
-def _exactly(steps: Steps, input: Operand, output: Operand) -> None:
-    steps.native(input=counted_in_steps(steps, input), output=(result := plain(steps, output)))
-    round_into(steps, result, scale_ratio(input, output), output)
+def _exactly(steps: Steps, input: Term, output: Term) -> None:
+    steps.native(input=input.in_steps().as_f32(), output=(result := output.plain()))
+    store_steps(result, input.scale, output)
 
 
 _IN_F32 = Detour("computed in F32, and rounded once", _exactly)
 
 
 def _finer_average(backend: str) -> Problem:
-    layout = _NHWC if backend == "CL" else DataLayout.NCHW
-    values = np.reshape([2, 2, 1, 1], (2, 2, 1) if layout is _NHWC else (2, 2))
-    x, y = holding(values, "QASYMM8", 8.0, layout=layout), wanted([12], "QASYMM8", 1.0, layout=layout)
-    return Problem(x, y, pool("AVG", 2, layout.name))
+    layout = NHWC if backend == "CL" else NCHW
+    x = given(np.reshape([2, 2, 1, 1], (2, 2, 1) if layout is NHWC else (2, 2)), UINT8, 8, layout=layout)
+    return Problem(x, expect([12], UINT8, 1, layout=layout), pool("AVG", 2, layout.name))
 
 
-Fault(
+Defect(
     "pool-requantize",
-    "Pooling can be several steps off if the output has a quantization of its own",
-    Where(*BOTH, seen=ALL, backends="NE CL"),
+    "A quantized average can be rounded to the input's steps before it is requantized, so a finer output "
+    "is several steps off",
+    on_cpu_and_cl(*BOTH),
     applies=requantizes,
     remedy=_IN_F32,
     reproducer=_finer_average,
-)
-
-Fault(
-    "pool-quantized-l2",
-    "Pooling refuses L2 of quantized values",
-    Where(*BOTH, seen=ALL, backends="NE CL"),
-    applies=lambda input, info: input.is_quantized and info.pool_type is PoolingType.L2,
-    remedy=_IN_F32,
-    reproducer=lambda: Problem(*_column("QASYMM8", [1, 7], [5], 1.0), pool("L2", (2, 1), "NHWC")),
-    symptom=Symptom.REFUSED,
+    source="pool2d/neon/quantized.h: poolingMxN_quantized_neon_nchw",
+    usual=True,
 )
 
 
-def _counts_quantized_padding(steps: Steps, input: Operand, info: PoolingLayerInfo) -> bool:
+def _counts_quantized_padding(steps: Steps, input: Term, info: PoolingLayerInfo) -> bool:
     counts = input.is_quantized and info.pool_type is _AVG and not info.exclude_padding
     return counts and (steps.family == "Pooling3dLayer" or is_padded(input, info))
 
 
-Fault(
+def _padded_average() -> Problem:
+    """20.08 is right in NCHW, and refuses NHWC."""
+    layout, shape = ("NHWC", (-1, 1)) if RELEASE == (20, 8) else ("NCHW", (1, -1))
+    image = given(np.reshape(110, shape), UINT8, 1, 100, layout=DataLayout[layout])
+    return Problem(image, expect(np.reshape([5, 5], shape), image), pool("AVG", (2, 1), layout, 1, 1, 1, 0))
+
+
+Defect(
     "pool-quantized-padding",
-    "Pooling refuses a quantized average that counts padding, or takes the padding for a stored 0",
-    Where(*BOTH, seen=ALL, backends="NE CL"),
+    "A quantized average that counts padding takes it for a stored 0, where it is not refused",
+    on_cpu_and_cl(*BOTH),
     applies=_counts_quantized_padding,
     remedy=_IN_F32,
-    reproducer=lambda: Problem(
-        *_column("QASYMM8", [110], [105, 105], 1.0, 100), pool("AVG", (2, 1), "NHWC", 1, 1, 1, 0)
-    ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
-)
-
-Fault(
-    "pool-signed-average",
-    "PoolingLayer's negative QASYMM8_SIGNED averages are up to 1.5 steps too high",
-    Where("PoolingLayer", seen="20.08", fixed="24.11"),
-    applies=lambda input, info: input.data_type is DataType.QASYMM8_SIGNED and info.pool_type is _AVG,
-    remedy=_IN_F32,
-    reproducer=lambda: Problem(
-        *_column("QASYMM8_SIGNED", [-5, -5], [-5], 1.0, atol=0), pool("AVG", (2, 1), "NHWC")
-    ),
-)
-
-Fault(
-    "pool-average-rounding",
-    "PoolingLayer rounds or truncates a quantized average by its layout and size",
-    Where("PoolingLayer", seen=ALL),
-    applies=lambda input, info: (
-        input.is_quantized and info.pool_type is _AVG and info.data_layout is not _NHWC
-    ),
-    remedy=Detour("pooled as NHWC", pool_as_nhwc),
-    reproducer=lambda: Problem(
-        holding([[1, 1], [1, 0]], "QASYMM8", 1.0),
-        wanted([[1]], "QASYMM8", 1.0, atol=0),
-        pool("AVG", 2, "NCHW"),
-    ),
-)
-
-Fault(
-    "pool-average-truncates-32-bit",
-    "PoolingLayer truncates most quantized averages, and rounds others",
-    Where("PoolingLayer", seen="24.11", absent="20.08", needs=[ARMHF]),
-    applies=lambda input, info: input.is_quantized and info.pool_type is _AVG,
-    remedy=_IN_F32,
-    reproducer=lambda: Problem(*_column("QASYMM8", [0, 1, 1], [1], 1.0, atol=0), pool("AVG", (3, 1), "NHWC")),
+    reproducer=_padded_average,
+    symptom=EITHER,
+    source="pool2d/neon/quantized.h: poolingMxN_quantized_neon_nchw",
+    usual=True,
 )
 
 
-def _skips_columns(input: Operand, info: PoolingLayerInfo) -> bool:
+def _skips_columns(input: Term, info: PoolingLayerInfo) -> bool:
     across, down = slides_of(input, info).values()
     is_small_square = across.kernel == down.kernel in (2, 3)
-    return input.is_quantized and input.layout is not _NHWC and is_small_square and across.stride > 2
+    return input.is_quantized and input.layout is not NHWC and is_small_square and across.stride > 2
 
 
-Fault(
+Defect(
     "pool-quantized-stride",
     "PoolingLayer skips most columns of quantized NCHW for a 2x2 or 3x3 window with a stride over 2",
-    Where("PoolingLayer", seen=ALL),
+    on_cpu("PoolingLayer"),
     applies=_skips_columns,
-    remedy=Detour("pooled as NHWC", pool_as_nhwc),
+    remedy=AS_NHWC,
     reproducer=lambda: Problem(
-        holding(np.arange(27).reshape(3, 9), "QASYMM8", 1.0),
-        wanted([[20, 23, 26]], "QASYMM8", 1.0),
+        given(np.arange(27).reshape(3, 9), UINT8, 1),
+        expect([[20, 23, 26]], UINT8, 1),
         pool("MAX", 3, "NCHW", 3, 3),
     ),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    symptom=EITHER,
+    source="CpuPool2dKernel.cpp: validate_and_configure_window",
+    usual=True,
 )
 
-Fault(
+Defect(
     "pool-ceil-next-row",
     "In NCHW, PoolingLayer's last window runs into the next row if CEIL takes it beyond the padding",
-    Where("PoolingLayer", seen="20.08", fixed="24.11"),
+    before_24_11("PoolingLayer"),
     applies=lambda input, info, indices: (
-        indices is None and input.layout is not _NHWC and overhangs(input, info)
+        indices is None and input.layout is not NHWC and overhangs(input, info)
     ),
-    remedy=Detour("pooled as NHWC", pool_as_nhwc),
+    remedy=AS_NHWC,
     reproducer=lambda: Problem(
-        holding([[1, 2, 3, 4], [50, 6, 7, 8]]),
-        wanted([[3, 4], [50, 8]]),
-        pool("MAX", (3, 1), "NCHW", 3, 1, 0, 0, _CEIL),
+        given([[1, 2, 3, 4], [50, 6, 7, 8]]),
+        expect([[3, 4], [50, 8]]),
+        pool("MAX", (3, 1), "NCHW", 3, 1, 0, 0, DimensionRoundingType.CEIL),
     ),
+    source="NEPoolingLayerKernel.cpp: validate_and_configure_window",
+    usual=True,
 )
 
-Fault(
+Defect(
     "pool-one-dimension",
     "PoolingLayer misplaces the padding if all dimensions but the first are 1",
-    Where("PoolingLayer", seen=ALL),
+    on_cpu("PoolingLayer"),
     applies=lambda input, info: input.used_rank < 2 and is_padded(input, info),
-    remedy=Detour(
-        "ACL is shown a second dimension", lambda steps, input: steps.native(input=input.view(keep_rank=2))
-    ),
+    remedy=showing(2, "input"),
     reproducer=lambda: Problem(
-        holding([8], layout=_NHWC),
-        wanted(np.full((2, 2, 1), 4), layout=_NHWC),
-        pool("L2", 2, "NHWC", 1, 1, 1, 1),
+        given([8], layout=NHWC), expect(np.full((2, 2, 1), 4), layout=NHWC), pool("L2", 2, "NHWC", 1, 1, 1, 1)
     ),
+    symptom=CRASH,
+    source="pool2d/neon/fp32.cpp: poolingMxN_fp32_neon_nhwc",
 )
 
 
-def _is_wrong_f16_maximum(input: Operand, info: PoolingLayerInfo, indices: Operand | None) -> bool:
-    if (input.data_type, input.layout, info.pool_type) != (DataType.F16, _NHWC, _MAX):
+def _is_wrong_f16_maximum(input: Term, info: PoolingLayerInfo, indices: Term | None) -> bool:
+    if (input.data_type, input.layout, info.pool_type) != (DataType.F16, NHWC, _MAX):
         return False
     is_dense_2x2 = all((slide.kernel, slide.stride) == (2, 1) for slide in slides_of(input, info).values())
     return has_kernel_indices(info, indices) or (is_dense_2x2 and is_padded(input, info))
 
 
-Fault(
+Defect(
     "pool-f16-maximum",
     "For F16 in NHWC, PoolingLayer pads a 2x2 maximum of stride 1 with 0, and has no kernel indices",
-    Where("PoolingLayer", seen="24.11 52.3.0", needs=[F16]),
+    with_f16("PoolingLayer"),
     applies=_is_wrong_f16_maximum,
-    remedy=Detour("in F32", in_f32),
-    reproducer=lambda: Problem(
-        holding(np.full((1, 1, 1, 1), -2), "F16", layout=_NHWC),
-        wanted(np.full((1, 2, 2, 1), -2), "F16", layout=_NHWC),
-        pool("MAX", 2, "NHWC", 1, 1, 1, 1),
-    ),
+    remedy=IN_F32,
+    reproducer=lambda: Problem(*_spread(-2, "F16"), pool("MAX", 2, "NHWC", 1, 1, 1, 1)),
+    source="pooling_depthfirst.hpp: initialise_working_space",
+    usual=True,
 )
 
 
-def _mean_of_f16(steps: Steps, input: Operand, output: Operand, info: PoolingLayerInfo) -> None:
+def _mean_of_f16(steps: Steps, input: Term, info: PoolingLayerInfo) -> None:
     if info.pool_type is _AVG:
-        return sum_f16(steps, input, output, cells_of(input, info))
-    in_f32(steps, input, output)
+        return sum_f16(steps, input, cells_of(input, info))
+    in_f32(steps)
 
 
-def _long_f16_mean() -> Problem:
-    return Problem(*_column("F16", [1] * 20_000, [1]), PoolingLayerInfo(_AVG, _NHWC))
-
-
-f16_faults(
+Precision(
     "pool-f16-sum",
     "Pooling adds F16 up in F16, where a sum overflows or stops growing, and its L2 of F16 zeros is NaN",
-    BOTH,
-    applies=lambda input, info: input.data_type is DataType.F16 and info.pool_type is not _MAX,
+    *summing_f16(*BOTH),
+    applies=lambda input, info: input.is_f16 and info.pool_type is not _MAX,
     remedy=Detour(f"in F32 for L2, for large values, and beyond {LONGEST_F16_SUM} terms", _mean_of_f16),
-    reproducer=_long_f16_mean,
+    reproducer=lambda: Problem(*_row([1000] * 100, [1000], "F16"), PoolingLayerInfo(_AVG, NHWC)),
 )
 
-Fault(
+Defect(
     "unpool-quantized",
     "MaxUnpoolingLayer fills the gaps with a stored 0, and ignores the output's quantization",
-    Where("MaxUnpoolingLayer", seen=ALL, backends="NE CL"),
-    applies=lambda input, output: (
-        input.is_quantized and (input.quantization.uniform().offset or requantizes(input, output))
-    ),
+    on_cpu_and_cl("MaxUnpoolingLayer"),
+    applies=lambda input, output: input.is_quantized and (input.offset or requantizes(input, output)),
     remedy=_IN_F32,
     reproducer=lambda: Problem(
-        holding([[9]], "QASYMM8", 0.5, 7),
-        holding([[2]], "U32"),
-        wanted([[7, 7], [9, 7]], "QASYMM8", 0.5, 7),
+        given([[9]], UINT8, 0.5, 7),
+        given([[2]], "U32"),
+        expect([[0, 0], [1, 0]], UINT8, 0.5, 7),
         pool("MAX", 2, "NCHW", 2, 2),
     ),
+    source="NEMaxUnpoolingLayer.cpp: configure",
 )

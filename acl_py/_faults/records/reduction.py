@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import ConvertPolicy, DataType, ReductionOperation
-from ..._values.dimensions import Coordinates, around
-from ..detours import as_f32, plain
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
-from ..record import AARCH64, ALL, ARMHF, Detour, Fault, Setup, Symptom, Where
+from ..._generated.enums import ReductionOperation
+from ..._values.dimensions import Coordinates
 from . import reduction_floats  # noqa: F401
 from ._axes import Axes, axes_of, merge_neighbours, native_along, reduce_in_turn, terms_of
-from ._reducing import counted_in_steps, reduced, requantizes, round_into, scale_ratio, swapped
+from ._reducing import requantizes, store_steps
+from ._vocabulary import *
 
 _MEANS = ("ReductionOperation", "ReduceMean")
 _SUM, _MEAN = ReductionOperation.SUM, ReductionOperation.MEAN_SUM
@@ -24,7 +20,7 @@ _INT32_MAX = 2**31 - 1
 
 
 def _is_awkward(
-    steps: Steps, input: Operand, output: Operand, axis: int, op: ReductionOperation, keep_dims: bool
+    steps: Steps, input: Term, output: Term, axis: int, op: ReductionOperation, keep_dims: bool
 ) -> bool:
     if input.spec.channels == 2:
         return axis != 2 or not keep_dims
@@ -35,289 +31,240 @@ def _is_awkward(
     return steps.family == "ReductionOperation" and is_retyped
 
 
-def _merge_dimensions(steps: Steps, input: Operand, output: Operand, axis: int) -> None:
+def _merge_dimensions(steps: Steps, input: Term, output: Term, axis: int) -> None:
     source, (axis,) = merge_neighbours(input, axis)
     native_along(steps, source, output, axis)
 
 
-Fault(
+Limit(
     "reduce-axes",
-    "ReductionOperation and ArgMinMaxLayer refuse an axis that is negative, above 3 or a trailing 1, most "
-    "axes of complex numbers, and some outputs without the axis",
-    Where("ReductionOperation", "ArgMinMaxLayer", seen=ALL, backends="NE CL"),
+    "ReductionOperation and ArgMinMaxLayer refuse an axis that is negative, above 3 or a trailing 1, "
+    "most axes of complex numbers, and some outputs without the axis",
+    on_cpu_and_cl("ReductionOperation", "ArgMinMaxLayer"),
     applies=_is_awkward,
-    remedy=Detour("the dimensions on each side of the axis are merged", _merge_dimensions),
-    reproducer=lambda: Problem(holding(np.ones((2, 1, 1, 1, 3))), wanted([[[[[2, 2, 2]]]]]), 4, _SUM),
-    symptom=Symptom.REFUSED,
+    remedy=Detour(AROUND_AXIS, _merge_dimensions, turn=Turn.FIRST),
+    reproducer=lambda: Problem(given(np.ones((2, 1, 1, 1, 3))), expect([[[[[2, 2, 2]]]]]), 4, _SUM),
+    symptom=REFUSED,
 )
 
-
-Fault(
+Defect(
     "reduce-memory-manager",
     "With a memory manager, ReductionOperation crashes if it drops the axis",
-    Where("ReductionOperation", seen="20.08", fixed="24.11"),
+    before_24_11("ReductionOperation"),
     applies=lambda steps, keep_dims: steps.is_managed and not keep_dims,
     remedy=Detour("the output is written as if it kept the axis", _merge_dimensions),
-    reproducer=lambda: Setup([Problem(holding([[1, 2]]), wanted([3]), 0, _SUM, False)], managed=True),
+    reproducer=lambda: Setup([Problem(given([[1, 2]]), expect([3]), 0, _SUM, False)], managed=True),
+    symptom=CRASH,
+    source="NEReductionOperation.cpp: run",
+    usual=True,
 )
 
 
-def _exactly(steps: Steps, input: Operand, output: Operand, axis: Axes, op: ReductionOperation) -> None:
-    ratio, result = scale_ratio(input, output), plain(steps, output)
-    if op is _PROD:
-        reduce_in_turn(steps, as_f32(steps, input), result, axis, op)
-        return round_into(steps, result, 1 / output.quantization.uniform().scale, output)
-    reduce_in_turn(steps, counted_in_steps(steps, input), result, axis, _SUM if op is _MEAN else op)
-    factor = {_MEAN: 1 / terms_of(input, axis), _SQUARES: input.quantization.uniform().scale}.get(op, 1)
-    round_into(steps, result, ratio * factor, output)
+def _exactly(input: Term, output: Term, axis: Axes, op: ReductionOperation) -> None:
+    result, source = output.plain(), input if op is _PROD else input.in_steps()
+    reduce_in_turn(source.as_f32(), result, axis, "SUM" if op is _MEAN else op.name)
+    scales = {_PROD: 1, _MEAN: input.scale / terms_of(input, axis), _SQUARES: input.scale**2}
+    store_steps(result, scales.get(op, input.scale), output)
 
 
 _IN_F32 = Detour("computed in F32, and rounded once", _exactly)
 
 
-def _mean_by_reductions(steps: Steps, input: Operand, output: Operand, axis: Axes) -> None:
-    is_rounded_twice = input.is_quantized and len(merge_neighbours(input, axis)[1]) > 1
-    (_exactly if is_rounded_twice else reduce_in_turn)(steps, input, output, axis, _MEAN)
+def _mean_by_reductions(input: Term, output: Term, axis: Axes) -> None:
+    if input.is_quantized and len(merge_neighbours(input, axis)[1]) > 1:
+        return _exactly(input, output, axis, _MEAN)
+    reduce_in_turn(input, output, axis, "MEAN_SUM")
 
 
-def _has_awkward_axes(input: Operand, axis: Coordinates) -> bool:
+def _has_awkward_axes(input: Term, axis: Coordinates) -> bool:
     counts_ones = min(axis) < 0 and input.used_rank < input.rank
     return counts_ones or max(axes_of(input, axis)) >= min(input.used_rank, 4)
 
 
-Fault(
+Limit(
     "mean-axes",
-    "ReduceMean refuses an axis that is above 3 or a trailing 1, and counts a negative one without trailing "
-    "1s",
-    Where("ReduceMean", seen=ALL, backends="NE CL"),
+    "ReduceMean refuses an axis that is above 3 or a trailing 1, and counts a negative one without "
+    "trailing 1s",
+    on_cpu_and_cl("ReduceMean"),
     applies=_has_awkward_axes,
     remedy=Detour("a ReductionOperation for each run of neighbouring axes", _mean_by_reductions),
-    reproducer=lambda: Problem(holding([[1, 3]]), [1], True, wanted([[1, 3]])),
-    symptom=Symptom.REFUSED,
+    reproducer=lambda: Problem(given([[1, 3]]), [1], True, expect([[1, 3]])),
+    symptom=REFUSED,
 )
 
-Fault(
+
+def _four_means() -> Problem:
+    """Each is 0.4 of a step more than what is kept."""
+    x = (np.indices((5, 5, 5, 5)) > 2).sum(0)
+    return Problem(given(x, UINT8, 1), [0, 1, 2, 3], True, expect([1.6], UINT8, 1))
+
+
+Precision(
     "mean-rounds-each-axis",
-    "ReduceMean rounds, and may saturate, quantized values after each axis",
-    Where("ReduceMean", seen=ALL, backends="NE CL"),
+    "ReduceMean rounds, and may saturate, quantized values after each axis, which can add up to several "
+    "steps",
+    on_cpu_and_cl("ReduceMean"),
     applies=lambda input, axis: input.is_quantized and len(axis) > 1,
     remedy=Detour("neighbouring axes are merged, and others are reduced in F32", _mean_by_reductions),
-    reproducer=lambda: Problem(
-        holding([[[1, 1], [1, 1], [0, 0]], [[0, 1], [0, 1], [0, 0]]], "QASYMM8", 1.0),
-        [0, 1],
-        True,
-        wanted([[[1]], [[0]]], "QASYMM8", 1.0, atol=0),
-    ),
+    reproducer=_four_means,
 )
 
 
-def _through_s32(steps: Steps, output: Operand) -> None:
-    if output.data_type is DataType.U32:
-        return steps.native(output=output.view(data_type=DataType.S32))
-    wide = output.view(data_type=DataType.S64)
-    if steps.backend == "CL":
-        return steps.native(output=wide)
-    steps.native(output=(narrow := plain(steps, output, DataType.S32)))
-    steps.layer("Cast", narrow, wide, ConvertPolicy.SATURATE)
+def _through_s32(steps: Steps, output: Term) -> None:
+    signed = output.typed(DataType.S32 if output.data_type is DataType.U32 else DataType.S64)
+    if signed.data_type is DataType.S32 or steps.backend == "CL":
+        return steps.native(output=signed)
+    steps.native(output=(narrow := output.plain(DataType.S32)))
+    narrow.store(signed)
 
 
-Fault(
+Defect(
     "argmax-index-types",
     "ArgMinMaxLayer's validate refuses the unsigned and, on the CPU, the 64-bit indices that its header "
     "lists",
-    Where("ArgMinMaxLayer", seen=ALL, backends="NE CL"),
+    on_cpu_and_cl("ArgMinMaxLayer"),
     applies=lambda output: output.data_type is not DataType.S32,
     remedy=Detour("signed indices are written, and widened if need be", _through_s32),
-    reproducer=lambda: Problem(holding([[1, 3]]), 0, wanted([1], "U32"), ReductionOperation.ARG_IDX_MAX),
-    symptom=Symptom.REFUSED,
+    reproducer=lambda: Problem(given([[1, 3]]), 0, expect([1], "U32"), ReductionOperation.ARG_IDX_MAX),
+    symptom=REFUSED,
+    source="NEReductionOperation.cpp: validate",
+    usual=True,
 )
 
-Fault(
+Defect(
     "reduce-quantized-products",
-    "ReductionOperation has no quantized SUM_SQUARE, and its quantized PROD is steps off or wraps",
-    Where("ReductionOperation", seen=ALL, backends="NE CL"),
+    "ReductionOperation accepts a quantized SUM_SQUARE and throws when it runs, and its quantized PROD "
+    "is steps off or wraps",
+    on_cpu_and_cl("ReductionOperation"),
     applies=lambda input, op: input.is_quantized and op in (_SQUARES, _PROD),
     remedy=_IN_F32,
-    reproducer=lambda: Problem(holding([3, 4], "QASYMM8", 1.0), wanted([25], "QASYMM8", 1.0), 0, _SQUARES),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    reproducer=lambda: Problem(given([3, 4], UINT8, 1), expect([25], UINT8, 1), 0, _SQUARES),
+    symptom=THROWS | REFUSED,
+    source="reduction_layer/generic/neon/impl.h: RedOpX_quantized",
 )
 
 
-def _misses_quantization(input: Operand, output: Operand, op: ReductionOperation) -> bool:
+def _misses_quantization(input: Term, output: Term, op: ReductionOperation) -> bool:
     # A mean heeds it, by a factor and an offset that cancel in F32 if they are large.
-    return requantizes(input, output) and (op is not _MEAN or scale_ratio(input, output) > 1000)
+    return requantizes(input, output) and (op is not _MEAN or input.scale > 1000 * output.scale)
 
 
-Fault(
+Defect(
     "reduce-requantize",
-    "ReductionOperation ignores or refuses an output with a quantization of its own",
-    Where(*_MEANS, seen=ALL, backends="NE CL"),
+    "Except for a mean, NEReductionOperation ignores an output's own quantization; CL refuses it",
+    on_cpu_and_cl(*_MEANS),
     applies=_misses_quantization,
     remedy=_IN_F32,
-    reproducer=lambda: Problem(holding([3, 4], "QASYMM8", 1.0), wanted([14], "QASYMM8", 0.5), 0, _SUM),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    reproducer=lambda: Problem(given([3, 4], UINT8, 1), expect([7], UINT8, 0.5), 0, _SUM),
+    symptom=EITHER,
+    source="reduction_layer/generic/neon/impl.h: RedOpX_quantized",
+    usual=True,
 )
 
-Fault(
+Limit(
+    "mean-requantize",
+    "A quantized mean refuses an output with a quantization of its own",
+    before_24_11(*_MEANS),
+    on_cl(*_MEANS),
+    applies=lambda input, output, op: op is _MEAN and requantizes(input, output),
+    remedy=_IN_F32,
+    reproducer=lambda: Problem(given([[2], [4]], UINT8, 1), expect([[3]], UINT8, 0.5), 1, _MEAN),
+    symptom=REFUSED,
+)
+
+Defect(
     "reduce-quantized-sum-tail",
-    "In the last columns of a quantized SUM beyond axis 0, ReductionOperation takes the offset as unsigned, "
-    "and keeps 24 bits",
-    Where("ReductionOperation", seen="24.11 52.3.0", absent="20.08"),
+    "In the last columns of a quantized SUM beyond axis 0, ReductionOperation takes the offset as "
+    "unsigned, and keeps 24 bits",
+    since_24_11("ReductionOperation"),
     applies=lambda input, axis, op: (
         input.is_quantized
         and op is _SUM
         and axis
-        and (input.quantization.uniform().offset < 0 or input.dim(axis) > _MOST_BYTES_IN_F32)
+        and (input.offset < 0 or input.dim(axis) > _MOST_BYTES_IN_F32)
     ),
     remedy=_IN_F32,
     reproducer=lambda: Problem(
-        holding([[-7, -7], [0, 0]], "QASYMM8_SIGNED", 1.0, -10),
-        wanted([[3, 3]], "QASYMM8_SIGNED", 1.0, -10),
-        1,
-        _SUM,
+        given([[-7, -7], [0, 0]], INT8, 1, -10), expect([[13, 13]], INT8, 1, -10), 1, _SUM
     ),
+    source="reduction_layer/generic/neon/impl.h: RedOpYZW_quantized",
+    usual=True,
 )
 
-Fault(
+Limit(
     "reduce-quantized-overflow",
     "ReductionOperation and ReduceMean add quantized values up in 32 bits, which 9 million overflow",
-    Where(*_MEANS, seen=ALL),
+    on_cpu(*_MEANS),
     applies=lambda input, axis, op: (
         input.is_quantized and op in (_SUM, _MEAN) and terms_of(input, axis) > _MOST_BYTES
     ),
     remedy=_IN_F32,
     reproducer=lambda: Problem(
-        holding(np.full(9_000_000, 250, np.uint8), "QASYMM8", 0.1), wanted([250], "QASYMM8", 0.1), 0, _MEAN
+        given(np.full(9_000_000, 250, np.uint8), UINT8, 0.1), expect([25], UINT8, 0.1), 0, _MEAN
     ),
 )
 
 
-def _is_quantized_mean(input: Operand, op: ReductionOperation) -> bool:
-    return input.is_quantized and op is _MEAN
+def _along_axis_0(steps: Steps, input: Term, output: Term, axis: int) -> None:
+    inner, terms, outer = around(input.shape, axis)
+    rows = input if 1 in (inner, terms) else input.shaped(inner, terms, outer).permuted(1, 0, 2)
+    native_along(steps, rows.shaped(terms, inner * outer), output, 0)
 
 
-def _mean_of_thirds() -> Problem:
-    columns = holding([[0] * 16, [1] * 16, [1] * 16], "QASYMM8", 1.0)
-    return Problem(columns, wanted([[1] * 16], "QASYMM8", 1.0, atol=0), 1, _MEAN)
-
-
-Fault(
-    "reduce-mean-truncates",
-    "ReductionOperation and ReduceMean truncate a quantized mean, by up to a whole step and unlike on each "
-    "axis",
-    Where(*_MEANS, seen="20.08", fixed="24.11", needs=[AARCH64]),
-    applies=_is_quantized_mean,
-    remedy=_IN_F32,
-    reproducer=_mean_of_thirds,
-)
-
-Fault(
-    "reduce-mean-truncates-32-bit",
-    "ReductionOperation and ReduceMean round a quantized mean along axis 0, and truncate it along the others",
-    Where(*_MEANS, seen="20.08 24.11", needs=[ARMHF]),
-    applies=_is_quantized_mean,
-    remedy=_IN_F32,
-    reproducer=_mean_of_thirds,
-)
-
-Fault(
-    "reduce-mean-truncates-cl",
-    "CLReductionOperation and CLReduceMean truncate a quantized mean, and may refuse to requantize it",
-    Where(*_MEANS, seen="24.11", backends="CL"),
-    applies=_is_quantized_mean,
-    remedy=_IN_F32,
-    reproducer=_mean_of_thirds,
-)
-
-
-def _may_tie_along_rows(input: Operand, output: Operand, axis: Axes, op: ReductionOperation) -> bool:
-    if not _is_quantized_mean(input, op) or axes_of(input, axis) != [0]:
-        return False
-    # The mean of an odd number of integers misses a half by more than F32 errs, unless they are many.
-    return input.dim(0) % 2 == 0 or input.dim(0) > 4096 or requantizes(input, output)
-
-
-def _mean_of_columns(steps: Steps, input: Operand, output: Operand) -> None:
-    _, terms, rows = around(input.shape, 0)
-    columns = input.view(shape=(rows, terms))
-    if min(rows, terms) > 1:
-        columns = steps.temporary(columns)
-        steps.layer("Transpose", input.view(shape=(terms, rows)), columns)
-    steps.layer("ReductionOperation", columns, output.view(shape=(rows, 1)), 1, _MEAN, True)
-
-
-Fault(
-    "reduce-mean-ties",
-    "ReductionOperation and ReduceMean round a quantized mean's ties up along axis 0, and to even along the "
-    "others",
-    Where(*_MEANS, seen="24.11 52.3.0", absent="20.08", needs=[AARCH64]),
-    applies=_may_tie_along_rows,
-    remedy=Detour("the rows are transposed, and reduced along axis 1", _mean_of_columns),
-    reproducer=lambda: Problem(
-        holding([0, 0, 1, 1], "QASYMM8", 1.0), wanted([0], "QASYMM8", 1.0, atol=0), 0, _MEAN
-    ),
-)
-
-
-def _along_axis_0(steps: Steps, input: Operand, output: Operand, axis: int) -> None:
-    inner, terms, outer = shape = around(input.shape, axis)
-    rows = input if 1 in (inner, terms) else swapped(steps, input.view(shape=shape))
-    native_along(steps, rows.view(shape=(terms, inner * outer)), output, 0)
-
-
-Fault(
+Defect(
     "reduce-s32-columns",
-    "Beyond axis 0, ReductionOperation and ArgMinMaxLayer pass the last columns of S32 through a float of "
-    "24 bits",
-    Where("ReductionOperation", "ArgMinMaxLayer", seen="24.11 52.3.0", absent="20.08"),
+    "Beyond axis 0, ReductionOperation and ArgMinMaxLayer pass the last columns of S32 through a float "
+    "of 24 bits",
+    since_24_11("ReductionOperation", "ArgMinMaxLayer"),
     applies=lambda input, axis: input.data_type is DataType.S32 and axis,
     remedy=Detour("the axis is permuted to the front", _along_axis_0),
     reproducer=lambda: Problem(
-        holding([[2**27] * 2, [1] * 2], "S32"), wanted([[2**27 + 1] * 2], "S32"), 1, _SUM
+        given([[2**27] * 2, [1] * 2], "S32"), expect([[2**27 + 1] * 2], "S32"), 1, _SUM
     ),
+    source="reduction_layer/generic/neon/impl.h: RedOpYZW",
 )
 
 
-def _mean_of_sums_from_0(steps: Steps, input: Operand, output: Operand, axis: int) -> None:
-    steps.check_range(reduced(steps, input, axis, "SUM"), 0, _INT32_MAX, "cast it to F32 first")
+def _mean_of_sums_from_0(steps: Steps, input: Term, output: Term, axis: int) -> None:
+    steps.check_range(input.reduced(axis, "SUM"), 0, _INT32_MAX, "cast it to F32 first")
     _along_axis_0(steps, input, output, axis)
 
 
-Fault(
+Defect(
     "reduce-s32-mean",
     "ReductionOperation's mean of S32 is right only along axis 0, and for sums that are not negative",
-    Where("ReductionOperation", seen=ALL),
+    on_cpu("ReductionOperation"),
     applies=lambda input, op: input.data_type is DataType.S32 and op is _MEAN,
     remedy=Detour(
         "the axis is permuted to the front, and the sums are checked", _mean_of_sums_from_0, refuses=True
     ),
-    reproducer=lambda: Problem(holding([-1, -2, -4], "S32"), wanted([-2], "S32"), 0, _MEAN),
+    reproducer=lambda: Problem(given([-1, -2, -4], "S32"), expect([-2], "S32"), 0, _MEAN),
+    source="reduction_layer/generic/neon/impl.h: RedOpX",
 )
 
 
-def _refuse_wrapped(steps: Steps, input: Operand, output: Operand, axis: int, op: ReductionOperation) -> None:
-    terms = input.dim(axis)
-    roots = {_SQUARES: (_INT32_MAX / terms) ** 0.5, _PROD: _INT32_MAX ** (1 / terms)}
-    harmless = int(roots.get(op, _INT32_MAX / terms))
-    with steps.when(steps.test_range(input, -harmless, harmless), False):
+def _refuse_wrapped(steps: Steps, input: Term, output: Term, axis: int, op: ReductionOperation) -> None:
+    def check() -> None:
         # What has wrapped is a multiple of 2**32 away from a rough result. That is NaN for inf times 0.
-        rough = reduced(steps, as_f32(steps, input), axis, op.name)
-        steps.native(output=(exact := steps.temporary(output)))
-        loss = steps.temporary(rough)
-        wrapped = as_f32(steps, exact).view(shape=rough.shape)
-        steps.layer("ArithmeticSubtraction", rough, wrapped, loss, ConvertPolicy.SATURATE)
+        rough = input.as_f32().reduced(axis, op.name)
+        steps.native(output=(exact := output.blank()))
+        loss = rough - exact.as_f32().view(shape=rough.shape)
         loss.name = "the part of the result that is lost"
         steps.check_range(loss, -(2**30), 2**30, "cast the input to F32 first", allows_nan=True)
+
+    terms = input.dim(axis)
+    roots = {_SQUARES: (_INT32_MAX / terms) ** 0.5, _PROD: _INT32_MAX ** (1 / terms)}
+    steps.branch(input.within(int(roots.get(op, _INT32_MAX / terms))), failed=check)
     steps.native()
 
 
-Fault(
+Limit(
     "reduce-s32-overflow",
     "ReductionOperation's sums and products of S32 wrap around",
-    Where("ReductionOperation", seen=ALL, backends="NE CL"),
+    on_cpu_and_cl("ReductionOperation"),
     applies=lambda input, op: input.data_type is DataType.S32 and op in (_SUM, _SQUARES, _PROD),
     remedy=Detour(
         "large values are also reduced in F32, to refuse an overflow", _refuse_wrapped, refuses=True
     ),
-    reproducer=lambda: Problem(holding([2**30] * 2, "S32"), wanted([_INT32_MAX], "S32"), 0, _SUM),
+    reproducer=lambda: Problem(given([2**30] * 2, "S32"), expect([_INT32_MAX], "S32"), 0, _SUM),
 )

@@ -5,35 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..._engine.operand import Operand
 from ..._rules._moving import with_trailing_ones
 from ..._values.dimensions import Strides
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
-from ..record import ALL, ALL_WITH_CPP, Detour, Fault, Symptom, Where
-from ._moving import COMMON_TYPES, EITHER, KERNEL_RANK, Stage, as_words, in_stages, is_narrow, numbered
+from ._moving import COMMON_TYPES, KERNEL_RANK, Stage, as_words, in_stages, is_narrow
+from ._vocabulary import *
 
-Fault(
+Defect(
     "reshape-rare-types",
     "ReshapeLayer throws for 64-bit, 16-bit quantized and other rare types, and moves one channel of several",
-    Where("ReshapeLayer", seen="20.08", fixed="24.11"),
+    before_24_11("ReshapeLayer"),
     applies=lambda input: input.spec.channels > 1 or input.data_type.name not in COMMON_TYPES,
-    remedy=Detour(
-        "the same bytes are moved as plain integers",
-        lambda steps, input, output: steps.native(input=as_words(input), output=as_words(output)),
-    ),
-    reproducer=lambda: Problem(holding([[1j], [2j]]), wanted([1j, 2j])),
+    remedy=viewing("the same bytes are moved as plain integers", as_words),
+    reproducer=lambda: Problem(given([[1], [2]], "S64"), expect([1, 2], "S64")),
+    symptom=THROWS,
+    source="NEReshapeLayerKernel.cpp: run_op",
 )
 
-Fault(
+Limit(
     "transpose-wide-elements",
     "Transpose takes elements of 1, 2 or 4 bytes alone",
-    Where("Transpose", seen=ALL, backends="NE CL"),
+    on_cpu_and_cl("Transpose"),
     applies=lambda input: not is_narrow(input),
-    remedy=Detour(
-        "Permute runs instead", lambda steps, input, output: steps.layer("Permute", input, output, (1, 0))
-    ),
-    reproducer=lambda: Problem(holding(numbered(2, 3), "S64"), wanted(numbered(2, 3).T, "S64")),
+    remedy=Detour("Permute runs instead", lambda input, output: input.permuted(1, 0, into=output)),
+    reproducer=lambda: Problem(given(numbered(2, 3), "S64"), expect(numbered(2, 3).T, "S64")),
     symptom=EITHER,
 )
 
@@ -56,26 +50,28 @@ def _moves(shape: Sequence[int], perm: Sequence[int]) -> list[Stage]:
     return stages
 
 
-def _permute_words(steps: Steps, input: Operand, output: Operand, perm: Strides) -> None:
+def _permute_words(steps: Steps, input: Term, output: Term, perm: Strides) -> None:
     words = as_words(input)
     stages = _moves((words.dim(0), *input.shape), [0, *(axis + 1 for axis in perm)])
     in_stages(steps, "Permute", words, as_words(output), stages)
 
 
-Fault(
+_PERMUTE = on_cpp("Permute", backends="NE CPP CL")
+Defect(
     "permute-wide-elements",
     "Permute throws, or moves only a part of each element, unless that has 1, 2 or 4 bytes",
-    Where("Permute", seen=ALL_WITH_CPP, backends="NE CPP CL"),
+    _PERMUTE,
     applies=lambda input: not is_narrow(input),
     remedy=Detour("the same bytes are moved as plain integers", _permute_words),
-    reproducer=lambda: Problem(holding(numbered(2, 3, 2) * 1j), wanted(numbered(2, 3, 2).T * 1j), (2, 1, 0)),
-    symptom=EITHER,
+    reproducer=lambda: Problem(given(numbered(2, 3, 2) * 1j), expect(numbered(2, 3, 2).T * 1j), (2, 1, 0)),
+    symptom=THROWS | REFUSED,
+    source="CpuPermuteKernel.cpp: run_op",
 )
 
-Fault(
+Limit(
     "permute-high-rank",
-    "Permute is wrong above four dimensions, or refuses them",
-    Where("Permute", seen=ALL_WITH_CPP, backends="NE CPP CL"),
+    "Permute supports at most four dimensions",
+    _PERMUTE,
     applies=lambda input, perm: max(input.used_rank, len(perm)) > KERNEL_RANK,
     remedy=Detour(
         "one or more permutations of four merged dimensions",
@@ -84,7 +80,7 @@ Fault(
         ),
     ),
     reproducer=lambda: Problem(
-        holding(numbered(2, 2, 2, 2, 3)), wanted(numbered(2, 2, 2, 2, 3).swapaxes(1, 4)), (3, 1, 2, 0)
+        given(numbered(2, 2, 2, 2, 3)), expect(numbered(2, 2, 2, 2, 3).swapaxes(1, 4)), (3, 1, 2, 0)
     ),
     symptom=EITHER,
 )
@@ -96,24 +92,26 @@ _LENGTHENED = Detour(
 
 
 def _swap_by_a_pair() -> Problem:
-    return Problem(holding(numbered(2, 2, 2, 3)), wanted(numbered(2, 2, 2, 3).swapaxes(2, 3)), (1, 0))
+    return Problem(given(numbered(2, 2, 2, 3)), expect(numbered(2, 2, 2, 3).swapaxes(2, 3)), (1, 0))
 
 
-Fault(
+Limit(
     "permute-short-vector",
     "NEPermute refuses a vector of fewer than three axes",
-    Where("Permute", seen="20.08", fixed="24.11"),
+    before_24_11("Permute"),
     applies=lambda perm: len(perm) < 3,
     remedy=_LENGTHENED,
     reproducer=_swap_by_a_pair,
-    symptom=Symptom.REFUSED,
+    symptom=REFUSED,
 )
 
-Fault(
+Defect(
     "permute-double-step",
     "CPPPermute steps twice along the last dimension when the vector leaves out two or more",
-    Where("Permute", seen=ALL_WITH_CPP, backends="CPP"),
+    on_cpp("Permute"),
     applies=lambda input, perm: input.used_rank > len(perm) + 1,
     remedy=_LENGTHENED,
     reproducer=_swap_by_a_pair,
+    symptom=CRASH,
+    source="CPPPermuteKernel.cpp: run_permute",
 )

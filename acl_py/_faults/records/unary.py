@@ -8,143 +8,127 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import DataType
-from ..._values.data_types import LARGEST_F32
 from .. import formulas
-from ..detours import in_f32
-from ..formulas import LEAST_NORMAL, Term
-from ..lanes import in_scalars, unless_within
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
-from ..record import ALL, ARMHF, SVE, Detour, Fault, Symptom, Where
-
-_BUILT = "a run with such values builds it from other layers"
-_SCALAR = "a run with such values takes ACL's scalar code"
-
-
-def _is_float(input: Operand) -> bool:
-    return not input.is_quantized
+from ..formulas import LEAST_NORMAL
+from ._vocabulary import *
 
 
 def _problem(function: Callable[[Any], Any], *values: float) -> Problem:
-    source = holding(values)
+    source = given(values)
     with np.errstate(all="ignore"):
-        return Problem(source, wanted(function(source.real), rtol=3e-4, atol=1e-7))
+        return Problem(source, expect(function(source.real), rtol=3e-4, atol=1e-7))
 
 
-def _by(formula: Callable[[Term], Term], steps: Steps, input: Operand, output: Operand) -> Callable[[], None]:
-    return lambda: formulas.write(steps, output, formula, input)
-
-
-def _mend_exp(steps: Steps, input: Operand, output: Operand) -> None:
-    unless_within(steps, _by(formulas.exp, steps, input, output), (input, -math.inf, 88.3), allows_nan=True)
-
-
-Fault(
+Limit(
     "exp-early-overflow",
-    "ExpLayer gives inf for the last values before it should",
-    Where("ExpLayer", seen=ALL),
-    applies=lambda input: input.data_type is DataType.F32,
-    remedy=Detour(_BUILT, _mend_exp),
+    "ExpLayer gives inf from 88.37 up, a little before F32 overflows",
+    on_cpu("ExpLayer"),
+    applies=lambda input: input.is_f32,
+    remedy=outside(-math.inf, 88.3, built(lambda x: x.linear(0.5).native().activation("SQUARE"))),
     reproducer=lambda: _problem(np.exp, 88.4, 88.71, 89, 0),
 )
 
 
-def _mend_log(steps: Steps, input: Operand, output: Operand) -> None:
-    away_from_one = (input, 1.002, 0.99)
-    is_normal = steps.test_range(input, LEAST_NORMAL, LARGEST_F32)
-    with steps.when(is_normal, True):
-        unless_within(steps, _by(formulas.log_of_normal, steps, input, output), away_from_one)
-    with steps.when(is_normal, False):
-        formulas.write(steps, output, formulas.log, input)
+def _mend_log(steps: Steps, input: Term) -> None:
+    near_one = outside(1.002, 0.99, built(formulas.log_of_normal), allows_nan=False)
+    normal = Range(input, LEAST_NORMAL, LARGEST_F32)
+    steps.branch(
+        normal, passed=lambda: steps.follow(near_one), failed=lambda: steps.follow(built(formulas.log))
+    )
 
 
-Fault(
+Limit(
     "log-ends",
     "LogLayer gives finite numbers for 0, inf, NaN and negative values, and is coarse near 1 and 0",
-    Where("LogLayer", seen=ALL),
-    applies=_is_float,
-    remedy=Detour(_BUILT, _mend_log),
+    on_cpu("LogLayer"),
+    applies=lambda input: input.is_float,
+    remedy=Detour("on a run with such values, it is built from other layers", _mend_log),
     reproducer=lambda: _problem(np.log, 0, -1, np.inf, np.nan, 1, 0.9999, 1.06, 10),
 )
 
 
-def _mend_rsqrt(steps: Steps, input: Operand, output: Operand) -> None:
-    detour = _by(formulas.rsqrt, steps, input, output)
-    unless_within(steps, detour, (input, LEAST_NORMAL, LARGEST_F32), allows_nan=True)
-
-
-Fault(
+Limit(
     "rsqrt-ends",
     "RsqrtLayer gives NaN for 0 and inf",
-    Where("RsqrtLayer", seen=ALL),
-    applies=_is_float,
-    remedy=Detour(_BUILT, _mend_rsqrt),
+    on_cpu("RsqrtLayer"),
+    applies=lambda input: input.is_float,
+    remedy=outside(LEAST_NORMAL, LARGEST_F32, built(lambda x: 1 / x.activation("SQRT"))),
     reproducer=lambda: _problem(lambda x: x**-0.5, 0, np.inf, -1, 4),
 )
 
 
-def _mend_sin(steps: Steps, input: Operand, output: Operand) -> None:
-    built = _by(formulas.sin, steps, input, output)
-    detour = built if steps.meets(SVE) else lambda: in_scalars(steps, input, output)
-    unless_within(steps, detour, (input, -6.28, 6.28), allows_nan=True)
+def _mend_sin(steps: Steps) -> None:
+    steps.follow(
+        outside(-6.28, 6.28, built(lambda x: formulas.sin(steps, x)) if steps.meets(SVE) else IN_SCALARS)
+    )
 
 
-Fault(
+Limit(
     "sin-large",
-    "SinLayer's error grows with each turn, until the result is not even between -1 and 1",
-    Where("SinLayer", seen=ALL),
-    applies=_is_float,
-    remedy=Detour(f"{_SCALAR}, or on SVE takes multiples of pi off first", _mend_sin, refuses=True),
+    "SinLayer's error grows with each turn; ACL tests it from -100 to 100",
+    on_cpu("SinLayer"),
+    applies=lambda input: input.is_float,
+    remedy=Detour(
+        "a run with such values takes ACL's scalar code, or on SVE takes multiples of pi off first",
+        _mend_sin,
+        refuses=True,
+    ),
     reproducer=lambda: _problem(np.sin, 355, 1e5, -2e5, np.inf),
 )
 
 
-def _in_scalars_unless_small(steps: Steps, input: Operand, output: Operand) -> None:
-    limit = 2**15 - 1 if input.data_type is DataType.F16 else 2**23
-    unless_within(steps, lambda: in_scalars(steps, input, output), (input, -limit, limit))
+def _keep_large_values(steps: Steps, input: Term) -> None:
+    limit = 2**15 - 1 if input.is_f16 else 2**23
+    steps.follow(
+        outside(-limit, limit, built(lambda x: (abs(x) < 2**23).select(x.native(), x)), allows_nan=False)
+    )
 
 
-Fault(
+_KEEP_LARGE = Detour(
+    "large values, which are whole already, and NaN are selected into the result", _keep_large_values
+)
+Defect(
     "floor-large",
-    "Floor goes through an integer, which holds neither large values nor NaN",
-    Where("Floor", seen=ALL),
-    applies=_is_float,
-    remedy=Detour(_SCALAR, _in_scalars_unless_small),
+    "Floor goes through a 32-bit integer, so it is wrong from 2**31 up, and for NaN",
+    on_cpu("Floor"),
+    applies=lambda input: input.is_float,
+    remedy=_KEEP_LARGE,
     reproducer=lambda: _problem(np.floor, 1e10, -np.inf, np.nan, -0.5),
+    source="NEMath.inl: vfloorq_f32",
 )
 
-Fault(
+Limit(
     "round-32-bit",
     "A 32-bit RoundLayer turns NaN into 1, and on 20.08 cuts large values off",
-    Where("RoundLayer", seen="20.08 24.11", needs=[ARMHF]),
-    applies=_is_float,
-    remedy=Detour(_SCALAR, _in_scalars_unless_small),
+    on_armhf("RoundLayer"),
+    applies=lambda input: input.is_float,
+    remedy=_KEEP_LARGE,
     reproducer=lambda: _problem(np.rint, 1e10, -np.inf, np.nan, 2.5),
 )
 
 
-def _refuse_negative(steps: Steps, input: Operand) -> None:
-    zero = input.quantization.uniform().offset
-    steps.check_range(input, zero, math.inf, f"keep the stored values at or above the offset, {zero}")
+def _refuse_negative(steps: Steps, input: Term) -> None:
+    steps.check_range(
+        input, input.offset, math.inf, f"keep the stored values at or above the offset, {input.offset}"
+    )
 
 
-Fault(
+Limit(
     "unary-quantized-negative",
     "A quantized LogLayer or RsqrtLayer turns the NaN of a negative value into a number",
-    Where("LogLayer", "RsqrtLayer", seen="24.11 52.3.0", absent="20.08"),
+    since_24_11("LogLayer", "RsqrtLayer"),
     applies=lambda input: input.is_quantized,
     remedy=Detour("a negative value is refused", _refuse_negative, refuses=True),
-    reproducer=lambda: Problem(holding([0], "QASYMM8", 1, 5), wanted([128], "QASYMM8", 1, 128)),
+    reproducer=lambda: Problem(given([0], UINT8, 1, 5), expect([0], UINT8, 1, 128)),
 )
 
-Fault(
+Limit(
     "unary-quantized-32-bit",
     "A 32-bit build's quantized unary layers wrap large results, and compute the end of a row otherwise",
-    Where("ExpLayer", "LogLayer", "RsqrtLayer", "SinLayer", seen="20.08 24.11", needs=[ARMHF]),
+    on_armhf("ExpLayer", "LogLayer", "RsqrtLayer", "SinLayer"),
     applies=lambda input: input.is_quantized,
-    remedy=Detour("it runs in F32", in_f32),
-    reproducer=lambda: Problem(holding([50] * 17, "QASYMM8", 1), wanted([255] * 17, "QASYMM8", 1, 3)),
-    symptom=Symptom.WRONG | Symptom.REFUSED,
+    remedy=IN_F32,
+    reproducer=lambda: Problem(given([50] * 17, UINT8, 1), expect([math.exp(50)] * 17, UINT8, 1, 3)),
+    after="unary-quantized-negative",
+    symptom=EITHER,
 )

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import math
-from enum import Enum
 
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import BorderMode, DataType
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Where
+from ..._generated.enums import BorderMode
+from ._vocabulary import *
 
 _SQUARES = ("Convolution5x5", "Convolution7x7", "Convolution9x9")
 _FILTERS = (
@@ -35,31 +31,24 @@ def _is_wrongly_separated(conv: tuple[int, ...]) -> bool:
     return all(fits[1:]) and not fits[0]
 
 
-def _convolve_as_rectangle(
-    steps: Steps,
-    input: Operand,
-    output: Operand,
-    conv: tuple[int, ...],
-    scale: int,
-    mode: Enum,
-    constant: int,
-) -> None:
-    size = math.isqrt(len(conv))
-    steps.layer("ConvolutionRectangle", input, output, conv, size, size, scale, mode, constant)
+def _convolve_as_rectangle(steps: Steps, input: Term, output: Term, conv: tuple[int, ...]) -> None:
+    size, rest = math.isqrt(len(conv)), map(steps.argument, ("scale", "mode", "constant"))
+    steps.layer("ConvolutionRectangle", input, output, conv, size, size, *rest)
 
 
-Fault(
+Defect(
     "convolution-square-separable",
     "Convolution5x5, 7x7 and 9x9 take some matrices for separable that are not",
     Where(*_SQUARES, seen="20.08"),
     applies=_is_wrongly_separated,
     remedy=Detour("ConvolutionRectangle runs instead", _convolve_as_rectangle),
     reproducer=lambda: Problem(
-        holding([[10], [10]], "U8"), wanted([[50], [50]], "U8"), [2, 3] + [0] * 23, 1, BorderMode.REPLICATE
+        given([[10], [10]], "U8"), expect([[50], [50]], "U8"), [2, 3] + [0] * 23, 1, BorderMode.REPLICATE
     ),
+    source="core/Utils.h: separate_matrix",
 )
 
-Fault(
+Defect(
     "convolution-rectangle-rows",
     "Against its header, ConvolutionRectangle takes rows for the width and cols for the height",
     Where("ConvolutionRectangle", seen="20.08"),
@@ -70,41 +59,45 @@ Fault(
         probes=True,
     ),
     reproducer=lambda: Problem(
-        holding([[1, 2, 3], [4, 5, 6]], "U8"),
-        wanted([[3, 0, 0], [6, 0, 0]], "U8"),
+        given([[1, 2, 3], [4, 5, 6]], "U8"),
+        expect([[3, 0, 0], [6, 0, 0]], "U8"),
         [0] * 9 + [1] + [0] * 5,
         *(3, 5, 1, BorderMode.CONSTANT),
     ),
+    source="NEConvolution.cpp: NEConvolutionRectangle::configure",
+    usual=True,
 )
 
-Fault(
+Defect(
     "convolution-rectangle-scale",
     "ConvolutionRectangle divides by a scale of 0, which stands for the coefficients' sum",
     Where("ConvolutionRectangle", seen="20.08"),
     applies=lambda scale: not scale,
     remedy=Detour("ACL gets that sum", lambda steps, conv: steps.native(scale=abs(sum(conv)) or 1)),
     reproducer=lambda: Problem(
-        holding([[7], [9]], "U8"),
-        wanted([[7], [9]], "U8"),
+        given([[7], [9]], "U8"),
+        expect([[7], [9]], "U8"),
         [0] * 4 + [4] + [0] * 4,
         3,
         3,
         0,
         BorderMode.CONSTANT,
     ),
+    source="NEConvolution.cpp: NEConvolutionRectangle::configure",
+    usual=True,
 )
 
 
 def _step_edge() -> Problem:
     image = np.array([[0, 0, 100, 200, 200]] * 3)
     return Problem(
-        holding(image, "U8"), wanted(0 * image, "U8"), 2**16 + 300, 2**16, 3, 1, BorderMode.REPLICATE
+        given(image, "U8"), expect(0 * image, "U8"), 2**16 + 300, 2**16, 3, 1, BorderMode.REPLICATE
     )
 
 
-Fault(
+Limit(
     "canny-threshold-bits",
-    "CannyEdge drops a threshold's bits above the 16th, for gradients of size 3 and 5",
+    "CannyEdge holds its thresholds in 16 bits, like the magnitudes, for gradients of size 3 and 5",
     Where("CannyEdge", seen="20.08"),
     applies=lambda upper, size: size < 7 and upper > 0xFFFF,
     remedy=Detour(
@@ -122,15 +115,15 @@ def _faint_grid() -> Problem:
     image[30:34, 30:33], image[30:34, 33] = 255, 100
     # Beside a line and midway between two others, the gradient is 40 and its neighbours' are 0.
     beside_a_line = (rows > 40) & (columns > 5) & (rows % 5 == 2) & (columns % 5 == 1)
-    edges = wanted(255 * beside_a_line, "U8", defined=beside_a_line)
-    return Problem(holding(image, "U8"), edges, 400, 0, 3, 1, BorderMode.REPLICATE)
+    edges = expect(255 * beside_a_line, "U8", defined=beside_a_line)
+    return Problem(given(image, "U8"), edges, 400, 0, 3, 1, BorderMode.REPLICATE)
 
 
-def _deepest_trace(input: Operand) -> int:
+def _deepest_trace(input: Term) -> int:
     return input.dim(0) * input.dim(1) * _TRACE_BYTES
 
 
-Fault(
+Defect(
     "canny-recursion",
     "CannyEdge follows weak edges by recursion, and overflows the stack on a large image",
     Where("CannyEdge", seen="20.08"),
@@ -140,19 +133,17 @@ Fault(
         lambda steps, input: steps.roles.needs_stack(_deepest_trace(input)),
     ),
     reproducer=_faint_grid,
+    symptom=CRASH,
+    source="NECannyEdgeKernel.cpp: edge_trace_recursive_U8_U8",
 )
 
-Fault(
+Limit(
     "non-maxima-nan",
     "NonMaximaSuppression3x3 turns a NaN, and each pixel beside one, into 0",
     Where("NonMaximaSuppression3x3", seen="20.08"),
-    applies=lambda input: input.data_type is DataType.F32,
-    remedy=Detour(
-        "a NaN is refused",
-        lambda steps, input: steps.check_range(input, -math.inf, math.inf, "replace it first"),
-        refuses=True,
-    ),
-    reproducer=lambda: Problem(holding([[np.nan], [0.0]]), wanted([[np.nan], [0.0]]), BorderMode.CONSTANT),
+    applies=lambda input: input.is_f32,
+    remedy=refusing_nan("input"),
+    reproducer=lambda: Problem(given([[np.nan], [0.0]]), expect([[np.nan], [0.0]]), BorderMode.CONSTANT),
 )
 
 
@@ -161,24 +152,20 @@ def _define_border(steps: Steps) -> None:
     steps.native(mode=BorderMode.CONSTANT if is_suppression else BorderMode.REPLICATE)
 
 
-Fault(
+Limit(
     "filter-undefined-border",
     "With an UNDEFINED border, Median3x3 and the other filters leave the rim of the image unwritten",
     Where(*_FILTERS, seen="20.08"),
     applies=lambda mode: mode is BorderMode.UNDEFINED,
     remedy=Detour("the mode is REPLICATE, or CONSTANT for non-maxima suppression", _define_border),
-    reproducer=lambda: Problem(
-        holding([[7] * 3] * 3, "U8"), wanted([[7] * 3] * 3, "U8"), BorderMode.UNDEFINED
-    ),
+    reproducer=lambda: Problem(given([[7] * 3] * 3, "U8"), expect([[7] * 3] * 3, "U8"), BorderMode.UNDEFINED),
 )
 
-Fault(
+Limit(
     "filter-one-row",
-    "Median3x3 and other filters take an image's only row for the rows above and below it",
-    Where(*_FILTERS, seen="20.08"),
+    "The filters and IntegralImage need an image of two dimensions, and to ACL a single row has one",
+    Where(*_FILTERS, "IntegralImage", seen="20.08"),
     applies=lambda input: input.used_rank < 2,
-    remedy=Detour(
-        "ACL is shown the second dimension", lambda steps, input: steps.native(input=input.view(keep_rank=2))
-    ),
-    reproducer=lambda: Problem(holding([[7] * 3], "U8"), wanted([[91] * 3], "U8"), BorderMode.CONSTANT, 91),
+    remedy=showing(2, "input", "output"),
+    reproducer=lambda: Problem(given([[7] * 3], "U8"), expect([[91] * 3], "U8"), BorderMode.CONSTANT, 91),
 )

@@ -7,30 +7,22 @@ from enum import Enum
 
 import numpy as np
 
-from ..._engine.operand import Operand
-from ..._generated.enums import BorderMode, DataType, Format, InterpolationPolicy
+from ..._generated.enums import BorderMode, Format, InterpolationPolicy
 from ..._values.data_types import Array
-from ..planner import Steps
-from ..problem import Problem, holding, wanted
-from ..record import Detour, Fault, Where
+from ._vocabulary import *
 
 _HARMLESS_DRIFT = 1 / 512  # pixels; along both axes at full contrast, it makes one grey level
 _SAMPLED_ROWS = 17
 
 
-def _refuse_nan(steps: Steps, map_x: Operand, map_y: Operand) -> None:
-    for coordinates in (map_x, map_y):
-        steps.check_range(coordinates, -math.inf, math.inf, "give -1 for a pixel that has no source")
-
-
-Fault(
+Limit(
     "remap-nan",
     "Remap takes a NaN in a map for a coordinate",
     Where("Remap", seen="20.08"),
     applies=lambda: True,
-    remedy=Detour("a NaN is refused", _refuse_nan, refuses=True),
+    remedy=refusing("a NaN", -math.inf, math.inf, "give -1 for a pixel that has no source", "map_x", "map_y"),
     reproducer=lambda: Problem(
-        *(holding([[7], [7]], "U8"), holding([np.nan]), holding([0]), wanted([0], "U8")),
+        *(given([[7], [7]], "U8"), given([np.nan]), given([0]), expect([0], "U8")),
         *(InterpolationPolicy.NEAREST_NEIGHBOR, BorderMode.CONSTANT),
     ),
 )
@@ -44,19 +36,19 @@ def _terms(steps: Steps, matrix: tuple[float, ...]) -> Array:
     return values.reshape(3, 3, 1, 1)
 
 
-def _sources(input: Operand, sums: Array) -> Array:
+def _sources(input: Term, sums: Array) -> Array:
     """Each pixel's x and y, held to where the border is all that there is to see."""
     with np.errstate(all="ignore"):
         places = np.nan_to_num(sums[:2] / sums[2], nan=-1)
     return np.stack([np.clip(places[axis], -1, input.dim(axis)) for axis in (0, 1)])
 
 
-def _exact_sources(input: Operand, terms: Array, rows: Array, width: int) -> Array:
+def _exact_sources(input: Term, terms: Array, rows: Array, width: int) -> Array:
     across, down, start = terms.astype(np.float64)
     return _sources(input, across * np.arange(width) + down * rows[:, None] + start)
 
 
-def _drifts(steps: Steps, input: Operand, output: Operand, matrix: tuple[float, ...]) -> bool:
+def _drifts(steps: Steps, input: Term, output: Term, matrix: tuple[float, ...]) -> bool:
     """Repeats ACL's running sums along a few rows."""
     terms, width = _terms(steps, matrix), output.dim(0)
     rows = np.unique(np.linspace(0, output.dim(1) - 1, _SAMPLED_ROWS).astype(int))
@@ -68,45 +60,39 @@ def _drifts(steps: Steps, input: Operand, output: Operand, matrix: tuple[float, 
 
 
 def _warp_by_maps(
-    steps: Steps,
-    input: Operand,
-    output: Operand,
-    matrix: tuple[float, ...],
-    policy: Enum,
-    mode: Enum,
-    constant_border_value: int,
+    steps: Steps, input: Term, output: Term, matrix: tuple[float, ...], policy: Enum, mode: Enum
 ) -> None:
-    def for_each_image(values: Array, data_type: DataType) -> Operand:
+    def for_each_image(values: Array, data_type: DataType) -> Term:
         every = np.broadcast_to(values, (*output.shape[:1:-1], *values.shape))
-        return steps.constant(every, output, data_type=data_type, format=Format.UNKNOWN)
+        return output.constant(every, data_type=data_type, format=Format.UNKNOWN)
 
     places = _exact_sources(input, _terms(steps, matrix), np.arange(output.dim(1)), output.dim(0))
     is_nearest = policy is InterpolationPolicy.NEAREST_NEIGHBOR
     maps = [for_each_image(np.floor(one) if is_nearest else one, DataType.F32) for one in places]
     if mode is not BorderMode.UNDEFINED:
-        steps.layer("Remap", input, *maps, output, policy, mode, constant_border_value)
-        return
+        return steps.layer(
+            "Remap", input, *maps, output, policy, mode, steps.argument("constant_border_value")
+        )
     x, y = places
     has_source = (x >= 0) & (x < input.dim(0)) & (y >= 0) & (y < input.dim(1))
-    warped = steps.temporary(output)
-    steps.layer("Remap", input, *maps, warped, policy, BorderMode.REPLICATE)
+    steps.layer("Remap", input, *maps, warped := output.blank(), policy, BorderMode.REPLICATE)
     # An output that has no memory yet gets it from a step that writes it. This one finds no source at all.
     nowhere = (0, 0, 0, 0, -2, -2, 0, 0, 0) if steps.family == "WarpAffine" else (0, 0, 0, 0, 0, 0, -2, -2, 1)
     steps.native(matrix=tuple(map(float, nowhere)))
-    steps.layer("Select", for_each_image(has_source, DataType.U8), warped, output, output)
+    for_each_image(has_source, DataType.U8).select(warped, output, output)
 
 
 def _stretch_stripes() -> Problem:
     stripes, factor = np.arange(1920) % 2 * 255, np.float32(0.9)
     row = np.interp(np.arange(1920) * float(factor), np.arange(1920), stripes)
     return Problem(
-        holding([stripes] * 2, "U8"),
-        wanted(np.floor(row), "U8", atol=1),
+        given([stripes] * 2, "U8"),
+        expect(np.floor(row), "U8", atol=1),
         *([float(factor), 0, 0, 1, 0, 0, 0, 0, 0], InterpolationPolicy.BILINEAR, BorderMode.REPLICATE),
     )
 
 
-Fault(
+Precision(
     "warp-drift",
     "WarpAffine and WarpPerspective sum their coordinates along each row in F32, and drift on a wide image",
     Where("WarpAffine", "WarpPerspective", seen="20.08"),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._engine.plan import Bounds
+from ..._faults.formulas import ERF, GELU_GATE
 from ..._generated.enums import ActivationFunction, ComparisonOperation, ConvertPolicy, RoundingPolicy
 from ..._generated.options import ActivationLayerInfo
 from ..._mirror import catalogue
@@ -38,8 +39,6 @@ COMPARISONS = {
     "equal": "Equal", "not_equal": "NotEqual", "greater": "Greater", "greater_equal": "GreaterEqual",
     "less": "Less", "less_equal": "LessEqual",
 }  # fmt: skip
-# erf(x) = tanh(x * p(x * x)) to 1e-6 of itself, for this p, fitted from 0 to 4, beyond which erf is 1.
-_ERF = (1.12837804, 0.102788725, -2.34641802e-4, -5.91385819e-4, 8.05630335e-5, -4.97898589e-6, 1.21093934e-7)
 GELU_TANH = (math.sqrt(2 / math.pi), 0.044715 * math.sqrt(2 / math.pi))  # of x and of x**3
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -172,17 +171,15 @@ def _expand_unary(backend: str, y: Value) -> Value | None:
         is_native = x.type.stored == np.int32 and function in ("abs", "negative")
         return None if is_native else cast(remade(y, exactly_as_floats(x)), dtype=y.type.dtype)
     if function == "erf":
-        return unary(odd_polynomial(unary(x, function="clamp", a=-4, b=4), _ERF), function="tanh")
+        return unary(odd_polynomial(unary(x, function="clamp", a=-4, b=4), ERF), function="tanh")
     if function == "gelu_tanh":
         gate = unary(odd_polynomial(x, [2 * one for one in GELU_TANH]), function="sigmoid")
     elif is_known:
         return None
     elif function == "silu":
         gate = unary(x, function="sigmoid")
-    else:  # (1 + erf(x / sqrt(2))) / 2
-        factors = [2 * one / math.sqrt(2) / 2**power for power, one in enumerate(_ERF)]
-        inner = odd_polynomial(unary(x, function="clamp", a=-8, b=8), factors)
-        gate = unary(inner, function="sigmoid")
+    else:
+        gate = unary(odd_polynomial(unary(x, function="clamp", a=-8, b=8), GELU_GATE), function="sigmoid")
     return binary(x, gate, function="multiply")
 
 

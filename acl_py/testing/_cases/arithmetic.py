@@ -60,16 +60,17 @@ def _product(draw: Draw, a: Data, b: Data, data_type: DataType, by_255: bool) ->
     is_integer = real.dtype.kind == "i"
     atol = None
     if by_255:
-        draw.needs_aarch64(S16 in (a.data_type, b.data_type))
         scale, rounding = 1 / 255, draw.choice([RoundingPolicy.TO_NEAREST_UP, RoundingPolicy.TO_NEAREST_EVEN])
         real = (2 * real + 255) // 510 if is_integer else real / 255
         if S16 in (a.data_type, b.data_type):
             policy = draw.choice([ConvertPolicy.SATURATE], wild=[policy])
-            atol = int(abs(real).max() > 4096)  # ACL divides in F32, which can then tip a near tie
+            atol = int(real.min() < 0 or real.max() > 4096)  # ACL adds 0.5 in F32, and truncates
     else:
         shift = draw.choice([0, 0, 1, 4, 8, 15])
         scale, rounding = 2.0**-shift, RoundingPolicy.TO_ZERO
         real = np.sign(real) * (abs(real) // 2**shift) if is_integer else real * scale
+        if is_integer and shift and draw.backend == "CL":
+            atol = 1  # it rounds down
     reach = scale * draw.choice([16, 4, 0.5])
     output = result(draw, real, a, policy, reach, data_type=data_type, atol=atol)
     return Problem(a, b, output, scale, policy, rounding)

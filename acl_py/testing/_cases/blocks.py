@@ -51,7 +51,7 @@ def space_to_depth(draw: Draw, data_type: DataType, layout: DataLayout) -> Probl
 
 @case("DepthToSpaceLayer", data_type=_TYPES, layout=LAYOUTS)
 def depth_to_space(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
-    block = draw.choice([2, 3, 2, 1])
+    block = draw.choice([2, 3], wild=[1])
     sizes = (draw.integer(1, 3), block**2 * draw.integer(1, 5), draw.integer(1, 4), draw.integer(1, 9))
     x, nchw = _image(draw, sizes, data_type, layout)
     return Problem(x, moved(in_layout(_interleaved(nchw, 1, block, block), layout), x), block)
@@ -59,7 +59,7 @@ def depth_to_space(draw: Draw, data_type: DataType, layout: DataLayout) -> Probl
 
 @case("ChannelShuffleLayer", data_type=_TYPES, layout=LAYOUTS)
 def channel_shuffle(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
-    groups, size = draw.choice([2, 3, 4, 1]), draw.choice([2, 47, 49, draw.width()])
+    groups, size = draw.choice([2, 3, 4], wild=[1]), draw.choice([2, 47, 49, 1 + draw.width()], wild=[1])
     x, nchw = _image(
         draw, (draw.integer(1, 2), groups * size, draw.integer(1, 3), draw.integer(1, 5)), data_type, layout
     )

@@ -35,6 +35,6 @@ def sequence(draw: Draw, data_type: DataType) -> Problem:
     step = draw.choice(_STEPS[kind])
     start = draw.integer(0 if kind == "u" else -40, 40) / (4 if kind == "f" else 1)
     count = draw.width()
-    end = start + step * (count - draw.choice([0, 0.5]))
+    end = start + step * (count - draw.choice([0, 0.5] if kind == "f" else [0], wild=[0.5]))
     output = Data(data_type, expected=store(np.arange(start, end, step), data_type))
     return Problem(output, start, end, *[float(step)] * (step != 1 or draw.flag()))

@@ -55,6 +55,7 @@ def fully_connected(draw: Draw, data_type: DataType, samples: str) -> Problem:
 @case("ConvertFullyConnectedWeights", data_type=MOVED, trained=LAYOUTS)
 def convert_weights(draw: Draw, data_type: DataType, trained: DataLayout) -> Problem:
     sizes = _image_sizes(draw)  # in the layout that the weights were trained in
+    draw.needs(draw.wild or max(sizes) > 1, "ACL refuses weights of one row")
     weights = draw.tensor((int(np.prod(sizes)), draw.width()), data_type)
     order = (1, 2, 0, 3) if trained is DataLayout.NCHW else (2, 0, 1, 3)
     converted = weights.stored.reshape(*sizes, -1).transpose(order)

@@ -60,7 +60,7 @@ def unstack(draw: Draw, data_type: DataType) -> Problem:
 @case("Split", data_type=WIDE_TYPES, parts=("equal", "unequal"))
 def split(draw: Draw, data_type: DataType, parts: str) -> Problem:
     shape = draw.shape(1, 2 if draw.hard == "long" else 6)
-    axis, count = draw.integer(0, len(shape) - 1), draw.integer(1, 3)
+    axis, count = draw.integer(0, len(shape) - 1), draw.choice([2, 3], wild=[1])
     sizes = [shape[axis] if parts == "equal" else _resized(draw, shape, axis)[axis] for _ in range(count)]
     x = elements(draw, data_type, (*shape[:axis], sum(sizes), *shape[axis + 1 :]))
     pieces = np.split(x.stored, np.cumsum(sizes[:-1], dtype=int), axis)

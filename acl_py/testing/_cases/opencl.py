@@ -12,13 +12,11 @@ from .._draw import Draw
 from . import case
 from ._common import FLOATS, LAYOUTS, QUANTIZED_8, as_nchw, image
 from ._convolution import TYPES, Tensors, pad_stride, patches, shape_in, slide, transposed
-from .arithmetic import divide
 from .convolution import direct
 from .convolution_variants import deconvolution
 from .logic import compare
 from .resize import insert_zeros
 
-case("ArithmeticDivision", data_type=(*FLOATS, DataType.S32))(divide)
 case("Comparison", data_type=(*FLOATS, DataType.U8, DataType.S32, *QUANTIZED_8))(compare)
 case("DeconvolutionLayerUpsample", data_type=(*FLOATS, *QUANTIZED_8), layout=LAYOUTS)(insert_zeros)
 case("DirectDeconvolutionLayer", types=list(TYPES), layout=LAYOUTS)(deconvolution)

@@ -104,7 +104,12 @@ def _output(draw: Draw, nchw: Array, x: Data) -> Data:
     return expect(in_layout(nchw, x.layout), like=x, quantization=quantization, **cancelling(draw, x))
 
 
-@case("PoolingLayer", data_type=FLOATS + QUANTIZED_8, layout=LAYOUTS, kind=list(PoolingType))
+def _kinds(data_type: DataType) -> list[PoolingType]:
+    return [kind for kind in PoolingType if kind is not PoolingType.L2 or data_type in FLOATS]
+
+
+@case("PoolingLayer", data_type=FLOATS, layout=LAYOUTS, kind=list(PoolingType))
+@case("PoolingLayer", data_type=QUANTIZED_8, layout=LAYOUTS, kind=_kinds(DataType.QASYMM8))
 def pooling(draw: Draw, data_type: DataType, layout: DataLayout, kind: PoolingType) -> Problem:
     # ACL has a kernel for each of these squares.
     size = draw.choice([(2, 2), (3, 3), (7, 7), (draw.integer(1, 4), draw.choice([1, 2, 3, 5, 9, 17]))])
@@ -118,7 +123,7 @@ def pooling(draw: Draw, data_type: DataType, layout: DataLayout, kind: PoolingTy
 
 @case("PoolingLayer", data_type=(*FLOATS, DataType.QASYMM8), layout=LAYOUTS)
 def global_pooling(draw: Draw, data_type: DataType, layout: DataLayout) -> Problem:
-    kind, height = draw.choice(list(PoolingType)), draw.choice([1, 2, 3, 7, 12])
+    kind, height = draw.choice(_kinds(data_type)), draw.choice([1, 2, 3, 7, 12])
     width = height if draw.flag() else draw.integer(1, 19)
     channels = draw.choice([1, 3, 19])
     if long := draw.length(0):
@@ -179,7 +184,8 @@ def max_unpooling(draw: Draw, data_type: DataType, layout: DataLayout) -> Proble
     return Problem(x, given(places, DataType.U32, layout=layout), y, info)
 
 
-@case("Pooling3dLayer", data_type=FLOATS + QUANTIZED_8, kind=list(PoolingType))
+@case("Pooling3dLayer", data_type=FLOATS, kind=list(PoolingType))
+@case("Pooling3dLayer", data_type=QUANTIZED_8, kind=_kinds(DataType.QASYMM8))
 def pooling_3d(draw: Draw, data_type: DataType, kind: PoolingType) -> Problem:
     padded, ceil, exclude_padding = draw.flag(), draw.flag(), draw.flag()
     d, h, w = axes = [_axis(draw, draw.integer(1, 3), 3, padded, ceil) for _ in "DHW"]
