@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 import os
+import tokenize
 import zipfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -26,6 +27,7 @@ from .value import PRIMITIVES, Origin, Value, coming_from, constant_of
 
 FORMAT, VERSION = "acl_py pipeline", 2
 _MANIFEST, _DIGEST = "manifest", "sha256"
+_ZIP_HEADER_BYTES = 30  # before each member; they end with the lengths of its name and of its extra field
 _MOVE_ATTRIBUTES = {
     "reshape": ("shape",),
     "slice": ("axis", "start", "count", "step"),
@@ -138,6 +140,7 @@ class Reader:
     """Raises a ValidationError, or for nonsense under a right checksum any of MALFORMED."""
 
     def __init__(self, opened: BinaryIO) -> None:
+        self._opened: Any = opened
         self._left = opened.seek(0, os.SEEK_END)  # the bytes that the arrays may still take
         opened.seek(0)
         require(
@@ -166,18 +169,24 @@ class Reader:
         self.states = [self._state(*one) for one in self.contents["states"]]
 
     def _member(self, name: str) -> Array:
-        """Its header is held to the file's size before any memory is taken."""
-        with self._archive.open(f"{name}.npy") as member:
-            require(np.lib.format.read_magic(member) == (1, 0), f"its {name} is damaged")
-            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-            self._left -= math.prod(shape) * dtype.itemsize
-            require(
-                self._left >= 0 and dtype.kind in "biufc" and min(shape, default=0) >= 0,
-                f"it is damaged: its {name} claims to be {dtype} {shape}",
-            )
-            member.seek(0)
-            array: Array = np.lib.format.read_array(member, allow_pickle=False)
-            return array
+        """Its header is held to the file's size before any memory is taken.
+
+        It is read in place, as zipfile would add a CRC that costs twice what the digest does.
+        """
+        opened = self._opened
+        opened.seek(self._archive.getinfo(f"{name}.npy").header_offset + _ZIP_HEADER_BYTES - 4)
+        name_and_extra = sum(int.from_bytes(opened.read(2), "little") for _ in range(2))
+        opened.seek(name_and_extra, os.SEEK_CUR)
+        require(np.lib.format.read_magic(opened) == (1, 0), f"its {name} is damaged")
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(opened)
+        self._left -= math.prod(shape) * dtype.itemsize
+        require(
+            self._left >= 0 and dtype.kind in "biufc" and dtype.isnative and min(shape, default=0) >= 0,
+            f"it is damaged: its {name} claims to be {dtype} {shape}",
+        )
+        values = np.empty(math.prod(shape), dtype)
+        require(opened.readinto(values.view(np.uint8)) == values.nbytes, f"its {name} is cut short")
+        return values.reshape(shape, order="F" if is_fortran else "C")
 
     def _state(self, kind: Any, initial: int, present: int) -> State:
         state = State(pack(self.constants[initial].array, Type(*tuples(kind))))
@@ -224,6 +233,8 @@ class Reader:
 
 MALFORMED = (
     zipfile.BadZipFile,
+    tokenize.TokenError,
+    SyntaxError,
     EOFError,
     ValueError,
     TypeError,

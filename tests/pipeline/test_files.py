@@ -175,6 +175,7 @@ def foreign(contents):
         (lambda contents: contents[:-40], "cut short"),
         (lambda contents: with_members(contents, array_0=W + 1), "altered"),
         (lambda contents: with_members(contents, array_0=np.array([print], object)), "damaged"),
+        (lambda contents: contents.replace(b"'<f4'", b"'>f4'"), "claims to be >f4"),
         (claiming_a_terabyte, "claims to be float32"),
         (lambda contents: with_manifest(contents, lambda one: one.update(version=3)), "version 3.*upgrade"),
         (
