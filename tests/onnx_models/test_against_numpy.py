@@ -9,7 +9,7 @@ from test_meaning import model_of, on_data_and_on_constants
 
 import acl_py as acl
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnx")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no onnx")
 X, V, M = noise(2, 3, 3, 3), np.float32([1, 2, 4]), noise(2, 3)
 BY_CHANNEL = V[:, None, None]
 WEIGHTS = {"v": V, "m": M, "row": V[None], "one": np.float32(1), "two": np.float32(2)}

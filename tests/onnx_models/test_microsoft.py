@@ -12,7 +12,7 @@ from test_models import assert_as_close_as_onnxruntime, assert_matches, minilm, 
 import acl_py as acl
 from acl_py._graph.executable import Executable
 
-pytestmark = pytest.mark.skipif(IN_PROCESS, reason="the Python for that may have no onnxruntime")
+pytestmark = pytest.mark.deselect_if(IN_PROCESS, reason="the Python for that may have no onnxruntime")
 CASES = int(os.environ.get("ACL_PY_CASES", 6))
 
 
