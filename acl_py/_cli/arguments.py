@@ -107,7 +107,8 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     add = run.add_argument
     add("--precision", choices=("float32", "float16"), help="inside the model")
     add("--threads", type=_count(1), help="(default: one for each core)")
-    add("--profile", action="store_true", help="print each layer and its kernels, with their times")
+    add("--profile", action="store_true", help="print the time of each kind of layer, and the slowest layers")
+    add("--full-profile", action="store_true", help="print each layer and its kernels, with their times")
     add("--check", action="store_true", help="compare with onnxruntime or LiteRT")
     add("--outputs", nargs="+", metavar="NAME", help="cut the model at these values")
     add("--tolerance", type=_tolerance, help="for --check, as a part of each output's largest value")

@@ -73,7 +73,9 @@ def main(arguments: argparse.Namespace) -> int:
         first = " ".join(f"{one:.5g}" for one in array.reshape(-1)[:6].tolist())
         print(f"{name}: {kind} [{first}{' ...' * (array.size > 6)}]")
     print(f"{seconds:.2f} s from the file to these results{' (emulated)' * launch.is_emulated()}")
-    if arguments.profile:
+    if arguments.full_profile:
+        print(pipe.profile().table())
+    elif arguments.profile:
         print(pipe.profile())
     if arguments.output:
         _write(arguments.output, results)

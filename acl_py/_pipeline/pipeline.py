@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
@@ -23,7 +24,7 @@ from .._transport import fork
 from .._values.dimensions import as_integer
 from .._values.public import public
 from ..errors import StateError, UnavailableError, ValidationError
-from . import tuning
+from . import summary, tuning
 from .cache import DEFAULT_LIMIT
 from .inlining import inlined
 from .listing import COLUMNS, Row, rows_of, table
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
 _ABSENT: Any = object()
 _TRACED = frozenset([Value, Later])
 _NOT_DIRECT: tuple[Any, ...] = (None,) * 6
+
+_LONGEST_PRINTED = 40  # layers
 
 
 class Exporter(Protocol):
@@ -413,9 +416,20 @@ class Pipeline:
     def __str__(self) -> str:
         if self._latest is None and self._unbuilt is None:
             return repr(self)
+        return self._listing(_LONGEST_PRINTED)
+
+    def table(self) -> str:
+        """Every layer, for the latest shapes. `print` sums a long pipeline up instead."""
+        return self._listing(math.inf)
+
+    def _listing(self, most_layers: float) -> str:
         heading = f"{self._name} on {self._variants.settings.target.backend}"
         variant = self._built()
-        text = f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(variant.executable)])}"
+        rows = self._rows(variant.executable)
+        if len(rows) > most_layers:
+            text = summary.of_layers(heading, rows)
+        else:
+            text = f"{heading}\n{table(COLUMNS, [row.cells() for row in rows])}"
         if (rest := variant.graph.rest) is None:
             return text
         return f"{text}\nLater stages start at {rest.model.nodes[0].origin}. profile() lists their layers."

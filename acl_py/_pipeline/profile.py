@@ -13,6 +13,7 @@ from .._engine.records import KernelTime, Record, median_kernels
 from .._files import refuse_inputs
 from .._mirror.explanation import Shapes
 from .._transport import launch
+from . import summary
 from .listing import COLUMNS, Row, table
 
 _BAR_WIDTH = 20
@@ -52,19 +53,24 @@ class Profile:
             )
             for row, seconds in zip(rows, medians, strict=True)
         ]
-        self._cells = [row.cells() for row in rows]
+        self._listed = rows
         note = ", emulated: these are not a board's times" if self.emulated else ""
         self._heading = f"{name}: {self.seconds * 1e3:.3f} ms in {len(self.layers)} layer(s){note}"
 
     def _rows(self) -> Iterator[tuple[list[str], float]]:
         """The cells of each layer and then of its kernels, with the layer's time as a part of the longest."""
         longest = max((layer.seconds for layer in self.layers), default=0) or 1
-        for cells, one in zip(self._cells, self.layers, strict=True):
+        for row, one in zip(self._listed, self.layers, strict=True):
+            cells = row.cells()
             yield [*cells, f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"], one.seconds / longest
             for name, seconds in one.kernels:
                 yield [f"  {name}", *[""] * (len(cells) - 1), f"{seconds * 1e3:9.3f}", ""], 0
 
     def __repr__(self) -> str:
+        return summary.of_profile(self._heading, self._listed, [layer.seconds for layer in self.layers])
+
+    def table(self) -> str:
+        """Every layer in its order, with its kernels and its faults."""
         rows = [[*cells, "#" * round(length * _BAR_WIDTH)] for cells, length in self._rows()]
         return f"{self._heading}\n{table([*COLUMNS, 'ms'.rjust(9), ' share', ''], rows)}"
 

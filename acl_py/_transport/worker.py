@@ -9,7 +9,6 @@ import signal
 import socket
 import struct
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable
 
@@ -22,6 +21,12 @@ _REQUEST = struct.Struct("<IIQ")  # size of the packed call, exclusive, program 
 _ANSWER = struct.Struct("<II")  # outcome, size of the reply
 
 
+class _Socket(socket.socket):
+    def __del__(self) -> None:
+        """It stays open for as long as finalizers may need it, so this is no cause for a warning."""
+        self.close()
+
+
 class Worker(Transport):
     def __init__(self) -> None:
         command = launch.worker_command()
@@ -30,8 +35,8 @@ class Worker(Transport):
         self._released: deque[int] = deque()
         self._errors = threading.local()
         try:
-            self._socket, theirs = socket.socketpair()
-            weakref.finalize(self, self._socket.close).atexit = False
+            plain, theirs = socket.socketpair()
+            self._socket = _Socket(fileno=plain.detach())
             fork.follow(self)
             with theirs:
                 self._socket.settimeout(None)

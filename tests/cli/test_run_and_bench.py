@@ -27,12 +27,11 @@ def files(tmp_path, monkeypatch):
 
 
 def test_from_a_model_to_results_a_profile_a_file_and_cpp(command, tmp_path):
-    options = ["--profile", "--check", "--output", "y.npz", "--save", "m.acl", "--export-cpp", "cpp"]
+    options = ["--full-profile", "--check", "--output", "y.npz", "--save", "m.acl", "--export-cpp", "cpp"]
     printed = command("run", MODEL, "--input", "x=x.npy", *options)
     assert all(
         one in printed
         for one in (
-            "build [###",
             "file: float32 (3, 5)",
             "MatMul at product",
             "CpuActivation",
@@ -43,7 +42,8 @@ def test_from_a_model_to_results_a_profile_a_file_and_cpp(command, tmp_path):
     assert (tmp_path / "cpp/input_0.bin").read_bytes() == X.tobytes()
     command("run", "m.acl", "--input", "x=x.npy", "--output", "again.npz")
     assert np.array_equal(np.load("again.npz")["file"], np.load("y.npz")["file"])
-    assert "float32 (2, 5)" in command("run", "m.acl", "--shape", "x=2x8")
+    printed = command("run", "m.acl", "--shape", "x=2x8", "--profile")
+    assert "float32 (2, 5)" in printed and "slowest" in printed and "build [" not in printed
 
 
 def test_inputs_are_seeded(command):

@@ -46,4 +46,4 @@ def test_a_profile_has_each_layers_kernels_within_its_time():
     (layer,) = [one for one in profile.layers if "Convolution" in one.layer]
     assert "Im2Col" in layer.kernels[0].name and any(part in layer.kernels[-1].name for part in MICRO_KERNEL)
     assert 0 < sum(one.seconds for one in layer.kernels) <= layer.seconds
-    assert all(one.name in text for one in layer.kernels for text in (str(profile), profile._repr_html_()))
+    assert all(one.name in text for one in layer.kernels for text in (profile.table(), profile._repr_html_()))

@@ -181,7 +181,7 @@ def test_a_float16_model_runs_on_any_build_and_from_a_file():
                     found[name], expected, rtol=0, atol=5e-3 * abs(expected).max(), strict=True
                 )
     assert all(array.dtype.kind == "f" for array in pipe.intermediates(x).values())
-    assert "MatMul" in str(pipe.profile(1))
+    assert "MatMul" in pipe.profile(1).table()
 
 
 def test_a_cast_to_float16_rounds_on_any_build():

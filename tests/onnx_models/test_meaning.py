@@ -121,7 +121,7 @@ def test_a_sequence_passes_between_stages(tmp_path):
     for pipeline in (model, acl.Pipeline.load(tmp_path / "model"), acl.Pipeline(lambda x: model(x), x)):
         for rows in (x, -x, -abs(x)):
             np.testing.assert_array_equal(pipeline(rows)["y"], [rows[0], *rows[rows.sum(1) > 0]])
-    assert "Loop" in str(model.profile(1))
+    assert "Loop" in model.profile(1).table()
 
 
 wide = pytest.mark.deselect_if(OLD_ACL, reason="20.08 has no such layers, and refuses beyond 2**24")

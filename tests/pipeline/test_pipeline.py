@@ -35,7 +35,7 @@ def norm(x):
 
 
 def layers(pipe):
-    return [line.split()[0][2:] for line in str(pipe).splitlines()[2:] if ":" not in line.split()[0]]
+    return [line.split()[0][2:] for line in pipe.table().splitlines()[2:] if ":" not in line.split()[0]]
 
 
 def runner_of(pipe):

@@ -78,7 +78,7 @@ def test_states_move_on_once_in_a_call_that_overflows():
     pipe = half(step, X, np.arange(6))
     with pytest.warns(RuntimeWarning, match="overflowed float16"):
         pipe(X * 1e6, np.arange(6, 12))
-        assert "float16" not in str(pipe.profile(1))
+        assert "float16" not in pipe.profile(1).table()
     close(total.value / 1e6, X @ W.T)
     np.testing.assert_array_equal(cache.value, np.concatenate([X * 0, X * 1e6]))
 

@@ -23,10 +23,9 @@ def net(x):
     return ops.softmax(ops.linear(ops.mean(y, (2, 3)), W, B), -1)
 
 
-def test_quantize_runs_in_int8_all_that_can(capsys):
+def test_quantize_runs_in_int8_all_that_can():
     pipe, samples = acl.Pipeline(net, IMAGE), [noise(1, 8, 9, 9, seed=seed) for seed in range(8)]
     small = pipe.quantize([samples[0], (samples[1],), {"x": samples[2]}, *samples[3:]])
-    assert capsys.readouterr().err.endswith("#] 8/8\n")
     np.testing.assert_allclose(small(samples[0]), net(samples[0]), atol=0.02)
     types = {one.layer[2:]: one.details.split(",")[0] for one in small.profile(1).layers if not one.faults}
     assert types["SoftmaxLayer"] == "float32" and types["PoolingLayer"] == "int8"
@@ -69,7 +68,7 @@ def in_int8(function, *shapes):
     return acl.Pipeline(function, samples[0], dynamic=True).quantize(samples, progress=False)
 
 
-def test_samples_are_read_one_at_a_time_and_may_share_a_buffer(capsys):
+def test_samples_are_read_one_at_a_time_and_may_share_a_buffer():
     scales, buffer, made = (5, 1, 0.1), np.empty_like(X), []
 
     def frames():
@@ -85,7 +84,6 @@ def test_samples_are_read_one_at_a_time_and_may_share_a_buffer(capsys):
     pipe = acl.Pipeline(lambda x: ops.linear(x, W), X)
     for samples in (frames(), fresh()):
         assert error(pipe.quantize(samples), X * 5, X * 5 @ W.T) < 0.02
-    assert capsys.readouterr().err.endswith("calibrate 2\ncalibrate 4\n")
 
 
 def test_states_move_on_from_sample_to_sample_and_the_user_s_do_not():

@@ -1,6 +1,7 @@
 """examples/resnet18.py, with the real weights, beside the same network in PyTorch."""
 
 import functools
+import re
 
 import helpers
 import numpy as np
@@ -47,7 +48,8 @@ def test_classifies_the_sample_photograph_as_pytorch_does(example, capsys):
     np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3)
     top, profile = capsys.readouterr().out.split("\n\n")
     assert len(top.splitlines()) == 5 and "military uniform" in top
-    assert profile.count("NEConvolutionLayer") == 20 and "BatchNormalization" not in profile
+    assert sum(map(int, re.findall(r"% +(\d+) +NEConvolutionLayer", profile))) == 20
+    assert "BatchNormalization" not in profile
 
 
 def test_in_int8_it_keeps_its_logits(example):
@@ -55,7 +57,7 @@ def test_in_int8_it_keeps_its_logits(example):
     pipe = acl.Pipeline(functools.partial(example["resnet18"], weights), x)
     small = pipe.quantize([x[..., ::-1], np.roll(x, 40, -1) * 1.1], progress=False)
     assert helpers.cosine(small(x), pytorch_logits(weights, x)) > 0.99
-    assert all("int8" in line for line in str(small).splitlines() if "Convolution" in line)
+    assert all("int8" in line for line in small.table().splitlines() if "Convolution" in line)
 
 
 @pytest.mark.parametrize("mode", ["L", "RGBA", "P", "I;16"])

@@ -18,10 +18,10 @@ def test_a_nan_is_passed_on_and_later_values_are_right():
     pipe, spoilt = acl.Pipeline(lambda x: ops.max(ops.relu(ops.linear(x, W)), 1), X), X.copy()
     spoilt[3, 5] = np.nan
     close(pipe(X), (X @ W.T).clip(0).max(1))
-    usual, listing = steps_of(pipe), str(pipe)
+    usual, listing = steps_of(pipe), pipe.table()
     for x in (spoilt, X, spoilt):
         close(pipe(x), (x @ W.T).clip(0).max(1))
-    assert steps_of(pipe) > usual and len(str(pipe).splitlines()) == len(listing.splitlines())
+    assert steps_of(pipe) > usual and len(pipe.table().splitlines()) == len(listing.splitlines())
 
 
 def test_states_move_on_once_in_the_run_that_is_repeated():

@@ -159,4 +159,4 @@ def by_channel(weights, axis=0):
 
 def layers_of(pipe):
     """ACL's classes in the listing, without their NE, and without the copies that remedies make."""
-    return [name for name in re.findall(r"\bNE([A-Z]\w+)", str(pipe)) if name != "Copy"]
+    return [name for name in re.findall(r"\bNE([A-Z]\w+)", pipe.table()) if name != "Copy"]
