@@ -194,6 +194,29 @@ Defect(
 )
 
 
+def _far_indices() -> Problem:
+    """Every window has its maximum at its first pixel."""
+    image = np.zeros((4, 4096, 8))
+    image[::2, ::2] = 1
+    input, places = given(image, "F16", layout=NHWC), np.arange(image.size).reshape(image.shape)
+    indices = expect(places[::2, ::2], "U32", layout=NHWC)
+    return Problem(input, expect(image[::2, ::2], input), pool("MAX", 2, "NHWC", 2, 2), indices)
+
+
+Defect(
+    "pool-f16-indices",
+    "For F16 in NHWC, PoolingLayer keeps only the low 16 bits of an index",
+    with_f16("PoolingLayer", seen="24.11"),
+    applies=lambda input, indices: (
+        indices is not None and input.is_f16 and input.layout is NHWC and input.count > 2**16
+    ),
+    remedy=IN_F32,
+    reproducer=_far_indices,
+    source="pool2d/neon/fp16.cpp: pooling2_f16_maxpool_indices",
+    usual=True,
+)
+
+
 def _mean_of_f16(steps: Steps, input: Term, info: PoolingLayerInfo) -> None:
     if info.pool_type is _AVG:
         return sum_f16(steps, input, cells_of(input, info))
