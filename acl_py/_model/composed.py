@@ -51,11 +51,7 @@ def running(
 ) -> Data:
     along = range(x.ndim)[axis.item()]
     order = stepping(along, -1 if reverse else 1)
-    terms = delayed(x[order], along, 1, start) if exclusive and x.size else x[order]
+    terms = x[order]
+    if exclusive and x.size:
+        terms = xp.pad(terms, [(1, -1) if other == along else (0, 0) for other in range(x.ndim)], value=start)
     return function(terms, along)[order]
-
-
-def delayed(x: Data, axis: int, distance: int, start: int) -> Data:
-    return xp.pad(
-        x, [(distance, -distance) if other == axis else (0, 0) for other in range(x.ndim)], value=start
-    )

@@ -194,3 +194,11 @@ def test_a_cast_to_float16_rounds_on_any_build():
         expected = np.float32(np.float16(x))
     for y in on_data_and_on_constants("h = Cast<to=10>(x) y = Cast<to=1>(h)", 18, x):
         np.testing.assert_array_equal(y, expected)
+
+
+def test_a_running_product_overflows_only_where_its_result_does():
+    x = np.float32([[1e-30, 1e30, 1e30, 1e-30], [0, 1e30, 1e30, 2]])
+    pipe = acl.Pipeline.from_onnx(
+        onnx_model("(float[2, 4] x) => (y) { y = CumProd(x, axis) }", (), 26, axis=1)
+    )
+    np.testing.assert_allclose(pipe(x)["y"], np.cumprod(x, 1), rtol=1e-6)

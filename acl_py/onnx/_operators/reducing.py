@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from ... import ops
 from ..._graph.types import require
 from ..._model import xp
-from ..._model.composed import delayed, running, stepping
+from ..._model.composed import running, stepping
 from ..._model.xp import Data
 from ...ops import Value
 from .._types import FLOAT, dtype_of
+from .control import MAX_UNROLLED
 from .moving import Numbers, flatten
 from .table import operator
 
@@ -89,10 +91,12 @@ operator("ArgMin", on_arrays=True)(functools.partial(_search, xp.argmin))
 def _running_product(x: Data, axis: int) -> Data:
     if not xp.is_traced(x):
         return np.cumprod(x, axis, x.dtype)
-    y = stashed(x)
-    for power in range((x.shape[axis] - 1).bit_length()):  # each step doubles the reach
-        y = xp.multiply(y, delayed(y, axis, 2**power, 1))
-    return xp.astype(y, x.dtype)
+    require(x.shape[axis] <= MAX_UNROLLED, f"is unrolled, so it takes at most {MAX_UNROLLED} elements")
+    if not x.size:
+        return x
+    # One by one: a product of the later factors alone may overflow, where no result does.
+    factors = ops.split(stashed(x), x.shape[axis], axis)
+    return xp.astype(xp.concatenate(list(itertools.accumulate(factors, xp.multiply)), axis), x.dtype)
 
 
 operator("CumSum", known="axis", on_arrays=True)(functools.partial(running, xp.cumsum, 0))
