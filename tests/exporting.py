@@ -76,6 +76,29 @@ def compiled(folder, *sources, found=None):
     return folder / "program"
 
 
+def cmake_built(folder):
+    """With the command of docs/shipping.md, for as far as this ACL is laid out as Debian's is."""
+    found, options = library(), []
+    if not found.machine.is_host:
+        options += ["-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_CXX_COMPILER={found.compiler}"]
+    if found.debian_root and found.library.is_relative_to(found.debian_root):
+        options += [
+            f"-DACL_ROOT={found.debian_root}/usr",
+            f"-DCMAKE_CXX_FLAGS={' '.join(found.machine.flags)}",
+        ]
+    else:
+        flags = [*found.machine.flags, *(f"-idirafter{one}" for one in found.include_dirs)]
+        options += [
+            f"-DACL_INCLUDE_DIR={found.include_dirs[0]}",
+            f"-DACL_LIBRARY={found.library}",
+            f"-DCMAKE_CXX_FLAGS={' '.join(flags)}",
+            f"-DCMAKE_EXE_LINKER_FLAGS={link_flags(folder)[-1]}",
+        ]
+    succeed("cmake", "-Bbuild", *options, cwd=folder)
+    succeed("cmake", "--build", "build", cwd=folder)
+    return folder / "build"
+
+
 def run(program, *arguments, cwd=None, timeout=120):
     command = [*launch.worker_command()[:-1], program, *arguments]
     return subprocess.run(command, cwd=cwd or program.parent, capture_output=True, text=True, timeout=timeout)
@@ -96,14 +119,17 @@ def compiled_together(top, folders):
         text = "".join((folder / name).read_text() for name in names)
         includes.update(dict.fromkeys(re.findall(r'^#include (?!"network.h").+\n', text, re.M)))
         text = re.sub(r"(?m)^#(include|pragma) .+", "", text).replace("int main()", "int main(int, char **)")
+        classes = ""
         if "network.h" in names:
             reads, writes = (
                 "".join(re.findall(rf"acl_py::{name}<.+", text)) for name in ("read_input", "write_output")
             )
             text += SEVERAL_RUNS.format(reads=reads, writes=writes)
+            text = re.sub(r"\bNetwork(?=(Layers)?\b)", f"Network{at}", text)
+            classes, text = text[: text.index("int main(")], text[text.index("int main(") :]
         else:
             text += "const auto several_runs = main;"
-        bodies.append(f"namespace export_{at} {{\n{text}}}\n")
+        bodies.append(f"{classes}namespace export_{at} {{\n{text}}}\n")
     for name, path in support.items():
         (top / name).write_text(path.read_text())
     entries = ", ".join(f"{{export_{at}::main, export_{at}::several_runs}}" for at in range(len(folders)))

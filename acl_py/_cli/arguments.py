@@ -120,6 +120,7 @@ def _add_run(run: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="write a CMake project that needs ACL alone",
     )
+    add("--name", metavar="CLASS", help="for --export-cpp (default: Network)")
 
 
 def _add_bench(bench: argparse.ArgumentParser) -> None:

@@ -58,6 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
         not (arguments.check and models.format_of(arguments.model) == "pipeline"),
         "--check needs the model itself",
     )
+    require(arguments.name is None or arguments.export_cpp is not None, "--name needs --export-cpp")
     models.check_outputs(arguments.model, arguments, "output", "save")
     if arguments.threads:
         Scheduler.get().set_num_threads(arguments.threads)
@@ -80,7 +81,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.save:
         pipe.save(arguments.save)
     if arguments.export_cpp is not None:
-        pipe.export_cpp(arguments.export_cpp or f"{arguments.model.stem}_cpp")
+        folder = arguments.export_cpp or f"{arguments.model.stem}_cpp"
+        pipe.export_cpp(folder, name="Network" if arguments.name is None else arguments.name)
     if arguments.check:
         from .checking import check
 

@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _generated
 from .._engine.operand import operands_in
 from .._engine.plan import Step
 from .._generated import enums
 from .._transport import wire
 from ..errors import UnavailableError
-from ._text import joined, quantization_text, real
+from ._text import LONGEST_LIST, Table, joined, quantization_text, real
 
 SUPPORT = Path(_generated.__file__).parent / "exported"
 
@@ -41,6 +43,7 @@ class Invocation(NamedTuple):
 
 _DOUBLE, _ANY = Type("float", "double"), Type("written", "")
 _TENSOR = Type("tensor", "ITensor")
+_DTYPES = {"float": "f4", "int": "i4", "int32_t": "i4", "unsigned int": "u4", "uint32_t": "u4"}
 _SELECTING = ("SortUp", "SortDown", "NonZero", "Survivors")
 _WRITTEN = {
     "IndexCopy": ("IndexCopy", "index_copy.h", []),
@@ -99,7 +102,10 @@ class Arguments:
     What has to come first gathers in `before`.
     """
 
-    def __init__(self, step: Step, pointers: Sequence[str], headers: set[str]) -> None:
+    def __init__(
+        self, step: Step, pointers: Sequence[str], headers: set[str], table: Table | None = None
+    ) -> None:
+        self._table = table
         self.before: list[str] = []
         self._step, self._pointers, self._headers = step, pointers, headers
         self._locals = 0
@@ -185,6 +191,9 @@ class Arguments:
     def _list(self, items: list[Any], kind: Type) -> str:
         if kind.kind == "written":
             return f"{kind.cpp}({joined(f'{size}' + 'U' * (kind.cpp != 'Coordinates') for size in items)})"
+        vector = re.fullmatch(r"std::vector<(.+)>", kind.cpp)
+        if self._table and vector and vector[1] in _DTYPES and len(items) > LONGEST_LIST:
+            return self._table(np.array(items, _DTYPES[vector[1]]))
         kinds = [Type(*one) for one in kind.items] * (len(items) if kind.kind == "sequence" else 1)
         texts = zip(map(self._text, items, kinds), kinds, strict=True)
         inner = joined(text.removeprefix(one.cpp) if one.kind == "pair" else text for text, one in texts)
@@ -194,7 +203,7 @@ class Arguments:
 
     def _call(self, call: Invocation) -> str:
         if call.key == "quantization":
-            return quantization_text(*call.arguments)
+            return quantization_text(call.arguments[0], call.arguments[1], self._table)
         form, header, types = _spelling(call.key)
         self._headers.add(header)
         given = list(map(self._text, call.arguments, types))

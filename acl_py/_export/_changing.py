@@ -8,7 +8,7 @@ from .._engine.plan import KEEP, READ, WRITE, Plan, Step
 from .._engine.storage import RootStorage, Storage
 
 
-def _roots(step: Step, flags: int) -> set[RootStorage]:
+def roots(step: Step, flags: int) -> set[RootStorage]:
     return {use.operand.storage.root for use in step.uses if use.flags & flags}
 
 
@@ -17,13 +17,13 @@ def changing_roots(plan: Plan, inputs: Iterable[Storage]) -> set[RootStorage]:
     written: set[RootStorage] = set()
     read_first: set[RootStorage] = set()
     for step in plan.steps:
-        read_first |= _roots(step, READ | KEEP) - written
-        written |= _roots(step, WRITE)
+        read_first |= roots(step, READ | KEEP) - written
+        written |= roots(step, WRITE)
     changing = {one.root for one in inputs} | (read_first & written)
     varying_steps = set()
     for at, step in enumerate(plan.steps):
         is_picked = any(at - condition.distance in varying_steps for condition in step.conditions)
-        if is_picked or not changing.isdisjoint(_roots(step, READ | KEEP)):
+        if is_picked or not changing.isdisjoint(roots(step, READ | KEEP)):
             varying_steps.add(at)
-            changing |= _roots(step, WRITE)
+            changing |= roots(step, WRITE)
     return changing

@@ -27,7 +27,7 @@ from .._values import info
 from .._values.signature import NativeClass
 from ..errors import UnavailableError, ValidationError
 from ._calls import class_of
-from ._memory import Layout
+from ._names import require_class_name
 from ._network import Edge, Network
 from ._platform import gaps_of
 from ._project import write_project
@@ -36,7 +36,7 @@ from ._report import Run, write_report
 Folder = str | os.PathLike[str]
 
 
-def _settled(runner: Runner) -> None:
+def _make_ready(runner: Runner) -> None:
     """Refuses what cannot be exported, and brings the plan and its memory up to date."""
     for step in runner.plan.steps:
         if step.bounds is None:
@@ -44,38 +44,38 @@ def _settled(runner: Runner) -> None:
     runner.perform(lambda program: True)
 
 
-def export_pipeline(executable: Executable, input_names: list[str], folder: Folder) -> None:
+def export_pipeline(executable: Executable, input_names: list[str], folder: Folder, name: str) -> None:
     """The results are those of a run on the latest inputs, after which the states are put back."""
 
-    def edge(member: str, name: object, storage: Storage, kind: Type) -> Edge:
-        scale = f", scale {kind.scale[0]:g}, zero point {kind.zero_point}" if kind.scale else ""
-        return Edge(member, f"{name}{scale}", storage, kind.dtype, kind.shape)
+    def edge(member: str, label: object, storage: Storage, kind: Type) -> Edge:
+        return Edge(member, str(label), storage, kind.dtype, kind.shape, kind.scale, kind.zero_point)
 
+    require_class_name(name)
     runner = executable.runner
     with runner.lock:
         runner.expect_anything()
-        _settled(runner)
+        _make_ready(runner)
         inputs, outputs = [], []
-        for name, port in zip(executable.graph.inputs, executable.inputs, strict=True):
-            member = f"input_{input_names.index(name)}"
-            inputs.append((edge(member, name, port.tensor, port.type), unpack(port.read())[0]))
+        for label, port in zip(executable.graph.inputs, executable.inputs, strict=True):
+            member = f"input_{input_names.index(label)}"
+            inputs.append((edge(member, label, port.tensor, port.type), unpack(port.read())[0]))
         ports = leaves(executable.outputs)
         is_named = isinstance(executable.outputs, dict) and len(executable.outputs) == len(ports)
-        for at, (name, port) in enumerate(
-            zip(executable.outputs if is_named else ["result"] * len(ports), ports, strict=True)
+        labels = ["result"] if len(ports) == 1 else [f"result_{at}" for at in range(len(ports))]
+        for at, (label, port) in enumerate(
+            zip(executable.outputs if is_named else labels, ports, strict=True)
         ):
             if not isinstance(port, Port):
                 values, kind = unpack(port.read())
                 port = Port(
                     RootStorage(HOST, spec_of(kind.shaped([kind.size])), narrowed(values, kind)), kind
                 )
-            outputs.append(edge(f"output_{at}", name, port.tensor, port.type))
-        layout = Layout(runner.plan, [one.storage for one, _ in inputs], [one.storage for one in outputs])
+            outputs.append(edge(f"output_{at}", label, port.tensor, port.type))
         requests = [layer.request for layer in executable.layers if layer.request]
         network = Network(
+            name,
             executable.name,
             runner.plan,
-            layout,
             [one for one, _ in inputs],
             outputs,
             managed=runner.scratch is not None,
@@ -88,13 +88,20 @@ def export_pipeline(executable: Executable, input_names: list[str], folder: Fold
                 f"{executable.name}: the latest inputs overflow float16; export it in float32"
             ) from None
         expected = [(one, unpack(result)[0]) for one, result in zip(outputs, results, strict=True)]
-        write_project(Path(folder), network, layout, inputs, expected)
+        write_project(Path(folder), network, inputs, expected)
 
 
-def export_layer(layer: Configurable, folder: Folder) -> None:
+def _layer_edge(member: str, name: str, storage: Storage) -> Edge:
+    (shape, dtype), quantization = storage.spec.numpy_form(), storage.spec.quantization
+    offsets = quantization.offset() or [0]
+    return Edge(member, name, storage, dtype.name, shape, quantization.scale(), offsets[0])
+
+
+def export_layer(layer: Configurable, folder: Folder, name: str) -> None:
     """Its inputs are the tensors that it reads, less constant weights, in the order of the arguments."""
+    require_class_name(name)
     request, runner = twin_of(layer)
-    _settled(runner)
+    _make_ready(runner)
     plan = runner.plan
     if plan.raw:
         (step,) = plan.steps
@@ -116,7 +123,7 @@ def export_layer(layer: Configurable, folder: Folder) -> None:
         root = use.operand.storage.root
         first_uses[root] = first_uses.get(root, use.flags) | use.flags & WRITE
     baked = {one.storage.root for one in runner.program().baked if one.storage.spec.constant}
-    named = {storage: name for name, storage in reversed(request.storages().items())}
+    named = {storage: label for label, storage in reversed(request.storages().items())}
 
     def edges(word: str, flag: int) -> list[Edge]:
         chosen = [
@@ -124,19 +131,15 @@ def export_layer(layer: Configurable, folder: Folder) -> None:
             for one in dict.fromkeys(request.storages().values())
             if first_uses.get(one, 0) & flag and (flag == WRITE or one not in baked)
         ]
-        return [
-            Edge(f"{word}_{at}", named[one], one, one.spec.numpy_form()[1].name, one.spec.numpy_form()[0])
-            for at, one in enumerate(chosen)
-        ]
+        return [_layer_edge(f"{word}_{at}", named[one], one) for at, one in enumerate(chosen)]
 
     inputs, outputs = [(edge, edge.storage.read()) for edge in edges("input", READ)], edges("output", WRITE)
-    layout = Layout(plan, [edge.storage for edge, _ in inputs], [])
     gaps = gaps_of([request], runner_of(layer).has_seen_new_weights)
     network = Network(
-        runner.name, plan, layout, [edge for edge, _ in inputs], outputs, managed=request.managed, gaps=gaps
+        name, runner.name, plan, [edge for edge, _ in inputs], outputs, managed=request.managed, gaps=gaps
     )
     runner.run()
-    write_project(Path(folder), network, layout, inputs, [(edge, edge.storage.read()) for edge in outputs])
+    write_project(Path(folder), network, inputs, [(edge, edge.storage.read()) for edge in outputs])
 
 
 def export_fault(fault: Fault, native: NativeClass, setup: Setup, folder: Folder) -> None:

@@ -25,7 +25,7 @@ _UNRECORDED_DIGESTS = {
 }
 
 
-def _digest(pieces: Iterable[bytes | memoryview]) -> str:
+def digest_of(pieces: Iterable[bytes | memoryview]) -> str:
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(piece)
@@ -37,7 +37,7 @@ def _digest_of_file(path: Path) -> str | None:
     if path.is_symlink() or not path.is_file():
         return None
     with path.open("rb") as file:
-        return _digest(iter(functools.partial(file.read, 1 << 20), b""))
+        return digest_of(iter(functools.partial(file.read, 1 << 20), b""))
 
 
 def _text(path: Path) -> str:
@@ -52,7 +52,7 @@ def _unrecorded_names(folder: Path) -> list[str]:
         names = [
             name
             for name, digest in _UNRECORDED_DIGESTS.items()
-            if _digest([re.sub(_VARYING_LINE, "", _text(folder / name)).encode()]) == digest
+            if digest_of([re.sub(_VARYING_LINE, "", _text(folder / name)).encode()]) == digest
         ]
     header = _text(folder / "network.h")
     if re.match(r"// .* Exported by acl_py\.", header):
@@ -73,7 +73,7 @@ def _exported(folder: Path) -> dict[str, str]:
 
 def write_folder(folder: Path, files: Mapping[str, Pieces]) -> None:
     """Nothing is replaced until every file is ready."""
-    old, new = _exported(folder), {name: _digest(pieces) for name, pieces in files.items()}
+    old, new = _exported(folder), {name: digest_of(pieces) for name, pieces in files.items()}
     # Users make these two their own, which they may keep for as long as ours would be the same again.
     kept = {name for name in _STARTERS if (folder / name).exists() and old.get(name, "") == new.get(name)}
     files = {name: pieces for name, pieces in files.items() if name not in kept}

@@ -1,31 +1,121 @@
-"""A plan as the class Network: network.h and network.cpp."""
+"""A plan as a class: its header and its source file."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._engine import plan as flags
-from .._engine.plan import Plan, Step, Use, pack_id
-from .._engine.program import overlap_flags, required_memory
+from .._engine.plan import Plan
 from .._engine.storage import Storage
 from .._faults.record import REGISTRY
 from .._faults.survey import Gap
 from .._generated import build_config
-from .._mirror.operator import id_name
-from .._rules.families import family_of
 from ..errors import UnavailableError
-from ._calls import Arguments, class_of
 from ._changing import changing_roots
+from ._folder import Pieces, digest_of
+from ._layers import MANAGER_HEADERS, Layers
 from ._memory import Layout
-from ._platform import guard_lines, kernel_question
-from ._text import comment, element_type, identifier, indented, info_text, joined, paragraph, real, string
+from ._names import Names, plain
+from ._platform import guard_lines
+from ._settling import settled
+from ._text import comment, element_type, identifier, indented, joined, paragraph, real
 
-_USES = ("READ", "WRITE", "BAKED", "STAGE", "KEEP")
-MANAGER_HEADERS = [
-    "arm_compute/runtime/Allocator.h",
-    "arm_compute/runtime/BlobLifetimeManager.h",
-    "arm_compute/runtime/MemoryManagerOnDemand.h",
+_HEADER = """\
+{title}
+#pragma once
+
+{includes}
+
+#include <array>
+#include <memory>
+#include <string>
+
+namespace acl_py
+{{
+struct {name}Layers;
+}}
+
+class {name}
+{{
+public:
+    // Both throw for the weights of another export, and on an ACL or a CPU for which this one could be wrong.
+    explicit {name}(const std::string &weights_file = "weights.bin");
+    {name}(const void *weights, size_t size); // the bytes of that file, which it copies
+    ~{name}();
+
+    // Fill the inputs, run, and read the outputs. Throws for a bad value, such as an index.
+    void run();
+
+{edges}
+
+private:
+    explicit {name}(std::unique_ptr<acl_py::{name}Layers> layers);
+
+    std::unique_ptr<acl_py::{name}Layers> _layers;
+}};
+"""
+_SOURCE = """\
+{faults}#include "{stem}.h"
+
+{includes}
+
+namespace acl_py
+{{
+using namespace arm_compute;
+
+struct {name}Layers
+{{
+    template <class... Source> static auto load(const Source &...source)
+    {{
+        require_platform();
+        auto layers = std::make_unique<{name}Layers>();
+        read_weights(source..., layers->stored, {size}, "{stamp}");
+        layers->configure();
+        return layers;
+    }}
+
+    static void require_platform();
+    void        configure();
+    void        run();
+
+{members}
+}};
+
+void {name}Layers::require_platform()
+{{
+{guard}
+}}
+
+// Each tensor is given its use, its bytes and its info. This runs once, so it need not be optimised.
+[[gnu::cold]] void {name}Layers::configure()
+{{
+{configure}
+}}
+
+void {name}Layers::run()
+{{
+{run}
+}}
+}} // namespace acl_py
+
+{name}::{name}(const std::string &weights_file) : {name}(acl_py::{name}Layers::load(weights_file)) {{}}
+
+{name}::{name}(const void *weights, size_t size) : {name}(acl_py::{name}Layers::load(weights, size)) {{}}
+
+{name}::{name}(std::unique_ptr<acl_py::{name}Layers> layers) : _layers(std::move(layers))
+{{
+{edges}
+}}
+
+{name}::~{name}() = default;
+
+void {name}::run() {{ _layers->run(); }}
+"""
+_MANAGER = [
+    "// The layers share their own scratch memory through this.",
+    "Allocator allocator;",
+    "std::shared_ptr<MemoryManagerOnDemand> manager = std::make_shared<MemoryManagerOnDemand>(",
+    "    std::make_shared<BlobLifetimeManager>(), std::make_shared<NestingPoolManager>());",
 ]
 
 
@@ -37,6 +127,8 @@ class Edge(NamedTuple):
     storage: Storage
     dtype: str  # in its file
     shape: tuple[int, ...]
+    scales: Sequence[float]
+    zero_point: int
 
     @property
     def element(self) -> str:
@@ -54,244 +146,122 @@ def includes(headers: set[str]) -> list[str]:
     return [f'#include "{name}"' for name in ordered]
 
 
-def tensor_names(step: Step) -> list[str]:
-    names = [step.overload.configure.names[use.parameter] for use in step.uses]
-    return [
-        f"{name}_{names[:at].count(name)}" if names.count(name) > 1 else name for at, name in enumerate(names)
-    ]
+def _block(lines: Sequence[str]) -> str:
+    return "\n".join(indented(lines)).strip("\n")
 
 
-def pack_lines(step: Step, pointers: Sequence[str], pack: str) -> list[str]:
-    return [
-        f"{pack}.add_tensor(TensorType::{id_name(pack_id(step.overload, use.parameter))}, {pointer});"
-        for use, pointer in zip(step.uses, pointers, strict=True)
-        if step.native.takes_pack
+def _by_field(edges: Sequence[Edge], kind: str) -> dict[str, Edge]:
+    types = ("Inputs", "Outputs", "size_t", "int32_t", *(edge.element for edge in edges))
+    names, endings = Names(types), ("", "_shape", "_scale", "_zero_point")
+    return {names.new(plain(edge.name, kind), endings): edge for edge in edges}
+
+
+def _declarations(field: str, edge: Edge) -> list[str]:
+    lines = [
+        f"acl_py::Array<{edge.element}> {field}; {comment(f'{edge.name}: {edge.dtype}')}",
+        f"static constexpr std::array<size_t, {len(edge.shape)}> {field}_shape{{{joined(edge.shape)}}};",
     ]
+    if edge.scales:
+        kind = "float" if len(edge.scales) == 1 else f"std::array<float, {len(edge.scales)}>"
+        lines += [
+            f"static constexpr {kind} {field}_scale{{{joined(map(real, edge.scales))}}};",
+            f"static constexpr int32_t {field}_zero_point{{{edge.zero_point}}};",
+        ]
+    return lines
 
 
 class Network:
-    """`gaps` is None for ACL's own code, which has no remedies and so may run anywhere."""
+    """It holds the values as they are when it is made.
+
+    `gaps` is None for ACL's own code, which has no remedies and so may run anywhere.
+    """
 
     def __init__(
         self,
+        name: str,
         title: str,
         plan: Plan,
-        layout: Layout,
         inputs: Sequence[Edge],
         outputs: Sequence[Edge],
         *,
         managed: bool,
         gaps: Sequence[Gap] | None,
     ) -> None:
-        self._title, self._plan, self._layout, self._managed = title, plan, layout, managed
-        self._edges = [*inputs, *outputs]
-        self._changing = changing_roots(plan, [edge.storage for edge in inputs])
+        self.name, self.stem, self._title = name, identifier(name), title
+        self._edges = {"inputs": _by_field(inputs, "input"), "outputs": _by_field(outputs, "output")}
+        given, results = [edge.storage for edge in inputs], [edge.storage for edge in outputs]
+        changing = changing_roots(plan, given)
         for check in plan.checks:  # that of a constant is made by the run that comes with each export
-            if check.operand.storage.root in self._changing:
+            if check.operand.storage.root in changing:
                 raise UnavailableError(
                     f"export_cpp cannot write the check of {check.operand} in {check.title}, which needs "
                     "Python; make that tensor a constant of a pipeline"
                 )
-        self._guard = [] if gaps is None else guard_lines(plan, gaps)
-        self.headers = {"step.h", "infos.h", "acl_build.h"}
+        plan = settled(plan, changing, results)
+        self._faults, self._layout = plan.faults, Layout(plan, given, results)
+        layers = Layers(plan, self._layout, changing, managed)
+        self.headers = {*layers.headers, "acl_build.h", "weights.h"}
+        memory = [
+            "// `stored` has the bytes of weights.bin. Tensors that are not alive together share `scratch`.",
+            "std::vector<uint8_t> stored_memory, scratch_memory;",
+        ]
+        for buffer, size in self._layout.sizes.items():
+            memory.append(f"uint8_t *const {buffer} = reserve({buffer}_memory, {size});")
         if managed:
             self.headers.update(MANAGER_HEADERS, ["nesting_pool_manager.h"])
-        self._members: list[str] = []
-        self._configure: list[str] = []
-        self._run: list[str] = []
-        self._deciding = {at - one.distance for at, step in enumerate(plan.steps) for one in step.conditions}
-        for at, step in enumerate(plan.steps):
-            (self._add_function if step.bounds is None else self._add_check)(at, step)
+            memory += _MANAGER
+            layers.configure += ["", "manager->populate(allocator, 1);"]
+        self._parts = {
+            "members": _block([*memory, "", *layers.members]),
+            "guard": _block([] if gaps is None else guard_lines(plan, gaps)),
+            "configure": _block(layers.configure),
+            "run": _block(layers.run),
+        }
+        # The checks on the weights have been made, so no others will do, even of the same shapes.
+        self._stamp = digest_of([self.code.encode(), *self._layout.stored()])[:32]
 
-    @staticmethod
-    def _conditions(at: int, step: Step) -> list[str]:
-        return [f"{'!' * (not one.passed)}passed_{at - one.distance}" for one in step.conditions]
+    @property
+    def code(self) -> str:
+        """That of the layers, which does not depend on the name."""
+        return "\n".join(self._parts.values())
 
-    def _only_if_picked(self, at: int, step: Step, statement: str) -> str:
-        tests = " && ".join(self._conditions(at, step))
-        return f"if ({tests}) {statement}" if tests else statement
-
-    def _place(self, step: Step, use: Use) -> str:
-        return self._layout.span(use.operand.storage, required_memory(step, use.operand))
-
-    def _changes(self, use: Use) -> bool:
-        return use.operand.storage.root in self._changing
-
-    def _add_check(self, at: int, step: Step) -> None:
-        assert step.bounds is not None
-        (low, high, allows_nan, problem), (use,) = step.bounds, step.uses
-        if problem is None and at not in self._deciding:
-            return
-        self.headers.add("range_check.h")
-        element = element_type(use.operand.spec.numpy_form()[1])
-        bounds = joined([real(low, True), real(high, True), str(allows_nan).lower()])
-        values = "Values::CHANGING" if self._changes(use) else "Values::CONSTANT"
-        self._members.append(
-            f"RangeCheck<{element}> check_{at}{{{self._place(step, use)}, {{{bounds}}}, {values}}};"
-        )
-        subject = f"{step.title}: {use.operand}"
-        if problem is not None:
-            statement = f"check_{at}.require({string(subject)}, {string(problem)});"
-            self._run.append(self._only_if_picked(at, step, statement))
-            return
-        where = f"from {low:g} to {high:g}" if low <= high else f"outside {high:g} to {low:g}"
-        text = f"{subject} must be {where}{', or NaN' * allows_nan}. [{joined(step.faults)}]"
-        tests = " && ".join([*self._conditions(at, step), f"check_{at}.passes()"])
-        self._run += [
-            *paragraph(f"Picks the layers that follow: {text}"),
-            f"const bool passed_{at} = {tests};",
-        ]
-
-    def _add_function(self, at: int, step: Step) -> None:
-        native, name = step.native, f"{identifier(family_of(step.native.name)).removesuffix('_layer')}_{at}"
-        holder = "Step" if native.role == "Layer" else "PackedStep"
-        self.headers.update(["packed_step.h"] * (holder != "Step"), ["with_stack.h"] * bool(step.stack_bytes))
-        kind = f"{holder}<{class_of(step, self.headers)}>"
-        baked = [
-            self._place(step, use) for use in step.uses if use.flags & flags.BAKED and self._changes(use)
-        ]
-        if step.single_use or baked:
-            # It gets no manager, whose pools are sized once.
-            self.headers.add("renewed_step.h")
-            self._members.append(f"Renewed<{kind}> {name};")
-            when = "on_each_run(" if step.single_use else f"on_change_of({{{joined(baked)}}}, "
-            opening, target, closing = f"{name}.{when}[this](auto &fresh) {{", "fresh", "});"
-        else:
-            manager = "{manager}" * (self._managed and step.managed and native.takes_manager)
-            self._members.append(f"{kind} {name}{manager};")
-            opening, target, closing = "{", name, "}"
-        notes = [comment(step.title), *[f"// Works around {id}." for id in step.faults]]
-        self._configure += [*notes, opening, *[f"    {line}" for line in self._set_up(step, target)], closing]
-        run = f"{name}.execute();"
-        run = f"run_with_stack({step.stack_bytes}, [this] {{ {run} }});" if step.stack_bytes else run
-        self._run.append(f"{self._only_if_picked(at, step, run)} {comment(step.title)}")
-
-    def _set_up(self, step: Step, target: str) -> list[str]:
-        names = [f"{one}_tensor" if one in ("weights", "scratch") else one for one in tensor_names(step)]
-        memories = [required_memory(step, use.operand) for use in step.uses]
-        lines = []
-        for name, use, bits in zip(
-            names, step.uses, overlap_flags(step, memories, self._plan.raw), strict=True
-        ):
-            uses = " | ".join(word for word in _USES if bits & getattr(flags, word)) or "0"
-            place = self._place(step, use)
-            lines.append(f"auto *{name} = {target}.tensor({uses}, {place}, {info_text(use.operand)});")
-        arguments = Arguments(step, names, self.headers)
-        if question := kernel_question(step, arguments):
-            arguments.before.append(f"{question}.throw_if_error();")
-        call = arguments.configure()
-        return [
-            *lines,
-            *arguments.before,
-            f"{target}.{call};",
-            *pack_lines(step, names, f"{target}.pack"),
-            f"{target}.attach_memory();",
-        ]
+    def weights(self) -> Pieces:
+        return [self._stamp.encode(), *self._layout.stored()]
 
     def header(self) -> str:
-        edges = [
-            f"acl_py::Array<{edge.element}> {edge.member}; "
-            f"{comment(f'{edge.name}: {edge.dtype} {edge.shape}')}"
-            for edge in self._edges
-        ]
-        public = [
-            "// Throws on an ACL or a CPU for which this export could be wrong.",
-            'explicit Network(const std::string &weights_file = "weights.bin");',
-            "~Network();",
-            "",
-            "// Fill the inputs, run, and read the outputs. Throws for a bad value, such as an index.",
-            "void run();",
-            "",
-            *edges,
-        ]
-        lines = [
-            comment(f"{self._title}, as it ran on ACL {build_config.VERSION}. Exported by acl_py."),
-            "#pragma once",
-            "",
-            '#include "step.h"',
-            "",
-            "class Network",
-            "{",
-            "public:",
-            *indented(public),
-            "",
-            "private:",
-            "    struct Layers;",
-            "    std::unique_ptr<Layers> _layers;",
-            "};",
-        ]
-        return "\n".join(lines) + "\n"
+        lines, numbered, headers = [], [], {"array.h"}
+        for group, edges in self._edges.items():
+            lines += [f"struct {group.title()}", "{"]
+            for field, edge in edges.items():
+                lines += [f"    {line}" for line in _declarations(field, edge)]
+                numbered.append(f"acl_py::Array<{edge.element}> {edge.member}; // {group}.{field}")
+                if "arm_compute" in edge.element:
+                    headers.add("arm_compute/core/Types.h")
+            lines += [f"}} {group};", ""]
+        return _HEADER.format(
+            title=comment(f"{self._title}, as it ran on ACL {build_config.VERSION}. Exported by acl_py."),
+            name=self.name,
+            includes="\n".join(includes(headers)),
+            edges=_block([*lines, "// The same memory, by position.", *numbered]),
+        )
 
     def source(self) -> str:
-        sizes, managed = self._layout.sizes, self._managed
-        faults = [
-            line
-            for id in self._plan.faults
-            for line in paragraph(f"{id}: {REGISTRY[id].summary}. Remedy: {REGISTRY[id].remedy.text}.")
-        ]
-        memory = [
-            "// Tensors that are not alive together share bytes of `scratch`.",
-            "std::vector<uint8_t> weights_memory, scratch_memory;",
-            *[f"uint8_t *const {name} = reserve({name}_memory, {size});" for name, size in sizes.items()],
-            *[
-                "// The layers share their own scratch memory through this.",
-                "Allocator allocator;",
-                "std::shared_ptr<MemoryManagerOnDemand> manager = std::make_shared<MemoryManagerOnDemand>("
-                "std::make_shared<BlobLifetimeManager>(), std::make_shared<NestingPoolManager>());",
-            ]
-            * managed,
-        ]
+        faults = ["// The faults of ACL that are worked around here:"] if self._faults else []
+        for id in self._faults:
+            faults += paragraph(f"{id}: {REGISTRY[id].summary}. Remedy: {REGISTRY[id].remedy.text}.")
         edges = [
-            f"{edge.member} = array_at<{edge.element}>(_layers->{self._layout.start(edge.storage)}, "
-            f"{edge.length});"
-            for edge in self._edges
+            f"{edge.member} = {group}.{field} = "
+            f"acl_py::array_at<{edge.element}>(_layers->{self._layout.start(edge.storage)}, {edge.length});"
+            for group, edges in self._edges.items()
+            for field, edge in edges.items()
         ]
-        lines = [
-            *["// The faults of ACL that are worked around here:", *faults] * bool(faults),
-            '#include "network.h"',
-            "",
-            *includes(self.headers),
-            "",
-            "using namespace arm_compute;",
-            "using namespace acl_py;",
-            "",
-            "static void require_platform()",
-            "{",
-            *indented(self._guard),
-            "}",
-            "",
-            "struct Network::Layers",
-            "{",
-            *indented([*memory, "", *self._members, "", "void configure();", "void run();"]),
-            "};",
-            "",
-            "// Each tensor is given its use, its bytes and its info. This runs once, "
-            "so it need not be optimised.",
-            "[[gnu::cold]] void Network::Layers::configure()",
-            "{",
-            *indented([*self._configure, *["manager->populate(allocator, 1);"] * managed]),
-            "}",
-            "",
-            "void Network::Layers::run()",
-            "{",
-            *indented(self._run),
-            "}",
-            "",
-            "Network::Network(const std::string &weights_file)",
-            "{",
-            *indented(
-                [
-                    "require_platform();",
-                    "_layers = std::make_unique<Layers>();",
-                    f"read_file(weights_file, _layers->weights, {sizes['weights']});",
-                    "_layers->configure();",
-                    *edges,
-                ]
-            ),
-            "}",
-            "",
-            "Network::~Network() = default;",
-            "",
-            "void Network::run() { _layers->run(); }",
-        ]
-        return "\n".join(lines) + "\n"
+        return _SOURCE.format(
+            name=self.name,
+            stem=self.stem,
+            faults="".join(f"{line}\n" for line in faults),
+            includes="\n".join(includes(self.headers)),
+            size=self._layout.sizes["stored"],
+            stamp=self._stamp,
+            edges=_block(edges),
+            **self._parts,
+        )

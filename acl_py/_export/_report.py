@@ -17,7 +17,8 @@ from .._values.data_types import Array
 from ..errors import UnavailableError
 from ._calls import Arguments, class_of
 from ._folder import write_folder
-from ._network import MANAGER_HEADERS, includes, pack_lines, tensor_names
+from ._layers import MANAGER_HEADERS, pack_lines, tensor_names
+from ._network import includes
 from ._project import support_headers
 from ._text import element_type, indented, info_text, joined, paragraph, real
 

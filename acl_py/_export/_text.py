@@ -6,18 +6,21 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._engine.operand import Operand
 from .._generated.enums import DataLayout, Format
+from .._values.data_types import Array
 from .._values.dimensions import without_trailing_ones
 from .._values.info import Spec
 from .._values.scalars import QuantizationInfo
 
 WIDTH = 120
+LONGEST_LIST = 8  # more numbers than this make a table
+Table = Callable[[Array], str]  # stores numbers among the weights, and gives the C++ that reads them
 _TYPES = {
     "bool": "bool",
     "float16": "arm_compute::half",
@@ -68,32 +71,47 @@ def joined(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
 
-def quantization_text(scales: Iterable[float], offsets: Iterable[int]) -> str:
-    first, second = [real(scale) for scale in scales], list(offsets)
-    if len(first) == len(second) <= 1:
-        return f"QuantizationInfo({joined(first + second)})"
-    return (
-        f"QuantizationInfo(std::vector<float>{{{joined(first)}}}, std::vector<int32_t>{{{joined(second)}}})"
-    )
+def _vector(numbers: Sequence[Any], dtype: str, table: Table | None) -> str:
+    if table is not None and len(numbers) > LONGEST_LIST:
+        return table(np.array(numbers, dtype))
+    texts = map(real, numbers) if dtype == "float32" else numbers
+    return f"std::vector<{element_type(dtype)}>{{{joined(texts)}}}"
 
 
-def info_text(operand: Operand) -> str:
-    """What Operand.native_info gives the shim."""
-    spec: Spec = operand.spec
-    sizes = without_trailing_ones(spec.shape)
+def quantization_text(scales: Sequence[float], offsets: Sequence[int], table: Table | None) -> str:
+    if len(scales) == len(offsets) <= 1:
+        return f"QuantizationInfo({joined([*map(real, scales), *offsets])})"
+    if not offsets:
+        return f"QuantizationInfo({_vector(scales, 'float32', table)})"
+    return f"QuantizationInfo({_vector(scales, 'float32', table)}, {_vector(offsets, 'int32', table)})"
+
+
+def _dense_info(spec: Spec, rank: int, table: Table | None) -> str:
+    sizes, quantization = without_trailing_ones(spec.shape), []
+    if spec.quantization != QuantizationInfo():
+        scales = spec.quantization.scale()
+        offsets = spec.quantization.offset() or [0] * (len(scales) == 1)
+        quantization.append(quantization_text(scales, offsets, table))
+    is_usual = spec.format is Format.UNKNOWN and spec.channels == 1 and spec.layout.name in ("NCHW", "NHWC")
+    if table is not None and is_usual:
+        shape = f"{{{joined(sizes + (1,) * (rank - len(sizes)))}}}"
+        arguments = [shape, f"DataType::{spec.data_type.name}", *quantization]
+        return f"{spec.layout.name.lower()}({joined(arguments)})"
     shape = f"TensorShape({joined(f'{size}U' for size in sizes)})"
-    shape += "".join(f".set({axis}, 1, false)" for axis in range(len(sizes), operand.keep_rank))
+    shape += "".join(f".set({axis}, 1, false)" for axis in range(len(sizes), rank))
     if spec.format is not Format.UNKNOWN:
         text = f"TensorInfo({shape}, Format::{spec.format.name})"
     else:
         text = f"TensorInfo({shape}, {spec.channels}, DataType::{spec.data_type.name})"
     if spec.layout is not DataLayout.NCHW:
         text += f".set_data_layout(DataLayout::{spec.layout.name})"
-    if spec.quantization != QuantizationInfo():
-        scales = spec.quantization.scale()
-        offsets = spec.quantization.offset() or [0] * (len(scales) == 1)
-        text += f".set_quantization_info({quantization_text(scales, offsets)})"
-    if blocking := spec.blocking:
+    return f"{text}.set_quantization_info({quantization[0]})" if quantization else text
+
+
+def info_text(operand: Operand, table: Table | None = None) -> str:
+    """What Operand.native_info gives the shim. With no `table` it is for a report, without step.h."""
+    text = _dense_info(operand.spec, operand.keep_rank, table)
+    if blocking := operand.spec.blocking:
         text = f"in_blocks({text}, {blocking.stride}, {blocking.start}, {blocking.total})"
     text = f"changing({text})" if operand.dynamic else text
     return f"with_rows_apart({text})" if operand.rows_apart else text

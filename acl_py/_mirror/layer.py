@@ -49,7 +49,7 @@ def _verdict_of_acl(backend: str, overload: Overload, infos: tuple[Any, ...]) ->
 
 
 class Exporter(Protocol):
-    def export_layer(self, layer: Configurable, folder: str | os.PathLike[str]) -> None: ...
+    def export_layer(self, layer: Configurable, folder: str | os.PathLike[str], name: str) -> None: ...
 
 
 class Configurable(Uncopyable):
@@ -121,10 +121,10 @@ class Configurable(Uncopyable):
             self._runner.has_run,
         )
 
-    def export_cpp(self, folder: str | os.PathLike[str]) -> None:
-        """Writes a CMake project that does the same with ACL alone; or under raw(), a single file."""
+    def export_cpp(self, folder: str | os.PathLike[str], *, name: str = "Network") -> None:
+        """Writes a CMake project whose class `name` does the same with ACL alone; under raw(), one file."""
         exporter: Exporter = provider("exporter")
-        exporter.export_layer(self, folder)
+        exporter.export_layer(self, folder, name)
 
     def __repr__(self) -> str:
         request = self._request

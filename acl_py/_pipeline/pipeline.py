@@ -43,7 +43,7 @@ _NOT_DIRECT: tuple[Any, ...] = (None,) * 6
 
 class Exporter(Protocol):
     def export_pipeline(
-        self, executable: Executable, input_names: list[str], folder: str | os.PathLike[str]
+        self, executable: Executable, input_names: list[str], folder: str | os.PathLike[str], name: str
     ) -> None: ...
 
 
@@ -365,8 +365,8 @@ class Pipeline:
             self._later.run(variant.graph.rest, first, profiling)
         return Profile(self._name, profiling.rows, profiling.records, self._variants.source.files)
 
-    def export_cpp(self, folder: str | os.PathLike[str]) -> None:
-        """Writes a CMake project that needs ACL alone, for the shapes of the latest call."""
+    def export_cpp(self, folder: str | os.PathLike[str], *, name: str = "Network") -> None:
+        """Writes a CMake project that needs ACL alone, with the class `name` for the latest call's shapes."""
         exporter: Exporter = provider("exporter")
         variant = self._built()
         if (rest := variant.graph.rest) is not None:
@@ -384,7 +384,7 @@ class Pipeline:
         if executable.is_shared:  # C++ for one shape needs no tiles
             executable = self._variants.build(variant.graph._replace(names={}), alone=True)
             executable.load(variant.executable.latest_inputs())
-        executable.alone(lambda: exporter.export_pipeline(executable, self.input_names, folder))
+        executable.alone(lambda: exporter.export_pipeline(executable, self.input_names, folder, name))
 
     def tune(self, runs: int = 3, *, progress: bool = True) -> Pipeline:
         """Times the methods that ACL has for each convolution on this machine, and keeps the fastest.

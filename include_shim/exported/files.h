@@ -1,12 +1,24 @@
 // What main() does with files and the clock.
 #pragma once
 
-#include "step.h"
+#include "array.h"
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <fstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
 
 namespace acl_py
 {
+inline void read_file(const std::string &path, void *target, size_t size)
+{
+    std::ifstream file(path, std::ios::binary | std::ios::ate);
+    if (!file || static_cast<size_t>(file.tellg()) != size || !file.seekg(0).read(static_cast<char *>(target), size))
+        throw std::runtime_error(path + " must be a file of " + std::to_string(size) + " bytes");
+}
+
 // The file's type is wider for int64, which ACL computes in 32 bits.
 template <class InFile, class T> void read_input(const std::string &path, Array<T> input)
 {

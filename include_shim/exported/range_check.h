@@ -189,26 +189,18 @@ inline std::string offender_text(double value)
     return text.str();
 }
 
-enum class Values { CHANGING, CONSTANT };
-
 // A check in an exported network.
 template <class T> class RangeCheck
 {
 public:
-    RangeCheck(const Span &place, const Bounds &bounds, Values values) : _place(place), _bounds(bounds), _values(values) {}
+    RangeCheck(const Span &place, const Bounds &bounds) : _place(place), _bounds(bounds) {}
 
-    bool passes()
-    {
-        if (_values == Values::CHANGING || !_has_looked)
-            _offender = look();
-        _has_looked = true;
-        return !_offender;
-    }
+    bool passes() const { return !look(); }
 
-    void require(const char *subject, const char *problem)
+    void require(const char *subject, const char *problem) const
     {
-        if (!passes())
-            throw std::domain_error(subject + (" holds " + offender_text(*_offender)) + "; " + problem);
+        if (const Offender offender = look())
+            throw std::domain_error(subject + (" holds " + offender_text(*offender)) + "; " + problem);
     }
 
 private:
@@ -221,10 +213,7 @@ private:
         return {};
     }
 
-    Span     _place;
-    Bounds   _bounds;
-    Values   _values;
-    Offender _offender;
-    bool     _has_looked = false;
+    Span   _place;
+    Bounds _bounds;
 };
 } // namespace acl_py

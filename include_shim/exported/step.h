@@ -9,8 +9,6 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <fstream>
-#include <stdexcept>
 
 namespace acl_py
 {
@@ -78,19 +76,21 @@ public:
     }
 };
 
-// The network's memory at an input or an output: dense, with the last of NumPy's axes fastest.
-template <class T> struct Array
+// The sizes are in ACL's order, with the fastest axis first. A last size of 1 counts as a dimension.
+inline arm_compute::TensorInfo nchw(const std::vector<size_t> &sizes, arm_compute::DataType type,
+                                    const arm_compute::QuantizationInfo &quantization = {})
 {
-    T     *data;
-    size_t size;
-};
+    arm_compute::TensorShape shape;
+    for (size_t axis = 0; axis < sizes.size(); ++axis)
+        shape.set(axis, sizes[axis], false);
+    return arm_compute::TensorInfo(shape, 1, type, quantization);
+}
 
-template <class T> Array<T> array_at(uint8_t *start, size_t size) { return {reinterpret_cast<T *>(start), size}; }
-
-inline void read_file(const std::string &path, void *target, size_t size)
+inline arm_compute::TensorInfo nhwc(const std::vector<size_t> &sizes, arm_compute::DataType type,
+                                    const arm_compute::QuantizationInfo &quantization = {})
 {
-    std::ifstream file(path, std::ios::binary | std::ios::ate);
-    if (!file || static_cast<size_t>(file.tellg()) != size || !file.seekg(0).read(static_cast<char *>(target), size))
-        throw std::runtime_error(path + " must be a file of " + std::to_string(size) + " bytes");
+    arm_compute::TensorInfo info = nchw(sizes, type, quantization);
+    info.set_data_layout(arm_compute::DataLayout::NHWC);
+    return info;
 }
 } // namespace acl_py

@@ -3,7 +3,7 @@
 import re
 
 import numpy as np
-from exporting import assert_outputs, compiled_together, library, link_flags, needs_compiler, run, succeed
+from exporting import assert_outputs, cmake_built, compiled_together, needs_compiler, run
 from helpers import noise
 
 import acl_py as acl
@@ -90,26 +90,91 @@ def test_networks_give_pythons_bits_on_the_latest_inputs_and_on_new_ones(tmp_pat
     assert done.returncode == 1 and NASTY in done.stderr and " holds 5; " in done.stderr
 
 
+PRODUCT = """
+#include "detector/detector.h"
+#include "features.h"
+#include <fstream>
+#include <iostream>
+#include <iterator>
+#include <vector>
+
+static_assert(Detector::Inputs::x_shape[3] == 12 && Detector::Outputs::result_shape.size() == 2);
+static_assert(Features::Inputs::codes_scale == 0.25f && Features::Inputs::codes_zero_point == -3);
+
+template <class Network, class... Weights> void refuse(Weights... weights)
+try
+{
+    Network network(weights...);
+}
+catch (const std::exception &error)
+{
+    std::cout << error.what() << std::endl;
+}
+
+int main()
+{
+    std::ifstream           file("features/weights.bin", std::ios::binary);
+    const std::vector<char> bytes(std::istreambuf_iterator<char>(file), {});
+    Detector                detector("detector/weights.bin");
+    Features                features(bytes.data(), bytes.size());
+    std::ifstream("detector/input_0.bin").read((char *)detector.inputs.x.data, 4 * detector.inputs.x.size);
+    features.inputs.codes.data[0] = 5, features.input_0.data[1] = -7;
+    detector.run();
+    features.run();
+    std::ofstream("output_0.bin").write((char *)detector.outputs.result.data, 4 * detector.output_0.size);
+    std::cout << features.outputs.class_2.data[0] << " " << features.outputs.output_7_up.data[1] << std::endl;
+    refuse<Features>("retrained/weights.bin");
+    refuse<Features>("detector/weights.bin");
+    refuse<Features>("missing.bin");
+    refuse<Features>(bytes.data(), bytes.size() - 1);
+    refuse<Features>(std::vector<char>(bytes.size()).data(), bytes.size());
+}
+"""
+PRODUCT_CMAKE = """
+cmake_minimum_required(VERSION 3.13)
+project(product CXX)
+add_subdirectory(detector)
+add_subdirectory(features)
+add_executable(product main.cpp)
+target_link_libraries(product PRIVATE Detector Features)
+"""
+
+
+def features(gains):
+    def function(codes):
+        values = ops.dequantize(codes)
+        return {"class": values * np.float32(gains), "7/up": -values}
+
+    return acl.Pipeline(function, ops.QuantizedArray(np.int8([0, 0]), 0.25, -3))
+
+
+def test_two_networks_make_one_program(tmp_path):
+    (top := tmp_path / "my product").mkdir()
+    detector = acl.Pipeline(network, IMAGE)
+    detector.export_cpp(top / "detector", name="Detector")
+    features([3, 4]).export_cpp(top / "features", name="Features")  # the C library has a features.h too
+    features([5, 6]).export_cpp(top / "retrained", name="Features")
+    (top / "main.cpp").write_text(PRODUCT)
+    (top / "CMakeLists.txt").write_text(PRODUCT_CMAKE)
+    size = (top / "features/weights.bin").stat().st_size
+    assert run(cmake_built(top) / "product", cwd=top).stdout.splitlines() == [
+        "6 1",
+        "retrained/weights.bin belongs to another export",
+        f"detector/weights.bin must be this export's file of {size} bytes",
+        f"missing.bin must be this export's file of {size} bytes",
+        f"the weights must be this export's {size} bytes",
+        "the block of weights belongs to another export",
+    ]
+    assert_outputs(top, [detector(IMAGE)])
+
+
 def test_the_cmake_project_builds_times_its_runs_and_checks_its_files(tmp_path):
     pipe, folder = acl.Pipeline(network, IMAGE), tmp_path / "my network"
     pipe.export_cpp(folder)
     source = (folder / "network.cpp").read_text()
     assert re.search(r"// conv2d\+relu at test_pipelines.py:\d+", source) and "DataLayout::NHWC" in source
     assert all(fault in source for layer in pipe.profile(1).layers for fault in layer.faults)
-    found = library()
-    flags = [*found.machine.flags, *(f"-idirafter{one}" for one in found.include_dirs)]
-    succeed(
-        "cmake",
-        "-Bbuild",
-        f"-DCMAKE_CXX_COMPILER={found.compiler}",
-        f"-DACL_INCLUDE_DIR={found.include_dirs[0]}",
-        f"-DACL_LIBRARY={';'.join(map(str, found.libraries))}",
-        f"-DCMAKE_CXX_FLAGS={' '.join(flags)}",
-        f"-DCMAKE_EXE_LINKER_FLAGS={link_flags(tmp_path)[-1]}",
-        cwd=folder,
-    )
-    succeed("cmake", "--build", "build", cwd=folder)
-    program = folder / "build/network"
+    program = cmake_built(folder) / "network"
     assert run(program, "3", cwd=folder).stdout.startswith("3 runs: median")
     assert_outputs(folder, [pipe(IMAGE)])
     (folder / "input_0.bin").write_bytes(b"short")

@@ -79,6 +79,20 @@ def a_kernel_that_comes_to_hold_nan():
 
 
 @subject
+def a_constant_kernel_that_holds_nan():
+    kernel = noise(35, 4, 1, 1)
+    kernel[34, 2] = np.nan
+    return lambda x: ops.conv2d(x, kernel), [([x], conv(x, kernel)) for x in IMAGES]
+
+
+@subject
+def constant_weights_and_an_input_that_comes_to_hold_nan():
+    weights, inputs = noise(35, 8), [noise(16, 8, seed=seed) for seed in range(3)]
+    inputs[1][15, 2] = np.nan
+    return lambda x: ops.relu(ops.linear(x, weights)), [([x], np.maximum(x @ weights.T, 0)) for x in inputs]
+
+
+@subject
 def token_ids():
     good, other, long = np.int64([4, 0, 2]), np.int64([1, 1, 3]), np.int64([1, 2**32, 3])
     runs = [([good], TABLE[good]), ([good + 1], "holds 5"), ([other], TABLE[other]), ([good - 9], "holds -")]
