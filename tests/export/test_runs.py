@@ -86,6 +86,18 @@ def a_constant_kernel_that_holds_nan():
 
 
 @subject
+def kernels_that_are_computed_from_states_that_stay():
+    plain, odd = noise(35, 4, 1, 1), noise(35, 4, 1, 1, seed=1)
+    odd[34, 2] = np.nan
+    states = ops.State(odd), ops.State(plain)
+
+    def function(x):
+        return ops.concatenate([ops.conv2d(x, state.value * 2) for state in states], 1)
+
+    return function, [([x], conv(x, np.concatenate([odd, plain]) * 2)) for x in IMAGES]
+
+
+@subject
 def constant_weights_and_an_input_that_comes_to_hold_nan():
     weights, inputs = noise(35, 8), [noise(16, 8, seed=seed) for seed in range(3)]
     inputs[1][15, 2] = np.nan
