@@ -34,7 +34,7 @@ def _report(work: str, ours: Side, kind: str, arrays: list[Array], action: str, 
 
 
 def _on_new_arguments(kind: str, action: str, problems: Iterator[list[Array]]) -> Side:
-    """Each call has a new layer, new options and other shapes, so that no cache has its answer."""
+    """Each call has a new layer, new options, and new tensors for the next of the problems."""
 
     def once() -> float:
         (layer_class, options), tensors = configuration(kind), tensors_of(next(problems))
@@ -52,8 +52,12 @@ def _setting_up(kind: str, arrays: list[Array], problems: Iterator[list[Array]])
     tensors = tensors_of(arrays)
     name = type(after_a_run(kind, tensors)).__name__
     for action in ("validate", "configure"):
-        side = _on_new_arguments(kind, action, problems)
-        _report(f"`{name}.{action}`, new shapes each time", side, kind, arrays, action, tensors[-1].numpy())
+        for shapes, series in (("new", problems), ("the same", itertools.repeat(arrays))):
+            work, side = (
+                f"`{name}.{action}`, {shapes} shapes each time",
+                _on_new_arguments(kind, action, series),
+            )
+            _report(work, side, kind, arrays, action, tensors[-1].numpy())
 
 
 def _eager(arrays: list[Array]) -> None:
