@@ -24,6 +24,7 @@ from ..errors import ValidationError
 from .model import adopted, require_size
 
 Data: TypeAlias = Any  # a traced value or an array
+MAX_UNROLLED = 2**15  # rounds of a loop that is traced in place
 MAX_TABLE = 2**24  # entries in a table of indices that is worked out while building
 # The type of each width that ACL can wrap in. The bits of a wrapped result do not depend on the sign.
 _WRAPPING = {1: "uint8", 2: "int16", 4: "int32"}

@@ -32,7 +32,7 @@ from .models import ModelSource, source_of
 from .parts import Growth, LaterStages, Parts
 from .progress import shown
 from .source import Calibrated, Example, Function, Known, Source, key_of
-from .variants import Variant, Variants, as_limit, settings_of
+from .variants import Settings, Variant, Variants, as_limit, settings_of
 
 if TYPE_CHECKING:
     from .profile import Profile
@@ -99,13 +99,9 @@ class Pipeline:
         Symbolic dimensions are dynamic, and a call returns a dict by name. `outputs` cuts the model at any of
         its values. `operators` has a function of ops for each operator that acl_py lacks.
         """
-        settings, source = (
-            settings_of(backend, precision, fast_math, cache_limit),
-            source_of("onnx", model, outputs, operators),
-        )
-        return pipeline_of(
-            Variants(f"Pipeline({source.model.name})", source, settings), source.only_examples()
-        )
+        settings = settings_of(backend, precision, fast_math, cache_limit)
+        source = source_of("onnx", model, outputs, operators)
+        return _of_model(source, settings)
 
     @staticmethod
     def from_tflite(
@@ -122,9 +118,7 @@ class Pipeline:
         """As from_onnx, from a path or bytes. `signature` picks one, where the file has several."""
         settings = settings_of(backend, precision, fast_math, cache_limit)
         source = source_of("tflite", model, outputs, operators, signature=signature)
-        return pipeline_of(
-            Variants(f"Pipeline({source.model.name})", source, settings), source.only_examples()
-        )
+        return _of_model(source, settings)
 
     @staticmethod
     def load(
@@ -439,6 +433,10 @@ def pipeline_of(variants: Variants, examples: Sequence[Example] | None) -> Pipel
     pipeline = Pipeline.__new__(Pipeline)
     pipeline._start(variants, examples)
     return pipeline
+
+
+def _of_model(source: ModelSource, settings: Settings) -> Pipeline:
+    return pipeline_of(Variants(f"Pipeline({source.model.name})", source, settings), source.only_examples())
 
 
 def variants_of(pipeline: Pipeline) -> Variants:

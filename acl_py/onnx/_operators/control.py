@@ -21,7 +21,6 @@ from .table import operator
 
 Body = Callable[..., list[Data]]
 Tensors = list[Data]
-MAX_UNROLLED = 2**15
 
 
 @operator("If", known="condition", control_inputs=1)
@@ -55,8 +54,8 @@ def loop(
         if condition is not None and not goes_on.item():
             break
         require(
-            index < MAX_UNROLLED or not xp.is_tracing(),
-            f"is unrolled, so it takes at most {MAX_UNROLLED} rounds",
+            index < xp.MAX_UNROLLED or not xp.is_tracing(),
+            f"is unrolled, so it takes at most {xp.MAX_UNROLLED} rounds",
         )
         verdict, *results = body(np.array(index, np.int64), goes_on, *carried)
         goes_on, carried = known("the condition", verdict), results[: len(carried)]
@@ -83,7 +82,7 @@ def scan(
     for x, axis, is_reversed in zip(
         inputs[-num_scan_inputs:], each(scan_input_axes), each(scan_input_directions), strict=False
     ):
-        require(0 < x.shape[axis] <= MAX_UNROLLED, f"takes from 1 to {MAX_UNROLLED} rounds")
+        require(0 < x.shape[axis] <= xp.MAX_UNROLLED, f"takes from 1 to {xp.MAX_UNROLLED} rounds")
         slices = [xp.take(x, np.array(at), axis) for at in range(x.shape[axis])]
         sources.append(slices[::-1] if is_reversed else slices)
     rounds = []
@@ -129,7 +128,7 @@ def split_to_sequence(
     length, sizes = x.shape[axis], [1] if split is None else xp.ints(split)
     if split is None or not split.ndim:
         require(
-            sizes[0] > 0 and length <= sizes[0] * MAX_UNROLLED,
+            sizes[0] > 0 and length <= sizes[0] * xp.MAX_UNROLLED,
             f"cannot split {length} into parts of {sizes[0]}",
         )
         sizes *= -(-length // sizes[0])

@@ -33,7 +33,6 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "thresholdedrelu": (lambda x, alpha: ops.where(x <= alpha, 0, x), (1,)),
 }
 _DIRECTIONS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
-_LONGEST = 2**15
 
 
 def _curves(names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]) -> Iterator[Curve]:
@@ -85,7 +84,7 @@ def _unrolled(
     (weight, recurrence, bias), strides = weights, chosen("direction", direction, _DIRECTIONS)
     x, units = x.swapaxes(0, 1) if layout else x, recurrence.shape[2]
     require(hidden_size in (0, units), f"hidden_size must be {units}, as in the weights")
-    require(len(x) <= _LONGEST, f"is unrolled, so it takes at most {_LONGEST} steps")
+    require(len(x) <= xp.MAX_UNROLLED, f"is unrolled, so it takes at most {xp.MAX_UNROLLED} steps")
     curves = list(_curves(activations or usual * len(strides), activation_alpha, activation_beta))
     zeros = xp.as_value(np.zeros((x.shape[1], units), x.dtype))
     lengths = xp.as_array(lengths)

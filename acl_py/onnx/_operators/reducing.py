@@ -15,7 +15,6 @@ from ..._model.composed import running, stepping
 from ..._model.xp import Data
 from ...ops import Value
 from .._types import FLOAT, dtype_of
-from .control import MAX_UNROLLED
 from .moving import Numbers, flatten
 from .table import operator
 
@@ -91,7 +90,7 @@ operator("ArgMin", on_arrays=True)(functools.partial(_search, xp.argmin))
 def _running_product(x: Data, axis: int) -> Data:
     if not xp.is_traced(x):
         return np.cumprod(x, axis, x.dtype)
-    require(x.shape[axis] <= MAX_UNROLLED, f"is unrolled, so it takes at most {MAX_UNROLLED} elements")
+    require(x.shape[axis] <= xp.MAX_UNROLLED, f"is unrolled, so it takes at most {xp.MAX_UNROLLED} elements")
     if not x.size:
         return x
     # One by one: a product of the later factors alone may overflow, where no result does.

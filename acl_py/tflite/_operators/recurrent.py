@@ -16,7 +16,6 @@ from ...ops import State, Value
 from .elementwise import ACTIVATIONS
 from .table import operator
 
-_LONGEST = 2**15
 _GATE_LIMIT = 8  # an int8 LSTM's gates are 16-bit numbers with 12 bits after the point
 
 
@@ -86,7 +85,7 @@ def sequence_lstm(
     terms = _product(weights, is_int8)(x)
     terms = _clipped(terms if has_norms else terms + ops.concatenate(biases), gate_limit)
     terms, recur = terms if time_major else terms.swapaxes(0, 1), _product(recurrences, is_int8)
-    require(len(terms) <= _LONGEST, f"is unrolled, so it takes at most {_LONGEST} steps")
+    require(len(terms) <= xp.MAX_UNROLLED, f"is unrolled, so it takes at most {xp.MAX_UNROLLED} steps")
     batch, cells = terms.shape[1], weights[0].shape[0]
     require(
         states[1].type.size == batch * cells, f"its state is for a batch of {states[1].type.size // cells}"
