@@ -23,7 +23,7 @@ from ..errors import UnavailableError, ValidationError
 from .listing import METHOD_NAMES, method_of
 
 _TOLERANCE = 1e-4  # of the largest output; quantized outputs may differ by one step
-_MARGIN = 0.97  # a method must beat ACL's choice by more than the noise
+_MARGIN = 0.97  # a method must beat the default by more than the noise
 _HOPELESS = 2  # one that takes this many times the best is not timed again
 _CHANNELS_LAST = (0, 2, 3, 1)
 
@@ -52,7 +52,7 @@ def signature_of(conv: Value) -> str:
 
 
 def fastest_methods(graph: Graph, target: Target, runs: int, progress: bool) -> dict[str, str]:
-    """By signature. An empty name is ACL's own choice."""
+    """By signature. An empty name is the default."""
     convolutions = [value for value in graph.values() if is_tunable(value)]
     winners: dict[str, str] = {}
     for count, conv in enumerate(convolutions, 1):

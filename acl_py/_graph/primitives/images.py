@@ -15,11 +15,13 @@ from ..._generated.enums import (
     SamplingPolicy,
 )
 from ..._generated.options import PadStrideInfo, PoolingLayerInfo, ScaleKernelInfo, Size2D, WeightsInfo
+from ..._mirror import catalogue
 from ..._values.sliding import Slide
-from ..placed import OUT, Placed, Result, compute, native_class
+from ..placed import OUT, Placed, Result, Target, compute, native_class
 from ..types import Clamp, To, Type, require
 from ..value import Primitive, Value, remade
 from .elementwise import clamp_info
+from .methods import winograd_costs_more
 from .moving import concatenate, slice
 
 Pair = tuple[int, int]  # for the height and for the width
@@ -101,6 +103,16 @@ def _expand_conv(backend: str, y: Value) -> Value | None:
     return None if y.attributes["groups"] in (1, y.inputs[0].shape[1]) else _by_group(y)
 
 
+def _default_method(target: Target, y: Type, weight: Placed, stride: Pair, dilation: Pair) -> str:
+    """Empty for ACL's own choice."""
+    has_winograd = y.dtype == "float32" or (y.dtype == "float16" and target.fast_math)
+    if target.backend != "NE" or not has_winograd or stride != (1, 1) or dilation != (1, 1):
+        return ""
+    if not winograd_costs_more(y, weight.shape):
+        return ""
+    return "indirect" if catalogue.find("NE", METHODS["indirect"]) else "gemm"
+
+
 @conv.lowering
 def _conv(
     y: Type,
@@ -125,6 +137,7 @@ def _conv(
         return _on_image(
             "DepthwiseConvolutionLayer", x, filters, bias, Result(y), info, multiplier, activation, gaps
         )
+    method = method or _default_method(target, y, weight, stride, dilation)
     family = METHODS[method] if method else "ConvolutionLayer"
     names = native_class(target.backend, family).overloads[0].configure.names
     rest: tuple[Any, ...] = (
