@@ -1,4 +1,4 @@
-"""Models whose shapes change from call to call, and the calls that `bench peers` makes of each."""
+"""Models whose shapes change from call to call, and the calls that `bench changing` makes of each."""
 
 from __future__ import annotations
 

@@ -5,18 +5,24 @@ Work is in instructions where the emulator counts them, and otherwise in seconds
 
 from __future__ import annotations
 
+import functools
+import gc
 import os
 import runpy
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.traffic import Counter
+
 Feeds = dict[str, Any]
 Run = Callable[[], Any]
+_XNNPACK_FORCE_FP16 = 4
 
 
 def acl_py(path: str, feeds: Feeds, precision: str = "float32") -> Run:
@@ -28,10 +34,6 @@ def acl_py(path: str, feeds: Feeds, precision: str = "float32") -> Run:
     )
     inputs = [feeds[name] for name in pipe.input_names] if len(feeds) > 1 else list(feeds.values())
     return lambda: next(iter(pipe(*inputs).values()))
-
-
-def float16(path: str, feeds: Feeds) -> Run:
-    return acl_py(path, feeds, "float16")
 
 
 def _session(path: str) -> Any:
@@ -62,12 +64,32 @@ def litert(path: str, feeds: Feeds) -> Run:
     return run
 
 
-def ncnn(path: str, feeds: Feeds) -> Run:
+def litert_float16(path: str, feeds: Feeds) -> Run:
+    """The Interpreter has no switch for it."""
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.options import CpuOptions, Options
+
+    cpu = CpuOptions(num_threads=1, xnnpack_flags=_XNNPACK_FORCE_FP16)
+    model = CompiledModel.from_file(path, options=Options(cpu_options=cpu))
+    sources, targets = model.create_input_buffers(0), model.create_output_buffers(0)
+    shape = targets[0].get_tensor_details()["shape"]
+
+    def run() -> Any:
+        sources[0].write(feeds["x"])
+        model.run_by_index(0, sources, targets)
+        return targets[0].read(int(np.prod(shape)), np.float32).reshape(shape)
+
+    return run
+
+
+def ncnn(path: str, feeds: Feeds, is_half: bool = False) -> Run:
     import ncnn
 
+    if is_half and not ncnn.cpu_support_arm_asimdhp():
+        raise SystemExit("ncnn does not see that this CPU has FP16")
     net, x = ncnn.Net(), np.ascontiguousarray(feeds["x"][0].transpose(2, 0, 1))
     net.opt.num_threads = 1
-    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = is_half
     net.load_param(path)
     net.load_model(f"{path}.bin")
 
@@ -77,6 +99,17 @@ def ncnn(path: str, feeds: Feeds) -> Run:
             return np.array(extractor.extract("result")[1])[None]
 
     return run
+
+
+SIDES: dict[str, Callable[[str, Feeds], Run]] = {
+    "acl_py": acl_py,
+    "onnxruntime": onnxruntime,
+    "litert": litert,
+    "ncnn": ncnn,
+    "acl_py float16": functools.partial(acl_py, precision="float16"),
+    "litert float16": litert_float16,
+    "ncnn float16": functools.partial(ncnn, is_half=True),
+}
 
 
 def with_states(path: str, slots: int) -> Callable[[Feeds], Feeds]:
@@ -124,21 +157,21 @@ def memory_bytes(field: str = "VmHWM") -> int:
 
 def main(side: str, model: str, inputs: str, results: str) -> None:
     feeds, counted = dict(np.load(inputs)), os.environ.get("ACL_PY_BENCH_COUNT")
-    counter = np.memmap(counted, np.uint64) if counted else None
-
-    def now() -> float:
-        return time.perf_counter() if counter is None else float(counter[0])
-
+    counter = Counter(counted) if counted else None
+    now: Callable[[], float] = counter.instructions if counter else time.perf_counter
     if any("/" in name for name in feeds):
         np.savez(results, **in_sequence(side, model, feeds, now), peak=memory_bytes())
         return
-    marks = [now()]
-    run = globals()[side](model, feeds)
-    for _ in range(2 if counted else 21):
-        result = run()
-        marks.append(now())
-    first, *later = np.diff(marks)
-    np.savez(results, result=result, first=first, run=np.median(later), peak=memory_bytes())
+    start = now()
+    run = SIDES[side](model, feeds)
+    if counter:
+        counter.start_cache()  # the first run fills it
+    figures = {"result": run(), "first": now() - start}
+    if counter:
+        figures["run"], figures["missed"] = counter.measure(run)
+    else:
+        figures["run"] = np.median(timeit.repeat(run, gc.enable, number=1, repeat=20))
+    np.savez(results, **figures, peak=memory_bytes())
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from benchmarks import models, prepare
 from tools import cache
 
 HERE = Path(__file__).parent
-TUNED_ON, HELD_OUT = 96, 128  # the sides of the images
+TUNED_ON, HELD_OUT, USUAL = 96, 128, 224  # the sides of the images
 NETWORK_SIDE, TOKENS = 129, 32
 
 
@@ -24,6 +24,7 @@ class Model(NamedTuple):
     name: str
     precision: str
     write: Callable[[Path], None]
+    is_pretrained: bool = False
 
     def folder(self) -> Path:
         names = ("peer_models", "changing", "zoo", "models", "ncnn_writer", "tflite_writer")
@@ -86,22 +87,34 @@ def _images(family: str, side: int, precision: str = "float32") -> Model:
 
 
 MODELS = [
+    _images("ResNet-18", USUAL),
+    _images("ResNet-50", USUAL),
+    _images("MobileNetV2", USUAL),
+    _images("MobileNetV3", USUAL),
+    _images("EfficientNet-B0", USUAL),
+    _images("ViT-Tiny", USUAL),
     _images("ResNet-18", TUNED_ON),
     _images("ResNet-50", HELD_OUT),
     _images("MobileNetV2", TUNED_ON),
     _images("MobileNetV3", HELD_OUT),
     _images("EfficientNet-B0", HELD_OUT),
     _images("ViT-Tiny", HELD_OUT),
-    Model(f"MiniLM, {TOKENS} tokens", "float32", functools.partial(_minilm, "model", TOKENS)),
+    Model(
+        f"MiniLM, {TOKENS} tokens", "float32", functools.partial(_minilm, "model", TOKENS), is_pretrained=True
+    ),
     Model("half-width ResNet, NHWC", "float32", functools.partial(_network, "ResNet F32")),
     Model("MobileNetV1, NHWC", "float32", functools.partial(_network, "MobileNet F32")),
     Model(
         "MediaPipe face detection, NHWC",
         "float32",
         functools.partial(_mediapipe, "face_detection_short_range", 128),
+        is_pretrained=True,
     ),
     Model(
-        "MediaPipe hand landmarks, NHWC", "float32", functools.partial(_mediapipe, "hand_landmark_lite", 224)
+        "MediaPipe hand landmarks, NHWC",
+        "float32",
+        functools.partial(_mediapipe, "hand_landmark_lite", 224),
+        is_pretrained=True,
     ),
     _images("ResNet-18", TUNED_ON, "int8"),
     _images("MobileNetV2", HELD_OUT, "int8"),

@@ -73,7 +73,7 @@ def _run(group: Group, acl: Acl, only: str) -> bool:
 
 
 def main() -> int:
-    known = ["peers", "joined", *GROUPS]
+    known = ["peers", "changing", "joined", *GROUPS]
     parser = argparse.ArgumentParser(prog="build_acl.py bench", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(known)} (default: all)")
     parser.add_argument(
@@ -83,7 +83,10 @@ def main() -> int:
         help="the models with this in their name or type; the faults with this in their id",
     )
     parser.add_argument(
-        "--cpu", action="append", choices=peers.CPUS, help="for peers: what to emulate (default: both)"
+        "--cpu",
+        action="append",
+        choices=peers.CPUS,
+        help="what to emulate (default: both for peers, and the first for changing)",
     )
     options = parser.parse_args()
     names = options.groups or known
@@ -92,8 +95,11 @@ def main() -> int:
     chosen = locate.choose()
     print(f"{os.uname().machine}, {core_count()} cores, load average {os.getloadavg()[0]:.2f}")
     failed = []
+    cpus = options.cpu or list(peers.CPUS)
     if "peers" in names:
-        peers.run(chosen.fetch(), options.only, options.cpu or list(peers.CPUS))
+        peers.run(chosen.fetch(), options.only, cpus)
+    if "changing" in names:
+        peers.run_changing(chosen.fetch(), options.only, cpus[0])
     if "joined" in names:
         joined.run(chosen.fetch(), options.only)
     for name in filter(GROUPS.__contains__, names):

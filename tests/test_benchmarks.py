@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.measure import Target, alternate, check_same, report_ratio, report_time
+from benchmarks.traffic import Board
 
 pytestmark = pytest.mark.host
 
@@ -40,3 +41,9 @@ def test_sides_that_differ_stop_the_run(wrong):
     check_same("work", [0, 1], [0, 1.00001])
     with pytest.raises(SystemExit, match="work: "):
         check_same("work", [0, 1], [0, 1], wrong)
+
+
+@pytest.mark.parametrize(("cores", "seconds"), [(1, 4 + 4), (2, 2 + 3), (4, 1 + 3)])
+def test_each_slice_waits_for_its_instructions_or_its_bytes(cores, seconds):
+    board = Board(instructions_per_second=100, bytes_per_second=10)
+    assert board.seconds(800, [0, 30], cores) == seconds
