@@ -47,7 +47,8 @@ def test_classifies_the_sample_photograph_as_pytorch_does(example, capsys):
     np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3)
     top, profile = capsys.readouterr().out.split("\n\n")
     assert len(top.splitlines()) == 5 and "military uniform" in top
-    assert profile.count("NEConvolutionLayer") == 20 and "BatchNormalization" not in profile
+    # Of its 20 convolutions, the three of stride 1 on 7x7 maps are not left to ACL's choice.
+    assert profile.count("NEConvolutionLayer") == 17 and "BatchNormalization" not in profile
 
 
 def test_in_int8_it_keeps_its_logits(example):
