@@ -161,6 +161,7 @@ def test_pretrained_resnet_keeps_its_top_five():
     model, x = functools.partial(script["resnet18"], script["load_weights"]()), script["load_image"]()
     rough, exact = half(model, x)(x)[0], acl.Pipeline(model, x)(x)[0]
     assert np.argsort(-rough)[:5].tolist() == np.argsort(-exact)[:5].tolist()
+    np.testing.assert_allclose(rough, exact, atol=0.02 * np.ptp(exact))
 
 
 @needs_f16
@@ -176,4 +177,6 @@ def test_pretrained_minilm_keeps_its_embeddings():
     )
     feeds = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": ids * 0}
     (found,) = acl.Pipeline.from_onnx(path, precision="float16")(**feeds).values()
-    assert cosine(found, onnxruntime.InferenceSession(path).run(None, feeds)[0]) > 0.999
+    exact = onnxruntime.InferenceSession(path).run(None, feeds)[0]
+    assert cosine(found, exact) > 0.999
+    np.testing.assert_allclose(found, exact, atol=0.02 * np.ptp(exact))
