@@ -80,7 +80,7 @@ class Bench:
         self._on_host = environment.variables(build.build(acl))
         self._variables = {**self._on_host, "OPENBLAS_NUM_THREADS": "1", "ACL_PY_TRANSPORT": "in-process"}
         self._variables["PYTHONPATH"] += f":{self.site}"
-        self._variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code
+        self._variables["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its byte code
 
     def cache_byte_code(self) -> None:
         """As an installed package has it."""
