@@ -111,6 +111,11 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     add("--check", action="store_true", help="compare with onnxruntime or LiteRT")
     add("--outputs", nargs="+", metavar="NAME", help="cut the model at these values")
     add("--tolerance", type=_tolerance, help="for --check, as a part of each output's largest value")
+    add(
+        "--quantize", type=Path, metavar="SAMPLES.npz", help="to int8; each input's samples, stacked, by name"
+    )
+    add("--distance", type=_tolerance, help="for --quantize, the most 1 - cosine to float (default: 0.01)")
+    add("--keep-float", nargs="+", default=[], metavar="GLOB", help="for --quantize, layers to leave alone")
     add("--output", type=Path, metavar="FILE.npz", help="write the results")
     add("--save", type=Path, metavar="FILE", help="write a pipeline file, for a board")
     add(

@@ -44,6 +44,8 @@ def check_outputs(model: Path | None, arguments: argparse.Namespace, *options: s
         require(not is_same_file(path, other_path), f"--{option} and --{other} name the same file, {path}")
     if existing := [path for path in outputs.values() if path.exists()]:
         inputs: list[Name] = [path for _, path in arguments.input]
+        if samples := getattr(arguments, "quantize", None):
+            inputs.append(samples)
         if model is not None:
             has_data = model.is_file() and format_of(model) == "onnx"
             inputs += source_of("onnx", model).files if has_data else [model]

@@ -13,9 +13,10 @@ from .._files import overwriting
 from .._graph.arrays import leaves, unpack
 from .._graph.types import require
 from .._mirror.scheduler import Scheduler
-from .._pipeline.pipeline import pipeline_of
+from .._pipeline.pipeline import pipeline_of, variants_of
 from .._transport import launch
 from . import models
+from .quantizing import quantized
 
 if TYPE_CHECKING:
     from .checking import Judge
@@ -58,6 +59,14 @@ def main(arguments: argparse.Namespace) -> int:
         not (arguments.check and models.format_of(arguments.model) == "pipeline"),
         "--check needs the model itself",
     )
+    require(
+        arguments.quantize or (arguments.distance is None and not arguments.keep_float),
+        "--distance and --keep-float are for --quantize",
+    )
+    require(
+        not (arguments.quantize and arguments.check and arguments.tolerance is None),
+        "--check of an int8 result needs --tolerance",
+    )
     models.check_outputs(arguments.model, arguments, "output", "save")
     if arguments.threads:
         Scheduler.get().set_num_threads(arguments.threads)
@@ -65,7 +74,11 @@ def main(arguments: argparse.Namespace) -> int:
     variants = models.opened(
         arguments.model, arguments.precision, arguments.fast_math, arguments.signature, arguments.outputs
     )
-    inputs, pipe = models.inputs_for(variants, arguments), pipeline_of(variants, None)
+    pipe = pipeline_of(variants, None)
+    if arguments.quantize:
+        pipe = quantized(pipe, arguments)
+        variants = variants_of(pipe)
+    inputs = models.inputs_for(variants, arguments)
     results = _by_name(pipe(**inputs))
     seconds, variants.progress = time.perf_counter() - start, None
     for name, result in results.items():

@@ -114,7 +114,7 @@ def built(
             Path(subject), "float16" if dtype == "float16" else None, arguments.fast_math, arguments.signature
         )
         inputs, pipe = models.inputs_for(variants, arguments, shapes), pipeline_of(variants, None)
-        pipe = pipe.quantize([inputs], progress=False) if dtype == "int8" else pipe
+        pipe = pipe.quantize([inputs], tolerance=None, progress=False) if dtype == "int8" else pipe
         pipe(**inputs)
         return pipe, [one.shape for one in inputs.values()]
     require(shapes, f"{subject} needs --shapes, such as 256x256,256x256")

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._graph import primitives as p
-from .._graph.executable import Executable
-from .._graph.graph import Graph, rewrite
-from .._graph.passes import fused
+from .._graph.graph import Graph
 from .._graph.passes.int8 import Calibration, Range, to_calibrate
 from .._graph.passes.lineage import Lineage
-from .._graph.trace import State, values_of
-from .._graph.value import Value, coming_from
+from .._graph.trace import State
+from .._graph.value import Origin, Value, coming_from
 from ..errors import ValidationError
-from .source import Example, Key, key_of
+from .rehearsal import Rehearsal
 from .variants import Variants
 
 
@@ -31,64 +28,73 @@ def _widen(ranges: dict[str, Range], key: str, low: float, high: float) -> None:
     ranges[key] = min(low, known[0]), max(high, known[1])
 
 
-class _Probing(NamedTuple):
-    key: Key
-    executable: Executable
-    probes: list[tuple[str, Value]]  # what its first outputs are the ends of, by key
+class Layer(NamedTuple):
+    """A convolution or a linear layer, in all the rounds of a loop."""
+
+    title: str  # its origin, with a number if others have that too
+    origin: Origin
+    keys: tuple[str, ...]  # of the ranges of its input, without which it stays float
+    work: int  # its multiplications, on all the samples
 
 
-class Calibrator:
-    """Takes one sample at a time. ACL finds the ends of each value."""
+class _Probe(NamedTuple):
+    key: str
+    origin: Origin
+    work: int  # of the layer whose input it is
 
-    def __init__(self) -> None:
+
+class Calibrator(Rehearsal):
+    """ACL finds the ends of each value."""
+
+    def __init__(self, starts: dict[State, Any]) -> None:
+        super().__init__(starts)
         self.count = 0  # of the samples that are done
-        self._twins: dict[State, State] = {}  # these move on from sample to sample, and not the user's
-        self._built: dict[Variants, _Probing] = {}  # for each stage, that of its latest shapes
+        self._probes: dict[Variants, list[_Probe]] = {}  # what each stage's first outputs are the ends of
         self._ranges: dict[str, Range] = {}
         self._roles: dict[str, str] = {}
+        self._origins: dict[str, Origin] = {}  # of the layers, by the keys of their inputs
+        self._work = Counter[str]()
         self._samples = Counter[str]()  # how many had each key
         self._seen: set[str] = set()
 
-    def take(self, variants: Variants, examples: Sequence[Example]) -> tuple[Any, Any]:
-        """One stage of a sample. It gives the stages that follow, and the results that they need."""
-        source = variants.source
-        if variants not in self._built or self._built[variants].key != key_of(source, examples):
-            self._built.pop(variants, None)  # frees its memory first
-            self._built[variants] = self._build(variants, examples)
-        _, executable, probes = self._built[variants]
-        arrays = [examples[source.inputs.index(name)][0] for name in executable.graph.inputs]
-        all_ends, results = executable.run(arrays)
-        for (key, value), ends in zip(probes, all_ends, strict=True):
+    def changed(self, variants: Variants, graph: Graph) -> Graph:
+        lineage, probes, ends = Lineage(graph, self._seen, learning=True), [], []
+        for y, part, value in to_calibrate(graph):
+            key, work = f"{part} {lineage.of[y].name}", 0
+            self._roles[key] = f"{part} {lineage.of[y].role}"
+            if part == "input":
+                self._origins[key], work = y.origin, y.size * y.inputs[1].size // y.inputs[1].shape[0]
+            probes.append(_Probe(key, value.origin, work))
+            ends.append(_ends(value))
+        self._seen |= lineage.met
+        self._probes[variants] = probes
+        return graph._replace(outputs=(ends, graph.outputs))
+
+    def results(self, variants: Variants, outputs: Any) -> Any:
+        probes, (all_ends, results) = self._probes[variants], outputs
+        for probe, ends in zip(probes, all_ends, strict=True):
             low, high = (end.item() for end in ends)
             if np.isnan(low) or np.isnan(high):
-                where = str(value.origin) or "an input"
+                where = str(probe.origin) or "an input"
                 raise ValidationError(f"{variants.name}: on sample {self.count}, {where} gives NaN")
-            _widen(self._ranges, key, low, high)
-        self._samples.update({key for key, _ in probes})
-        return executable.graph.rest, results
+            _widen(self._ranges, probe.key, low, high)
+            self._work[probe.key] += probe.work
+        self._samples.update({probe.key for probe in probes})
+        return results
 
-    def _build(self, variants: Variants, examples: Sequence[Example]) -> _Probing:
-        graph = self._on_twins(fused(variants.source.graph(examples)._replace(names={})))
-        lineage, probes = Lineage(graph, self._seen, learning=True), []
-        for y, part, value in to_calibrate(graph):
-            key = f"{part} {lineage.of[y].name}"
-            probes.append((key, value))
-            self._roles[key] = f"{part} {lineage.of[y].role}"
-        self._seen |= lineage.met
-        outputs = [_ends(value) for _, value in probes], graph.outputs
-        executable = variants.build(graph._replace(outputs=outputs), precision="float32")
-        return _Probing(key_of(variants.source, examples), executable, probes)
-
-    def _on_twins(self, graph: Graph) -> Graph:
-        new = [state for state in graph.states() if state not in self._twins]
-        self._twins.update(zip(new, map(State, values_of(new)), strict=True))
-
-        def twin(value: Value, readers: object) -> Value | None:
-            if value.op != "state":
-                return None
-            return Value("state", (), {"state": self._twins[value.attributes["state"]]}, value.type)
-
-        return rewrite(graph, twin)
+    def layers(self) -> list[Layer]:
+        """In the order in which they first ran."""
+        by_role: dict[str, list[str]] = {}
+        for key in self._origins:
+            by_role.setdefault(self._roles[key], []).append(key)
+        totals, counts = Counter(self._origins[keys[0]] for keys in by_role.values()), Counter[Origin]()
+        layers = []
+        for keys in by_role.values():
+            origin = self._origins[keys[0]]
+            counts[origin] += 1
+            title = f"{origin} #{counts[origin]}" if totals[origin] > 1 else str(origin)
+            layers.append(Layer(title, origin, tuple(keys), sum(self._work[key] for key in keys)))
+        return layers
 
     def calibration(self) -> Calibration:
         """A value that only some samples had, such as an RNN's late step, gets the range of its role."""

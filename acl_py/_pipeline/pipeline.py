@@ -322,33 +322,35 @@ class Pipeline:
             self._later.run(rest, naming.part(self._variants, examples), naming)
         return naming.values
 
-    def quantize(self, samples: Iterable[Any], *, progress: bool = True) -> Pipeline:
+    def quantize(
+        self,
+        samples: Iterable[Any],
+        *,
+        tolerance: float | None = 0.01,
+        keep_float: str | Iterable[str] = (),
+        progress: bool = True,
+    ) -> Pipeline:
         """A new pipeline with int8 inside and floats at its edges, calibrated on these inputs.
 
-        A sample is an input, or a tuple or a dict of them. They are read one at a time. What has no int8
-        form stays float, and so does what no sample has computed.
+        A sample is an input, or a tuple or a dict of them. They are read one at a time. The most harmful
+        layers stay float, until 1 - cosine to this pipeline's results is within `tolerance`. So do those that
+        `keep_float` has names or globs for, what has no int8 form, and what no sample has computed.
         """
-        from .calibration import Calibrator
-        from .visitors import Calibrating
+        from .quantizing import Quantizer
+
+        def examples_of(sample: Any) -> list[Example]:
+            if isinstance(sample, Mapping):
+                return self._checked((), sample)
+            return self._checked(sample if isinstance(sample, tuple) else (sample,), {})
 
         variants = self._variants
-        calibrator, latest = Calibrator(), None
-        for sample in shown("calibrate", samples) if progress else samples:
-            if isinstance(sample, Mapping):
-                examples = self._checked((), sample)
-            else:
-                examples = self._checked(sample if isinstance(sample, tuple) else (sample,), {})
-            with self._lock:
-                self._later.run(*calibrator.take(variants, examples), Calibrating(calibrator))
-            calibrator.count += 1
-            latest = [(array.copy(), kind) for array, kind in examples]  # a generator may use its array again
-        if latest is None:
-            raise ValidationError(f"{self._name}: quantize needs at least one sample")
-        small = Variants(self._name, Calibrated(variants.source, calibrator.calibration()), variants.settings)
-        del calibrator  # with its layers, before the new ones are built
+        quantizer = Quantizer(variants, self._later, self._lock, tolerance, keep_float)
+        samples = shown("calibrate", samples) if progress else samples
+        calibration = quantizer.calibration(map(examples_of, samples), progress)
+        small = Variants(self._name, Calibrated(variants.source, calibration), variants.settings)
         with self._lock:
             small.seen.update(variants.seen)
-        return pipeline_of(small, latest)
+        return pipeline_of(small, quantizer.latest)
 
     def _rows(self, executable: Executable) -> list[Row]:
         return rows_of(executable, self._variants.is_tuned)
@@ -416,6 +418,7 @@ class Pipeline:
         heading = f"{self._name} on {self._variants.settings.target.backend}"
         variant = self._built()
         text = f"{heading}\n{table(COLUMNS, [row.cells() for row in self._rows(variant.executable)])}"
+        text = "\n".join([text, *self._variants.source.notes()])
         if (rest := variant.graph.rest) is None:
             return text
         return f"{text}\nLater stages start at {rest.model.nodes[0].origin}. profile() lists their layers."

@@ -43,6 +43,15 @@ class Source(Inputs, ABC):
     def graph(self, examples: Sequence[Example]) -> Graph:
         """It has the inputs that it needs, by name."""
 
+    def notes(self) -> list[str]:
+        """Lines for a listing, on what quantize has measured and kept in float."""
+        lines = []
+        for calibration in self.calibrations:
+            if calibration.distance is not None:
+                lines.append(f"Distance from float (1 - cosine) on the samples: {calibration.distance:.2g}")
+            lines += [f"Kept in float: {title}" for title in calibration.kept]
+        return lines
+
 
 def placeholder(kind: Type) -> Array:
     """Zeros that take no memory."""

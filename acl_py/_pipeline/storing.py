@@ -80,14 +80,18 @@ def _examples(entry: dict[str, Any], reader: Reader) -> list[Example]:
     return [(placeholder(kind) if at is None else reader.constants[at].array, kind) for kind, at in kinds]
 
 
+def _calibration(ranges: Any, seen: Any, kept: Any = (), distance: Any = None) -> Calibration:
+    return Calibration(
+        {str(key): (float(low), float(high)) for key, (low, high) in ranges.items()},
+        list(map(str, seen)),
+        list(map(str, kept)),
+        None if distance is None else float(distance),
+    )
+
+
 def _source(name: str, reader: Reader) -> Source:
     contents = reader.contents
-    calibrations = [
-        Calibration(
-            {str(key): (float(low), float(high)) for key, (low, high) in ranges.items()}, list(map(str, seen))
-        )
-        for ranges, seen in contents.get("calibrations", ())
-    ]
+    calibrations = [_calibration(*entry) for entry in contents.get("calibrations", ())]
     if (model := contents.get("model")) is not None:
         return calibrated(ModelSource(model_file.read(model, reader)), calibrations)
     inputs = Inputs(*contents["inputs"])

@@ -1,4 +1,4 @@
-"""What profile, intermediates and quantize do at each stage of a pipeline."""
+"""What profile and intermediates do at each stage of a pipeline."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from .._engine.records import Record
 from .._graph.arrays import leaves, unpack
 from .._graph.executable import Executable
 from .._model.walk import Step
-from .calibration import Calibrator
 from .listing import Row, rows_of
 from .parts import Visitor
 from .source import Example
@@ -71,11 +70,3 @@ class Naming(Visitor):
                 titles = itertools.chain([name], (f"{name} #{count}" for count in itertools.count(2)))
                 self.values[next(title for title in titles if title not in self.values)] = array
         return None if variant.graph.updates else variants.run(variant, examples)
-
-
-class Calibrating(Visitor):
-    def __init__(self, calibrator: Calibrator) -> None:
-        self._calibrator = calibrator
-
-    def part(self, variants: Variants, examples: Sequence[Example]) -> Any:
-        return self._calibrator.take(variants, examples)[1]

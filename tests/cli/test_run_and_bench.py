@@ -183,3 +183,28 @@ def test_bench_times_a_layer_or_a_model(command, tmp_path, arguments, products):
     (row,) = json.loads((tmp_path / "a.json").read_text())
     assert row["gflops"] * row["median_ms"] * 1e6 == pytest.approx(2 * products)
     assert not (tmp_path / "a.csv").read_text().splitlines()[1].startswith("=")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_quantize_from_a_file_of_samples(command, order):
+    samples = np.stack([X, -X, X[::-1]]).astype(">f4", order=order)
+    np.savez_compressed("my samples.npz", x=samples, mask=np.ones((3, 3, 1), np.int64))
+    assert "Distance from float" in command("run", MODEL, "--quantize", "my samples.npz", "--save", "m.acl")
+    small = acl.Pipeline.load("m.acl")
+    close(small(X, np.ones((3, 1), np.int64))["file"], np.tanh(X @ W), 0.05)
+    assert "int8" in str(small)
+    for option in (["--distance", "0"], ["--keep-float", "prod*"]):
+        assert "float: MatMul at product" in command("run", MODEL, "--quantize", "my samples.npz", *option)
+
+
+def test_quantize_says_what_is_wrong_with_its_file(command):
+    np.savez("few.npz", x=X[None])
+    np.savez("uneven.npz", x=X[None], mask=np.ones((2, 3, 1), np.int64))
+    for options, message in (
+        (["x.npy"], "must be an .npz file"),
+        (["few.npz"], "it has x, for the inputs x, mask"),
+        (["uneven.npz"], "from 1 to 2 samples"),
+        (["few.npz", "--save", "few.npz"], "few.npz"),
+    ):
+        assert message in command("run", MODEL, "--quantize", *options, status=2)
+    assert np.array_equal(np.load("few.npz")["x"][0], X)

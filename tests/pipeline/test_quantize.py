@@ -26,7 +26,7 @@ def net(x):
 def test_quantize_runs_in_int8_all_that_can(capsys):
     pipe, samples = acl.Pipeline(net, IMAGE), [noise(1, 8, 9, 9, seed=seed) for seed in range(8)]
     small = pipe.quantize([samples[0], (samples[1],), {"x": samples[2]}, *samples[3:]])
-    assert capsys.readouterr().err.endswith("#] 8/8\n")
+    assert "#] 8/8\ntrial 1: 3 of 3 layer(s) in int8, distance " in capsys.readouterr().err
     np.testing.assert_allclose(small(samples[0]), net(samples[0]), atol=0.02)
     types = {one.layer[2:]: one.details.split(",")[0] for one in small.profile(1).layers if not one.faults}
     assert types["SoftmaxLayer"] == "float32" and types["PoolingLayer"] == "int8"
@@ -85,7 +85,7 @@ def test_samples_are_read_one_at_a_time_and_may_share_a_buffer(capsys):
     pipe = acl.Pipeline(lambda x: ops.linear(x, W), X)
     for samples in (frames(), fresh()):
         assert error(pipe.quantize(samples), X * 5, X * 5 @ W.T) < 0.02
-    assert capsys.readouterr().err.endswith("calibrate 2\ncalibrate 4\n")
+    assert "calibrate 2\ncalibrate 4\ntrial 1" in capsys.readouterr().err
 
 
 def test_states_move_on_from_sample_to_sample_and_the_user_s_do_not():

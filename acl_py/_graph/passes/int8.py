@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -138,6 +138,8 @@ class Calibration(NamedTuple):
 
     ranges: dict[str, Range]  # by "input NAME" or "result NAME", with the name that a Lineage gives an op
     seen: list[str]  # what those lineages met
+    kept: Sequence[str] = ()  # the titles of the layers whose ranges are left out, so that they stay float
+    distance: float | None = None  # from float, as it was measured
 
 
 def _is_weighted(y: Value) -> bool:
