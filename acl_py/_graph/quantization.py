@@ -35,6 +35,23 @@ def per_channel(weight: Value) -> Value:
     return p.retype(steps, dtype="int8", scale=tuple(scales.tolist()))
 
 
+def _corrected(
+    weight: Array, steps: Array, scales: tuple[float, ...], bias: Array | float, means: Array
+) -> Array:
+    outputs, inputs = weight.shape[:2]
+    lost = (weight.T - steps.T * np.float32(scales)).T.reshape(outputs, inputs, -1).sum(2)
+    by_group = means.reshape(-1, inputs, 1)
+    return np.asarray(bias + (lost.reshape(len(by_group), -1, inputs) @ by_group).ravel(), np.float32)
+
+
+def corrected_bias(weight: Value, steps: Value, bias: Value | None, means: list[float]) -> Value:
+    """With what rounding the weights to `steps` takes from the results, for input channels of these means."""
+    given = 0.0 if bias is None else bias
+    return precomputed(
+        "corrected", _corrected, weight, steps, steps.type.scale, given, constant(means, "float32")
+    )
+
+
 def weight_and_bias(x: Type, weight: Value, bias: Value | None, to: To) -> tuple[Value, Value | None]:
     """In the types that ACL takes beside a quantized input: the bias is an int32, in the sums' steps."""
     kind = weight.type

@@ -1,4 +1,4 @@
-"""The ranges that a graph's values take on sample inputs."""
+"""The ranges and the means that a graph's values take on sample inputs."""
 
 from __future__ import annotations
 
@@ -23,6 +23,14 @@ def _ends(x: Value) -> list[Value]:
         return [p.reduce(x, axes=tuple(range(x.ndim)), function=function) for function in ("min", "max")]
 
 
+def _channel_means(layer: Value) -> Value:
+    """Of its input."""
+    x = layer.inputs[0]
+    axes = (0, 2, 3) if layer.op == "conv" else tuple(range(x.ndim - 1))
+    with coming_from(layer.origin):
+        return p.reduce(x, axes=axes, function="mean") if axes else x
+
+
 def _widen(ranges: dict[str, Range], key: str, low: float, high: float) -> None:
     known = ranges.get(key, (low, high))
     ranges[key] = min(low, known[0]), max(high, known[1])
@@ -44,41 +52,48 @@ class _Probe(NamedTuple):
 
 
 class Calibrator(Rehearsal):
-    """ACL finds the ends of each value."""
+    """ACL finds the ends of each value, and the means of each layer's input."""
 
     def __init__(self, starts: dict[State, Any]) -> None:
         super().__init__(starts)
         self.count = 0  # of the samples that are done
-        self._probes: dict[Variants, list[_Probe]] = {}  # what each stage's first outputs are the ends of
+        self._probes: dict[Variants, list[_Probe]] = {}  # what each stage's first outputs are about
         self._ranges: dict[str, Range] = {}
         self._roles: dict[str, str] = {}
         self._origins: dict[str, Origin] = {}  # of the layers, by the keys of their inputs
+        self._sums: dict[str, Any] = {}  # of each sample's channel means
+        self._counts = Counter[str]()  # of the terms of those sums
         self._work = Counter[str]()
         self._samples = Counter[str]()  # how many had each key
         self._seen: set[str] = set()
 
     def changed(self, variants: Variants, graph: Graph) -> Graph:
-        lineage, probes, ends = Lineage(graph, self._seen, learning=True), [], []
+        lineage, probes, figures = Lineage(graph, self._seen, learning=True), [], []
         for y, part, value in to_calibrate(graph):
             key, work = f"{part} {lineage.of[y].name}", 0
             self._roles[key] = f"{part} {lineage.of[y].role}"
+            figures.append(_ends(value))
             if part == "input":
+                figures[-1].append(_channel_means(y))
                 self._origins[key], work = y.origin, y.size * y.inputs[1].size // y.inputs[1].shape[0]
             probes.append(_Probe(key, value.origin, work))
-            ends.append(_ends(value))
         self._seen |= lineage.met
         self._probes[variants] = probes
-        return graph._replace(outputs=(ends, graph.outputs))
+        return graph._replace(outputs=(figures, graph.outputs))
 
     def results(self, variants: Variants, outputs: Any) -> Any:
-        probes, (all_ends, results) = self._probes[variants], outputs
-        for probe, ends in zip(probes, all_ends, strict=True):
-            low, high = (end.item() for end in ends)
+        probes, (all_figures, results) = self._probes[variants], outputs
+        for probe, figures in zip(probes, all_figures, strict=True):
+            low, high = (end.item() for end in figures[:2])
             if np.isnan(low) or np.isnan(high):
                 where = str(probe.origin) or "an input"
                 raise ValidationError(f"{variants.name}: on sample {self.count}, {where} gives NaN")
             _widen(self._ranges, probe.key, low, high)
             self._work[probe.key] += probe.work
+            if len(figures) > 2 and np.isfinite(means := figures[2].astype(np.float64).ravel()).all():
+                key = f"{probe.key} {means.size}"
+                self._sums[key] = self._sums.get(key, 0) + means
+                self._counts[key] += 1
         self._samples.update({probe.key for probe in probes})
         return results
 
@@ -105,4 +120,5 @@ class Calibrator(Rehearsal):
             key: ends if self._samples[key] == self.count else by_role[self._roles[key]]
             for key, ends in self._ranges.items()
         }
-        return Calibration(ranges, sorted(self._seen))
+        means = {key: (total / self._counts[key]).tolist() for key, total in self._sums.items()}
+        return Calibration(ranges, sorted(self._seen), means=means)

@@ -80,12 +80,15 @@ def _examples(entry: dict[str, Any], reader: Reader) -> list[Example]:
     return [(placeholder(kind) if at is None else reader.constants[at].array, kind) for kind, at in kinds]
 
 
-def _calibration(ranges: Any, seen: Any, kept: Any = (), distance: Any = None) -> Calibration:
+def _calibration(
+    ranges: Any, seen: Any, kept: Any = (), distance: Any = None, means: Any = ()
+) -> Calibration:
     return Calibration(
         {str(key): (float(low), float(high)) for key, (low, high) in ranges.items()},
         list(map(str, seen)),
         list(map(str, kept)),
         None if distance is None else float(distance),
+        {str(key): list(map(float, values)) for key, values in dict(means).items()},
     )
 
 

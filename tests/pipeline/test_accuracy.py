@@ -157,3 +157,17 @@ def test_the_trials_do_not_grow_with_the_layers():
 )
 def test_the_distance_of_unusual_results(exact, rough, distance):
     assert accuracy.distance([exact], [rough]) == pytest.approx(distance)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 8])
+def test_biases_make_up_for_rounded_weights(groups):
+    # Two weights that cancel set the step to 1. The others are all rounded from 1.4 to 1.
+    kernel = np.full((8, 8 // groups, 3, 3), 1.4, np.float32)
+    kernel[:, 0, 0, 0], kernel[:, 0, 0, 1] = 127, -127
+    levels = np.arange(1, 9, dtype=np.float32)
+    x = np.broadcast_to(levels[:, None, None], (1, 8, 5, 5))
+    sums = (kernel.sum((2, 3)) * levels.reshape(groups, -1).repeat(8 // groups, 0)).sum(1)
+    pipe = acl.Pipeline(lambda x: ops.conv2d(x, kernel, groups=groups), x)
+    small = pipe.quantize([x], tolerance=None, progress=False)
+    assert "int8" in str(small)
+    np.testing.assert_allclose(small(x)[0, :, 1, 1], sums, atol=0.02 * sums.max())

@@ -11,7 +11,7 @@ import numpy as np
 from .. import primitives as p
 from ..graph import Graph, rewrite
 from ..primitives.elementwise import natural_scale
-from ..quantization import covering, per_channel, weight_and_bias
+from ..quantization import corrected_bias, covering, per_channel, weight_and_bias
 from ..types import To
 from ..value import Value, coming_from, held_by, precomputed, remade
 from .folding import fold
@@ -140,6 +140,7 @@ class Calibration(NamedTuple):
     seen: list[str]  # what those lineages met
     kept: Sequence[str] = ()  # the titles of the layers whose ranges are left out, so that they stay float
     distance: float | None = None  # from float, as it was measured
+    means: dict[str, list[float]] = {}  # of the channels of each layer's input, by "input NAME CHANNELS"
 
 
 def _is_weighted(y: Value) -> bool:
@@ -184,7 +185,12 @@ def with_quantization(graph: Graph, calibration: Calibration) -> Graph:
         old = next(olds)
         if old in inputs and old in results:
             x = y.inputs[0] if old.inputs[0] in is_int8 else round_trip(y.inputs[0], inputs[old])
-            y = remade(y, x, p.dequantize(per_channel(y.inputs[1])), y.inputs[2])
+            weight, bias = y.inputs[1:]
+            steps = per_channel(weight)
+            channels = x.shape[1 if y.op == "conv" else -1]
+            if means := calibration.means.get(f"input {lineage.of[old].name} {channels}"):
+                bias = corrected_bias(weight, steps, bias, means)
+            y = remade(y, x, p.dequantize(steps), bias)
         elif _only_moves(old) and old.inputs[0] in is_int8:
             is_int8.add(old)
             return None
