@@ -45,12 +45,11 @@ class Source(Inputs, ABC):
 
     def notes(self) -> list[str]:
         """Lines for a listing, on what quantize has measured and kept in float."""
-        lines = []
-        for calibration in self.calibrations:
-            if calibration.distance is not None:
-                lines.append(f"Distance from float (1 - cosine) on the samples: {calibration.distance:.2g}")
-            lines += [f"Kept in float: {title}" for title in calibration.kept]
-        return lines
+        if not self.calibrations or (latest := self.calibrations[-1]).distance is None:
+            return []
+        before = "float" if len(self.calibrations) == 1 else "the earlier int8 pipeline"
+        measured = f"Distance from {before} (1 - cosine) on the samples: {latest.distance:.2g}"
+        return [measured, *(f"Kept in float: {title}" for title in latest.kept)]
 
 
 def placeholder(kind: Type) -> Array:
