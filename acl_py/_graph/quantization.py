@@ -39,7 +39,7 @@ def _corrected(
     weight: Array, steps: Array, scales: tuple[float, ...], bias: Array | float, means: Array
 ) -> Array:
     outputs, inputs = weight.shape[:2]
-    lost = (weight.T - steps.T * np.float32(scales)).T.reshape(outputs, inputs, -1).sum(2)
+    lost = (weight.T - steps.T * np.array(scales, np.float32)).T.reshape(outputs, inputs, -1).sum(2)
     by_group = means.reshape(-1, inputs, 1)
     return np.asarray(bias + (lost.reshape(len(by_group), -1, inputs) @ by_group).ravel(), np.float32)
 
