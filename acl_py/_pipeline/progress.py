@@ -14,6 +14,10 @@ def _print(line: str, is_last: bool) -> None:
         print(line, end="\n" if is_last else "\r", file=sys.stderr, flush=True)
 
 
+def report(line: str) -> None:
+    _print(line, is_last=True)
+
+
 def show(title: str, done: int, total: int) -> None:
     if (parts := done * _WIDTH // total) != (done - 1) * _WIDTH // total:
         _print(f"{title} [{'#' * parts:{_WIDTH}}] {done}/{total}", done == total)

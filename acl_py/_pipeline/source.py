@@ -43,6 +43,14 @@ class Source(Inputs, ABC):
     def graph(self, examples: Sequence[Example]) -> Graph:
         """It has the inputs that it needs, by name."""
 
+    def notes(self) -> list[str]:
+        """Lines for a listing, on what quantize has measured and kept in float."""
+        if not self.calibrations or (latest := self.calibrations[-1]).distance is None:
+            return []
+        before = "float" if len(self.calibrations) == 1 else "the earlier int8 pipeline"
+        measured = f"Distance from {before} (1 - cosine) on the samples: {latest.distance:.2g}"
+        return [measured, *(f"Kept in float: {title}" for title in latest.kept)]
+
 
 def placeholder(kind: Type) -> Array:
     """Zeros that take no memory."""
