@@ -91,8 +91,8 @@ def _lstm(steps: int, folder: Path) -> None:
 
 
 MODELS = [
-    Model(f"MiniLM, {SENTENCES} sentences of 4 to 64 tokens", "float32", _minilm),
-    Model("BERT of 3 layers, 60 sentences of 4 to 27 tokens", "float32", _small_bert),
+    Model(f"MiniLM, {SENTENCES} sentences of 4 to 64 tokens", "float32", functools.partial(_minilm)),
+    Model("BERT of 3 layers, 60 sentences of 4 to 27 tokens", "float32", functools.partial(_small_bert)),
     Model(
         "SmolLM2-135M, growing past",
         "float32",

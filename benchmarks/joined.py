@@ -12,17 +12,10 @@ import numpy as np
 from benchmarks import changing
 from benchmarks.peer_models import Model
 from benchmarks.peers import Bench
-from tools import cache
 from tools.sources.acl import Acl
 
 CPU, KEPT, NEW_TOKENS = "cortex-a76", 300, 4
 DISTILGPT2 = next(model for model in changing.MODELS if model.name.startswith("DistilGPT-2"))
-
-
-class Case(Model):
-    def folder(self) -> Path:
-        key = cache.digest(self.name, cache.content_digest([Path(__file__)]))
-        return cache.entry(f"benchmarks/joined-{key}", self.write)
 
 
 def _one_node(folder: Path, operator: str, outputs: list[str], feeds: dict[str, Any], **fixed: Any) -> None:
@@ -72,7 +65,7 @@ def _tokens(past: int, slots: int, folder: Path) -> None:
 
 
 DECODERS = [
-    Case(
+    Model(
         f"DistilGPT-2, a token after {past}, {slots} slots",
         "float32",
         functools.partial(_tokens, past, slots),
@@ -81,25 +74,25 @@ DECODERS = [
 ]
 SELECTIONS = [
     *(
-        Case(f"TopK, {KEPT} of {count:,}", "float32", functools.partial(_top_k, count))
+        Model(f"TopK, {KEPT} of {count:,}", "float32", functools.partial(_top_k, count))
         for count in (672_000, 6_720_000)
     ),
     *(
-        Case(f"NMS, {count:,} boxes, {title}", "float32", functools.partial(_nms, count, least))
+        Model(f"NMS, {count:,} boxes, {title}", "float32", functools.partial(_nms, count, least))
         for title, least in {"scores over 0.25": 0.25, "any score": None}.items()
         for count in (8_400, 84_000)
     ),
 ]
 
 
-def _selection(bench: Bench, case: Case) -> tuple[float, float]:
+def _selection(bench: Bench, case: Model) -> tuple[float, float]:
     file = case.folder() / "model.onnx"
     ours, theirs = (bench.measure(side, file, case, CPU) for side in ("acl_py", "onnxruntime"))
     np.testing.assert_array_equal(ours["result"], theirs["result"], case.name)
     return ours["run"], theirs["run"]
 
 
-def _decoding(bench: Bench, case: Case) -> tuple[float, float]:
+def _decoding(bench: Bench, case: Model) -> tuple[float, float]:
     file = DISTILGPT2.folder() / "model.onnx"
     ours, theirs = (bench.measure(side, file, case, CPU) for side in ("with_states", "onnxruntime"))
     np.testing.assert_equal(ours["result"], theirs["result"].argmax(), case.name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -23,12 +24,12 @@ class Model(NamedTuple):
 
     name: str
     precision: str
-    write: Callable[[Path], None]
+    write: functools.partial[None]
     is_pretrained: bool = False
 
     def folder(self) -> Path:
-        names = ("peer_models", "changing", "zoo", "models", "ncnn_writer", "tflite_writer")
-        sources = [HERE / f"{name}.py" for name in names]
+        names = ("peer_models", "zoo", "models", "ncnn_writer", "tflite_writer")
+        sources = [Path(inspect.getfile(self.write.func)), *(HERE / f"{name}.py" for name in names)]
         key = cache.digest(self.name, self.precision, cache.content_digest(sources))
         return cache.entry(f"benchmarks/peers-{key}", self.write)
 

@@ -178,7 +178,7 @@ def _print_sides(model: Model, found: dict[str, Figures], cpu: str) -> None:
         runtime, _, half = side.partition(" ")
         costs = _costs(figures, cpu)
         ratios = costs / _costs(found[side.replace(runtime, "acl_py")], cpu)
-        _row(
+        row(
             model.name,
             half or model.precision,
             _NAMES.get(runtime, runtime),
@@ -188,17 +188,17 @@ def _print_sides(model: Model, found: dict[str, Figures], cpu: str) -> None:
         )
 
 
-def _row(*cells: object) -> None:
+def row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def _heading(title: str, *columns: str) -> None:
+def heading(title: str, *columns: str) -> None:
     print(f"\n### {title}\n")
-    _row(*columns)
+    row(*columns)
     print("|---" * len(columns) + "|")
 
 
-def _matching(models: Sequence[Model], only: str) -> list[Model]:
+def matching(models: Sequence[Model], only: str) -> list[Model]:
     chosen = [model for model in models if only.lower() in f"{model.name} {model.precision}".lower()]
     if not chosen:
         print(f"No model has {only!r} in its name or type.")
@@ -206,7 +206,7 @@ def _matching(models: Sequence[Model], only: str) -> list[Model]:
 
 
 def run(acl: Acl, only: str, cpus: Sequence[str]) -> None:
-    if not (chosen := _matching(MODELS, only)):
+    if not (chosen := matching(MODELS, only)):
         return
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(acl, Path(scratch))
@@ -219,7 +219,7 @@ def run(acl: Acl, only: str, cpus: Sequence[str]) -> None:
             if cpu:
                 title = f"One run on a {cpu}. The times are estimates, for {BOARDS[cpu]}"
                 columns = [bench.unit, "MB from memory", "Estimated ms, 1 core", "Estimated ms, 4 cores"]
-            _heading(title, "Model", "Type", "Runtime", *columns, "Peer / acl_py", "Distance from float32")
+            heading(title, "Model", "Type", "Runtime", *columns, "Peer / acl_py", "Distance from float32")
             with_float16 = acl.has_option("multi_isa") and cpu != "cortex-a72"
             compare = functools.partial(_compared, bench, cpu=cpu, with_float16=with_float16)
             results = {}
@@ -232,7 +232,7 @@ def run(acl: Acl, only: str, cpus: Sequence[str]) -> None:
 
 
 def run_changing(acl: Acl, only: str, cpu: str) -> None:
-    if not (chosen := _matching(changing.MODELS, only)):
+    if not (chosen := matching(changing.MODELS, only)):
         return
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(acl, Path(scratch))
@@ -241,7 +241,7 @@ def run_changing(acl: Acl, only: str, cpu: str) -> None:
 
 
 def _changing(bench: Bench, models: Sequence[Model], cpu: str) -> None:
-    _heading(
+    heading(
         f"{bench.unit} from import on, for all calls and for a late one; "
         "peak MB, and the rise in the second half",
         *("Model", "acl_py: all", "late", "MB", "onnxruntime: all", "late", "MB", "acl_py / onnxruntime"),
@@ -263,11 +263,11 @@ def _changing(bench: Bench, models: Sequence[Model], cpu: str) -> None:
                     f"{side['peak'] / 1e6:.0f}, {rise:+.0f}",
                 ]
                 figures.append(np.array([total, late, side["peak"]]))
-            _row(model.name, *cells, ", ".join(f"{ratio:.2f}" for ratio in figures[0] / figures[1]))
+            row(model.name, *cells, ", ".join(f"{ratio:.2f}" for ratio in figures[0] / figures[1]))
 
 
 def _loading(bench: Bench, results: dict[Model, dict[str, Figures]], cpu: str) -> None:
-    _heading(
+    heading(
         f"{bench.unit} from import to the first result, and peak MB",
         "Model",
         "Type",
@@ -287,7 +287,7 @@ def _loading(bench: Bench, results: dict[Model, dict[str, Figures]], cpu: str) -
     with ThreadPoolExecutor(bench.jobs) as pool:
         for model, figures in zip(chosen, pool.map(imported, chosen), strict=True):
             sides = results[model]["acl_py"], figures, results[model]["onnxruntime"]
-            _row(
+            row(
                 model.name,
                 model.precision,
                 *[f"{one['first'] * bench.scale:.0f}; {one['peak'] / 1e6:.0f} MB" for one in sides],

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import joined, peers, prepare
+from benchmarks import joined, peers, prepare, quantizing
 from benchmarks.measure import HEADER
 from tools import environment
 from tools.compile import build
@@ -73,7 +73,7 @@ def _run(group: Group, acl: Acl, only: str) -> bool:
 
 
 def main() -> int:
-    known = ["peers", "changing", "joined", *GROUPS]
+    known = ["peers", "changing", "joined", "quantize", *GROUPS]
     parser = argparse.ArgumentParser(prog="build_acl.py bench", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(known)} (default: all)")
     parser.add_argument(
@@ -86,7 +86,7 @@ def main() -> int:
         "--cpu",
         action="append",
         choices=peers.CPUS,
-        help="what to emulate (default: both for peers, and the first for changing)",
+        help="what to emulate (default: both for peers, and the first for the others)",
     )
     options = parser.parse_args()
     names = options.groups or known
@@ -102,6 +102,8 @@ def main() -> int:
         peers.run_changing(chosen.fetch(), options.only, cpus[0])
     if "joined" in names:
         joined.run(chosen.fetch(), options.only)
+    if "quantize" in names:
+        quantizing.run(chosen.fetch(), options.only, cpus[0])
     for name in filter(GROUPS.__contains__, names):
         version = GROUPS[name].version
         if not _run(
