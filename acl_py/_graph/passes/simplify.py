@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Hashable
 
 from .. import primitives as p
 from ..graph import Rewriter
@@ -13,24 +13,35 @@ from .folding import fold
 from .matching import Readers, as_linear, both_orders, does, factors, is_polynomial
 
 
+def _identity(value: Value) -> Hashable:
+    if value.op == "constant":
+        return value.attributes["held"], value.type
+    # By serial, as == on values is a comparison of their elements.
+    serials = [None if one is None else one.serial for one in value.inputs]
+    return value.op, value.type, repr(value.attributes), *serials
+
+
+def _simpler(value: Value) -> Value:
+    # int8 weights stay as they are, and so does what may be the start of a softmax.
+    is_foldable = value.is_static and value.op != "dequantize" and not does(value, "max")
+    if is_foldable and (result := fold(value)) is not None:
+        value = result
+    for rule, ops in _RULES:
+        if value.op in ops and (result := rule(value)) is not None:
+            value = result
+    return value
+
+
 def simplifier() -> Rewriter:
-    known: dict[Any, Value] = {}
+    known: dict[Hashable, Value] = {}
 
     def simplify(value: Value, readers: Readers) -> Value | None:
         if value.op in ("input", "state", "apply"):
             return None
-        # int8 weights stay as they are, and so does what may be the start of a softmax.
-        is_foldable = value.is_static and value.op != "dequantize" and not does(value, "max")
-        if is_foldable and (result := fold(value)) is not None:
-            value = result
-        for rule, ops in _RULES:
-            if value.op in ops and (result := rule(value)) is not None:
-                value = result
-        if value.op == "constant":
-            return known.setdefault((value.attributes["held"], value.type), value)
-        # By serial, as == on values is a comparison of their elements.
-        serials = [None if one is None else one.serial for one in value.inputs]
-        return known.setdefault((value.op, value.type, repr(value.attributes), *serials), value)
+        if (key := _identity(value)) not in known:
+            simpler = _simpler(value)
+            known[key] = simpler if simpler is value else known.setdefault(_identity(simpler), simpler)
+        return known[key]
 
     return simplify
 
