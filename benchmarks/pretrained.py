@@ -21,7 +21,15 @@ _PHOTOGRAPHS = {
     "others": ("chelsea.png", "motorcycle_left.png", "flower.jpg", "grace_hopper.jpg"),
 }
 _CROPS = 4  # of each
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # of ImageNet
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # of ImageNet
+_TORCHVISION = (
+    "",
+    ".datasets",
+    ".models.feature_extraction",
+    ".ops.misc",
+    ".transforms",
+    ".transforms.functional",
+)
 _SENTENCES = {
     "samples": (
         "The ferry leaves at half past six, unless the wind turns and the harbour master closes the pier.",
@@ -69,7 +77,7 @@ def _write_inputs(folder: Path, inputs: dict[str, list[dict[str, Any]]]) -> None
 def _classifier(name: str, folder: Path) -> None:
     sys.path.append(str(prepare.packages(("timm==1.0.32",))))
     # timm imports torchvision, whose wheel fails beside a PyTorch for the CPU. These models use none of it.
-    for part in ("", ".models.feature_extraction", ".ops.misc", ".transforms", ".transforms.functional", ".datasets"):
+    for part in _TORCHVISION:
         sys.modules[f"torchvision{part}"] = mock.MagicMock(FrozenBatchNorm2d=type("Unused", (), {}))
     import timm
     import torch

@@ -1,5 +1,6 @@
 """Small set-ups that several test files use."""
 
+import io
 import runpy
 from importlib.util import find_spec
 from pathlib import Path
@@ -73,6 +74,11 @@ def close(actual, expected, tolerance=1e-4):
 
 def without_kernels(explanation):
     return [line for line in str(explanation).splitlines() if not line.startswith(" " * 7)]
+
+
+def reloaded(pipe):
+    pipe.save(file := io.BytesIO())
+    return acl.Pipeline.load(io.BytesIO(file.getvalue()))
 
 
 def cosine(first, second):

@@ -25,31 +25,52 @@ def _rescaled(weights: Array, ratios: tuple[float, ...], zero_point: int) -> Arr
     return (np.rint(steps).T + zero_point).astype(weights.dtype)
 
 
-def per_channel(weight: Value) -> Value:
-    """Constant float weights as int8, with a scale for each output channel."""
+def is_weighted(y: Value) -> bool:
+    """Whether it is a float layer whose weights can be made int8."""
+    return (
+        y.op in ("conv", "linear")
+        and y.type.dtype == "float32"
+        and all(x is None or held_by(x) for x in y.inputs[1:])
+    )
+
+
+def round_trip(x: Value, to: To) -> Value:
+    return p.dequantize(p.quantize(x, dtype="int8", to=to))
+
+
+def _by_input(numbers: Array, weight: Array) -> Array:
+    """One for each input channel, as (outputs, the inputs of their group)."""
+    by_group = numbers.reshape(-1, weight.shape[1])
+    return by_group.repeat(len(weight) // len(by_group), 0)
+
+
+def rounded_weights(
+    weight: Value, bias: Value | None, means: list[float] | None, before: Array | None, after: Array | None
+) -> tuple[Value, Value | None]:
+    """Constant float weights as int8, with a scale for each output channel, and their float bias.
+
+    The input's channels are divided by `before`, and the result's by `after`. The bias makes up for what
+    rounding takes from the results, for real input channels of these `means`.
+    """
     values = array_of(weight)
+    values = values if before is None else (values.T * _by_input(before, values).T).T
     largest = np.abs(values).max(tuple(range(1, values.ndim)))
     require(np.isfinite(largest).all(), "weights with inf or NaN cannot be quantized")
     scales = np.where(largest > 1e-30, largest / 127, max(largest.max(), 1e-30) / 127).astype(np.float32)
-    steps = precomputed("per_channel", lambda array: np.rint(array.T / scales).T.astype(np.int8), weight)
-    return p.retype(steps, dtype="int8", scale=tuple(scales.tolist()))
+    gains, divisors = (constant(1 if one is None else one, "float32") for one in (before, after))
+    steps = precomputed("per_channel", lambda *_: np.rint(values.T / scales).T.astype(np.int8), weight, gains)
 
+    def corrected(steps: Array, bias: Array, means: Array, divisors: Array) -> Array:
+        lost = (values.T - steps.T * scales).T.reshape(*values.shape[:2], -1).sum(2)
+        shifts = (lost * _by_input(means / array_of(gains), values)).sum(1)
+        return np.asarray((bias + shifts) / divisors, np.float32)
 
-def _corrected(
-    weight: Array, steps: Array, scales: tuple[float, ...], bias: Array | float, means: Array
-) -> Array:
-    outputs, inputs = weight.shape[:2]
-    lost = (weight.T - steps.T * np.array(scales, np.float32)).T.reshape(outputs, inputs, -1).sum(2)
-    by_group = means.reshape(-1, inputs, 1)
-    return np.asarray(bias + (lost.reshape(len(by_group), -1, inputs) @ by_group).ravel(), np.float32)
-
-
-def corrected_bias(weight: Value, steps: Value, bias: Value | None, means: list[float]) -> Value:
-    """With what rounding the weights to `steps` takes from the results, for input channels of these means."""
-    given = 0.0 if bias is None else bias
-    return precomputed(
-        "corrected", _corrected, weight, steps, steps.type.scale, given, constant(means, "float32")
-    )
+    if means:
+        given = 0.0 if bias is None else bias
+        bias = precomputed("corrected", corrected, steps, given, constant(means, "float32"), divisors)
+    elif bias is not None and after is not None:
+        bias = constant(array_of(bias) / after)
+    return p.retype(steps, dtype="int8", scale=tuple((scales / array_of(divisors)).tolist())), bias
 
 
 def weight_and_bias(x: Type, weight: Value, bias: Value | None, to: To) -> tuple[Value, Value | None]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from .._graph import primitives as p
 from .._graph.graph import Graph
-from .._graph.passes.int8 import Calibration, Range, to_calibrate
+from .._graph.passes import equalizing
 from .._graph.passes.lineage import Lineage
+from .._graph.passes.post_training import Calibration, Range, to_calibrate
 from .._graph.trace import State
 from .._graph.value import Origin, Value, coming_from
 from ..errors import ValidationError
@@ -18,9 +19,10 @@ from .rehearsal import Rehearsal
 from .variants import Variants
 
 
-def _ends(x: Value) -> list[Value]:
+def _ends(x: Value, by_channel: bool) -> list[Value]:
+    axes = (0, 2, 3) if by_channel else tuple(range(x.ndim))
     with coming_from(x.origin):
-        return [p.reduce(x, axes=tuple(range(x.ndim)), function=function) for function in ("min", "max")]
+        return [p.reduce(x, axes=axes, function=function) for function in ("min", "max")]
 
 
 def _channel_means(layer: Value) -> Value:
@@ -49,6 +51,7 @@ class _Probe(NamedTuple):
     key: str
     origin: Origin
     work: int  # of the layer whose input it is
+    factors: str  # the key of the convolution whose factors it can have, if any
 
 
 class Calibrator(Rehearsal):
@@ -63,20 +66,23 @@ class Calibrator(Rehearsal):
         self._origins: dict[str, Origin] = {}  # of the layers, by the keys of their inputs
         self._sums: dict[str, Any] = {}  # of each sample's channel means
         self._counts = Counter[str]()  # of the terms of those sums
+        self._channel_ends: dict[tuple[str, str], tuple[Any, Any, int]] = {}  # and how many samples had them
         self._work = Counter[str]()
         self._samples = Counter[str]()  # how many had each key
         self._seen: set[str] = set()
 
     def changed(self, variants: Variants, graph: Graph) -> Graph:
         lineage, probes, figures = Lineage(graph, self._seen, learning=True), [], []
+        origins = equalizing.origins(graph)
         for y, part, value in to_calibrate(graph):
             key, work = f"{part} {lineage.of[y].name}", 0
             self._roles[key] = f"{part} {lineage.of[y].role}"
-            figures.append(_ends(value))
+            factors = f"result {lineage.of[origins[y]].name}" if part == "result" and y in origins else ""
+            figures.append(_ends(value, by_channel=bool(factors)))
             if part == "input":
                 figures[-1].append(_channel_means(y))
                 self._origins[key], work = y.origin, y.size * y.inputs[1].size // y.inputs[1].shape[0]
-            probes.append(_Probe(key, value.origin, work))
+            probes.append(_Probe(key, value.origin, work, factors))
         self._seen |= lineage.met
         self._probes[variants] = probes
         return graph._replace(outputs=(figures, graph.outputs))
@@ -84,11 +90,13 @@ class Calibrator(Rehearsal):
     def results(self, variants: Variants, outputs: Any) -> Any:
         probes, (all_figures, results) = self._probes[variants], outputs
         for probe, figures in zip(probes, all_figures, strict=True):
-            low, high = (end.item() for end in figures[:2])
+            low, high = figures[0].min().item(), figures[1].max().item()
             if np.isnan(low) or np.isnan(high):
                 where = str(probe.origin) or "an input"
                 raise ValidationError(f"{variants.name}: on sample {self.count}, {where} gives NaN")
             _widen(self._ranges, probe.key, low, high)
+            if probe.factors:
+                self._widen_channels(probe, figures[0].ravel(), figures[1].ravel())
             self._work[probe.key] += probe.work
             if len(figures) > 2 and np.isfinite(means := figures[2].astype(np.float64).ravel()).all():
                 key = f"{probe.key} {means.size}"
@@ -96,6 +104,24 @@ class Calibrator(Rehearsal):
                 self._counts[key] += 1
         self._samples.update({probe.key for probe in probes})
         return results
+
+    def _widen_channels(self, probe: _Probe, lows: Any, highs: Any) -> None:
+        keys = f"{probe.key} {lows.size}", f"{probe.factors} {lows.size}"
+        least, most, count = self._channel_ends.get(keys, (lows, highs, 0))
+        self._channel_ends[keys] = np.minimum(least, lows), np.maximum(most, highs), count + 1
+
+    def _equalized(self) -> tuple[dict[str, list[int]], dict[str, Range]]:
+        """The factors, and the ranges that they leave, of the values that every sample had."""
+        factors, ranges = {}, {}
+        for (key, origin), (lows, highs, count) in self._channel_ends.items():
+            if count != self.count or not np.isfinite([lows, highs]).all():
+                continue
+            if key == origin:
+                factors[key] = equalizing.factors_for(lows, highs)
+            if origin in factors:
+                gains = equalizing.STEPS / np.array(factors[origin])
+                ranges[key] = float((lows * gains).min()), float((highs * gains).max())
+        return factors, ranges
 
     def layers(self) -> list[Layer]:
         """In the order in which they first ran."""
@@ -121,4 +147,5 @@ class Calibrator(Rehearsal):
             for key, ends in self._ranges.items()
         }
         means = {key: (total / self._counts[key]).tolist() for key, total in self._sums.items()}
-        return Calibration(ranges, sorted(self._seen), means=means)
+        factors, equalized = self._equalized()
+        return Calibration(ranges, sorted(self._seen), means=means, factors=factors, equalized=equalized)

@@ -422,11 +422,11 @@ class Pipeline:
         heading = f"{self._name} on {self._variants.settings.target.backend}"
         variant = self._built()
         rows = self._rows(variant.executable)
+        notes = self._variants.source.notes()
         if len(rows) > most_layers:
-            text = summary.of_layers(heading, rows)
+            text = summary.of_layers(heading, rows, notes)
         else:
-            text = f"{heading}\n{table(COLUMNS, [row.cells() for row in rows])}"
-        text = "\n".join([text, *self._variants.source.notes()])
+            text = "\n".join([heading, table(COLUMNS, [row.cells() for row in rows]), *notes])
         if (rest := variant.graph.rest) is None:
             return text
         return f"{text}\nLater stages start at {rest.model.nodes[0].origin}. profile() lists their layers."

@@ -16,8 +16,6 @@ from .._transport import launch
 from . import summary
 from .listing import COLUMNS, Row, table
 
-_BAR_WIDTH = 20
-
 
 class LayerTime(NamedTuple):
     layer: str
@@ -62,7 +60,7 @@ class Profile:
         longest = max((layer.seconds for layer in self.layers), default=0) or 1
         for row, one in zip(self._listed, self.layers, strict=True):
             cells = row.cells()
-            yield [*cells, f"{one.seconds * 1e3:9.3f}", f"{one.share:6.1%}"], one.seconds / longest
+            yield [*cells, *summary.time_cells(one.seconds, self.seconds)], one.seconds / longest
             for name, seconds in one.kernels:
                 yield [f"  {name}", *[""] * (len(cells) - 1), f"{seconds * 1e3:9.3f}", ""], 0
 
@@ -71,8 +69,8 @@ class Profile:
 
     def table(self) -> str:
         """Every layer in its order, with its kernels and its faults."""
-        rows = [[*cells, "#" * round(length * _BAR_WIDTH)] for cells, length in self._rows()]
-        return f"{self._heading}\n{table([*COLUMNS, 'ms'.rjust(9), ' share', ''], rows)}"
+        rows = [[*cells, summary.bar(length)] for cells, length in self._rows()]
+        return f"{self._heading}\n{table([*COLUMNS, *summary.TIME_COLUMNS, ''], rows)}"
 
     def _repr_html_(self) -> str:
         lines = ["".join(f"<th>{name}</th>" for name in (*COLUMNS, "ms", "share", ""))]

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._graph.arrays import leaves
 from .._graph.graph import Graph
-from .._graph.passes.int8 import Calibration, with_quantization
+from .._graph.passes.post_training import Calibration, with_quantization
 from .._graph.trace import State
 from .._graph.types import require
 from . import accuracy

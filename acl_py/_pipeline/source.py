@@ -11,7 +11,7 @@ import numpy as np
 
 from .._graph.graph import Graph
 from .._graph.passes import fused
-from .._graph.passes.int8 import Calibration, with_quantization
+from .._graph.passes.post_training import Calibration, with_quantization
 from .._graph.retracing import Retracer
 from .._graph.trace import Trace
 from .._graph.types import Type

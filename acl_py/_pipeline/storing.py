@@ -9,7 +9,7 @@ from .._files import refuse_inputs
 from .._graph.constants import Constant
 from .._graph.file import File, Reader, Writer, nest_as_json, nest_of_json, reading, tuples
 from .._graph.graph import Graph
-from .._graph.passes.int8 import Calibration
+from .._graph.passes.post_training import Calibration, Range
 from .._graph.primitives.images import METHODS
 from .._graph.types import Type, require
 from .._model import file as model_file
@@ -80,15 +80,27 @@ def _examples(entry: dict[str, Any], reader: Reader) -> list[Example]:
     return [(placeholder(kind) if at is None else reader.constants[at].array, kind) for kind, at in kinds]
 
 
+def _ranges(stored: Any) -> dict[str, Range]:
+    return {str(key): (float(low), float(high)) for key, (low, high) in dict(stored).items()}
+
+
 def _calibration(
-    ranges: Any, seen: Any, kept: Any = (), distance: Any = None, means: Any = ()
+    ranges: Any,
+    seen: Any,
+    kept: Any = (),
+    distance: Any = None,
+    means: Any = (),
+    factors: Any = (),
+    equalized: Any = (),
 ) -> Calibration:
     return Calibration(
-        {str(key): (float(low), float(high)) for key, (low, high) in ranges.items()},
+        _ranges(ranges),
         list(map(str, seen)),
         list(map(str, kept)),
         None if distance is None else float(distance),
         {str(key): list(map(float, values)) for key, values in dict(means).items()},
+        {str(key): list(map(int, values)) for key, values in dict(factors).items()},
+        _ranges(equalized),
     )
 
 

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from .._mirror.explanation import shapes_text
 from .listing import Row, table
 
-_SLOWEST, _BAR_WIDTH = 10, 20
+_SLOWEST, _MOST_NOTES, _BAR_WIDTH = 10, 10, 20
 _LEAST_ROOM = 20  # for an op's name
+TIME_COLUMNS = ("ms".rjust(9), " share")
 
 
 def _kind(row: Row) -> str:
@@ -29,8 +30,12 @@ def _end_of(text: str, room: int) -> str:
     return text if len(text) <= room else f"...{text[3 - room :]}"
 
 
-def _time(seconds: float, total: float) -> list[str]:
+def time_cells(seconds: float, total: float) -> list[str]:
     return [f"{seconds * 1e3:9.3f}", f"{seconds / (total or 1):6.1%}"]
+
+
+def bar(part: float) -> str:
+    return "#" * round(part * _BAR_WIDTH)
 
 
 def of_profile(heading: str, rows: Sequence[Row], seconds: Sequence[float]) -> str:
@@ -41,21 +46,22 @@ def of_profile(heading: str, rows: Sequence[Row], seconds: Sequence[float]) -> s
         by_kind[_kind(row)].append(time)
     longest = max(map(sum, by_kind.values()), default=0) or 1
     kinds = [
-        [*_time(sum(times), total), f"{len(times):5}", kind, "#" * round(sum(times) / longest * _BAR_WIDTH)]
+        [*time_cells(sum(times), total), f"{len(times):5}", kind, bar(sum(times) / longest)]
         for kind, times in sorted(by_kind.items(), key=lambda pair: -sum(pair[1]))
     ]
-    times_header = ["ms".rjust(9), " share"]
-    header = [*times_header, "slowest", "outputs", "op"]
-    layers = [[*_time(time, total), row.layer, shapes_text(row.outputs)] for row, time in slowest[:_SLOWEST]]
+    header = [*TIME_COLUMNS, "slowest", "outputs", "op"]
+    layers = [
+        [*time_cells(time, total), row.layer, shapes_text(row.outputs)] for row, time in slowest[:_SLOWEST]
+    ]
     taken = table(header, [[*cells, "op"] for cells in layers]).index("op\n") if layers else 0
     room = max(shutil.get_terminal_size().columns - taken, _LEAST_ROOM)
     for cells, (row, _) in zip(layers, slowest, strict=False):
         cells.append(_end_of(row.op, room))
-    tables = table([*times_header, "count", "kind", ""], kinds), table(header, layers)
+    tables = table([*TIME_COLUMNS, "count", "kind", ""], kinds), table(header, layers)
     return _fitted(heading, tables, "table(), or --full-profile, has every layer, kernel and fault.")
 
 
-def of_layers(heading: str, rows: Sequence[Row]) -> str:
+def of_layers(heading: str, rows: Sequence[Row], notes: Sequence[str]) -> str:
     """How many there are of each kind, by the type of their results."""
     types = defaultdict[str, list[str]](list)
     for row in rows:
@@ -64,5 +70,7 @@ def of_layers(heading: str, rows: Sequence[Row]) -> str:
         [f"{len(names):5}", kind, ", ".join(f"{names.count(name)} {name}" for name in sorted(set(names)))]
         for kind, names in sorted(types.items(), key=lambda pair: -len(pair[1]))
     ]
+    if len(notes) > _MOST_NOTES:
+        notes = [*notes[: _MOST_NOTES - 1], f"... and {len(notes) - _MOST_NOTES + 1} more"]
     hint = f"table() has each of the {len(rows)} layers, with its op and its faults."
-    return _fitted(heading, [table(["count", "kind", "results"], kinds)], hint)
+    return _fitted(heading, [table(["count", "kind", "results"], kinds), *notes], hint)

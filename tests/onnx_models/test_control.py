@@ -1,10 +1,8 @@
 """Branches, loops, sizes that depend on the data, and a model joined to other code."""
 
-import io
-
 import numpy as np
 import pytest
-from helpers import needs_package, noise, onnx_model
+from helpers import needs_package, noise, onnx_model, reloaded
 
 import acl_py as acl
 from acl_py import ops
@@ -62,11 +60,6 @@ def by_onnxruntime(model, x):
     from drawing import judged
 
     return judged(model, {"x": x})["y"]
-
-
-def reloaded(pipe):
-    pipe.save(file := io.BytesIO())
-    return acl.Pipeline.load(file)
 
 
 @pytest.mark.parametrize("name", CASES)

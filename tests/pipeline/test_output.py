@@ -29,6 +29,14 @@ def test_a_long_pipeline_and_its_profile_fit_the_terminal(width, monkeypatch):
         assert whole.count(" softmax at test_output.py") >= 30
 
 
+def test_the_layers_that_stay_float_are_summed_up_too():
+    weights = [noise(8, 8, seed=seed) for seed in range(50)]
+    pipe = acl.Pipeline(lambda x: [ops.linear(x, weight) for weight in weights], X)
+    small = pipe.quantize([X], keep_float="*")
+    assert str(small).count("Kept in float") == 8 and "... and 42 more" in str(small)
+    assert small.table().count("Kept in float") == 50
+
+
 def test_a_profile_starts_with_the_totals_of_each_kind_and_the_ten_slowest(monkeypatch):
     monkeypatch.setenv("COLUMNS", "400")
     profile = acl.Pipeline(deep, X).profile(1)

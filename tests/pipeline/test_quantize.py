@@ -30,7 +30,7 @@ def test_quantize_runs_in_int8_all_that_can():
     types = {one.layer[2:]: one.details.split(",")[0] for one in small.profile(1).layers if not one.faults}
     assert types["SoftmaxLayer"] == "float32" and types["PoolingLayer"] == "int8"
     graph = small._variants.lowerable(small._latest.graph._replace(names={}))
-    assert [value.op for value in graph.values()].count("dequantize") == 2  # for SiLU, and for softmax
+    assert [value.op for value in graph.values()].count("dequantize") == 1  # for softmax
     rough, exact = small.intermediates(samples[0]), pipe.intermediates(samples[0])
     assert_all_close(rough, exact, tolerance=0.05)
     with pytest.raises(AssertionError, match="first value that differs is 'relu at"):

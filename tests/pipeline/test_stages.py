@@ -1,11 +1,10 @@
 """Functions with sizes that depend on the data, and pipelines inside pipelines."""
 
-import io
 import pickle
 
 import numpy as np
 import pytest
-from helpers import cosine, noise
+from helpers import cosine, noise, reloaded
 
 import acl_py as acl
 from acl_py import ops
@@ -25,11 +24,6 @@ def assert_chosen(results, x):
     np.testing.assert_array_equal(results["rows"], np.flatnonzero(y[:, 0] > 0), strict=True)
     np.testing.assert_allclose(results["results"][0], np.maximum(y[y[:, 0] > 0], 0) @ SECOND.T, atol=1e-4)
     np.testing.assert_allclose(results["results"][1], y, atol=1e-4)
-
-
-def reloaded(pipe):
-    pipe.save(file := io.BytesIO())
-    return acl.Pipeline.load(file)
 
 
 def inside_another(pipe):

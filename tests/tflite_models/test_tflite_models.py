@@ -1,13 +1,12 @@
 """Whole models beside LiteRT, and crossed with the rest of Pipeline."""
 
 import copy
-import io
 import itertools
 
 import numpy as np
 import pytest
 from exporting import compiled_together, several_runs
-from helpers import OLD_ACL, cosine, needs_package, noise
+from helpers import OLD_ACL, cosine, needs_package, noise, reloaded
 from test_tflite_operators import lstm
 from tflite_files import (
     RELU6,
@@ -84,11 +83,6 @@ def network(dtype="float32", batch=1, weights_dtype=None):
 def image(dtype="float32", batch=1):
     x = noise(batch, 8, 8, 3)
     return x if dtype == "float32" else stored(x, (1 / 64, {"int8": -3, "uint8": 125}[dtype]), dtype)
-
-
-def reloaded(pipe):
-    pipe.save(contents := io.BytesIO())
-    return acl.Pipeline.load(io.BytesIO(contents.getvalue()))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from .. import primitives as p
-from ..graph import Graph, rewrite
 from ..primitives.elementwise import natural_scale
-from ..quantization import corrected_bias, covering, per_channel, weight_and_bias
+from ..quantization import weight_and_bias
 from ..types import To
 from ..value import Value, coming_from, held_by, precomputed, remade
 from .folding import fold
 from .fusion import absorb_padding
-from .lineage import Lineage
 from .matching import LONGEST_PATTERN, Readers, does
 
-Range = tuple[float, float]
 _MOVES = ("reshape", "transpose", "slice", "tile", "gather", "reorg")
 _CURVES = ("clamp", "gelu", "hardswish", "leaky_relu", "sigmoid", "silu", "tanh")
 
@@ -28,7 +23,7 @@ def _steps(x: Value | None) -> Value | None:
     return x.inputs[0] if x is not None and x.op == "dequantize" else None
 
 
-def _only_moves(y: Value) -> bool:
+def only_moves(y: Value) -> bool:
     return (
         y.op in _MOVES
         or (y.op == "pool" and y.attributes["function"] == "max")
@@ -37,7 +32,7 @@ def _only_moves(y: Value) -> bool:
     )
 
 
-def _computes_in_int8(y: Value) -> bool:
+def computes_in_int8(y: Value) -> bool:
     """Besides convolutions and linear layers."""
     functions = (*_CURVES, "add", "subtract", "multiply", "mean", "avg")
     return y.op == "concatenate" or (
@@ -86,7 +81,7 @@ def _as_int8(x: Value) -> Value:
 def to_integers(y: Value, readers: Readers) -> Value | None:
     if y.op == "dequantize" and y.inputs[0].op == "quantize":
         return p.dequantize(_as_int8(y.inputs[0]))
-    if _only_moves(y) and (steps := _steps(y.inputs[0])) is not None:
+    if only_moves(y) and (steps := _steps(y.inputs[0])) is not None:
         if y.is_static and _keeps_channels(y):
             return p.dequantize(_moved_weights(y, steps))
         if len(steps.type.scale) == 1:
@@ -125,78 +120,9 @@ def _quantized(y: Value, to: To, depth: int = LONGEST_PATTERN) -> Value | None:
             return y if (padded := absorb_padding(y)) is None else padded
         if _follows_a_model(y, inputs[0], to):
             return remade(y, *inputs)
-        is_native = _computes_in_int8(y) or y.op == "matmul" or does(y, "maximum") or does(y, "minimum")
+        is_native = computes_in_int8(y) or y.op == "matmul" or does(y, "maximum") or does(y, "minimum")
         if not is_native or any(len(x.type.scale) > 1 for x in inputs):
             return None
         if y.op == "concatenate":
             return remade(y, *[p.quantize(x, dtype="int8", to=to) for x in inputs])
         return remade(y, *inputs, to=to)
-
-
-class Calibration(NamedTuple):
-    """Plain text and numbers, which suit a fresh trace of the same function on any machine."""
-
-    ranges: dict[str, Range]  # by "input NAME" or "result NAME", with the name that a Lineage gives an op
-    seen: list[str]  # what those lineages met
-    kept: Sequence[str] = ()  # the titles of the layers whose ranges are left out, so that they stay float
-    distance: float | None = None  # from float, as it was measured
-    means: dict[str, list[float]] = {}  # of the channels of each layer's input, by "input NAME CHANNELS"
-
-
-def _is_weighted(y: Value) -> bool:
-    return (
-        y.op in ("conv", "linear")
-        and y.type.dtype == "float32"
-        and all(x is None or held_by(x) for x in y.inputs[1:])
-    )
-
-
-def _is_quantizable(y: Value) -> bool:
-    return y.type.dtype == "float32" and (_is_weighted(y) or _computes_in_int8(y))
-
-
-def to_calibrate(graph: Graph) -> Iterator[tuple[Value, str, Value]]:
-    """The values whose ranges may be wanted, each after the op whose "input" or "result" it is."""
-    for y in graph.values():
-        if _is_quantizable(y) and not y.is_static:
-            if _is_weighted(y):
-                yield y, "input", y.inputs[0]
-            yield y, "result", y
-
-
-def with_quantization(graph: Graph, calibration: Calibration) -> Graph:
-    """Puts quantize and dequantize around each weighted layer, and around what follows one in int8."""
-    lineage = Lineage(graph, set(calibration.seen))
-    scales: dict[str, dict[Value, To]] = {"input": {}, "result": {}}
-    for y, part, _ in to_calibrate(graph):
-        ends = calibration.ranges.get(f"{part} {lineage.of[y].name}")
-        if ends is not None and all(map(math.isfinite, ends)):
-            scales[part][y] = covering(*ends, "int8")
-    inputs, results = scales.values()
-    live = set(graph.values())  # another name would keep the float weights
-    graph = graph._replace(names={name: x for name, x in graph.names.items() if x in live})
-    olds = iter(graph.everything())
-    is_int8: set[Value] = set()
-
-    def round_trip(x: Value, to: To) -> Value:
-        return p.dequantize(p.quantize(x, dtype="int8", to=to))
-
-    def rule(y: Value, readers: Readers) -> Value | None:
-        old = next(olds)
-        if old in inputs and old in results:
-            x = y.inputs[0] if old.inputs[0] in is_int8 else round_trip(y.inputs[0], inputs[old])
-            weight, bias = y.inputs[1:]
-            steps = per_channel(weight)
-            channels = x.shape[1 if y.op == "conv" else -1]
-            if means := calibration.means.get(f"input {lineage.of[old].name} {channels}"):
-                bias = corrected_bias(weight, steps, bias, means)
-            y = remade(y, x, p.dequantize(steps), bias)
-        elif _only_moves(old) and old.inputs[0] in is_int8:
-            is_int8.add(old)
-            return None
-        elif not (old in results and _computes_in_int8(old) and is_int8.issuperset(old.inputs)):
-            return None
-        is_int8.add(old)
-        return round_trip(y, results[old])
-
-    return rewrite(graph, rule)
