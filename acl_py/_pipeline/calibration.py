@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,23 @@ from .._graph import primitives as p
 from .._graph.graph import Graph
 from .._graph.passes import equalizing
 from .._graph.passes.lineage import Lineage
+from .._graph.passes.matching import does
 from .._graph.passes.post_training import Calibration, Range, to_calibrate
 from .._graph.trace import State
 from .._graph.value import Origin, Value, coming_from
 from ..errors import ValidationError
 from .rehearsal import Rehearsal
 from .variants import Variants
+
+# So few values of each channel, as after global pooling, fall short of the range that other inputs take.
+_FEW_ROWS, _HEADROOM = 32, 1.5
+
+
+def _rows(x: Value) -> float:
+    """The values in each of its channels. A bounded curve needs no headroom, so it counts as having many."""
+    if any(does(x, function) for function in ("clamp", "sigmoid", "tanh")):
+        return math.inf
+    return x.size / x.shape[1 if x.ndim == 4 else -1] if x.ndim else 1
 
 
 def _ends(x: Value, by_channel: bool) -> list[Value]:
@@ -52,6 +64,7 @@ class _Probe(NamedTuple):
     origin: Origin
     work: int  # of the layer whose input it is
     factors: str  # the key of the convolution whose factors it can have, if any
+    rows: float
 
 
 class Calibrator(Rehearsal):
@@ -67,6 +80,7 @@ class Calibrator(Rehearsal):
         self._sums: dict[str, Any] = {}  # of each sample's channel means
         self._counts = Counter[str]()  # of the terms of those sums
         self._channel_ends: dict[tuple[str, str], tuple[Any, Any, int]] = {}  # and how many samples had them
+        self._rows = defaultdict[str, float](float)  # on all the samples
         self._work = Counter[str]()
         self._samples = Counter[str]()  # how many had each key
         self._seen: set[str] = set()
@@ -82,7 +96,7 @@ class Calibrator(Rehearsal):
             if part == "input":
                 figures[-1].append(_channel_means(y))
                 self._origins[key], work = y.origin, y.size * y.inputs[1].size // y.inputs[1].shape[0]
-            probes.append(_Probe(key, value.origin, work, factors))
+            probes.append(_Probe(key, value.origin, work, factors, _rows(value)))
         self._seen |= lineage.met
         self._probes[variants] = probes
         return graph._replace(outputs=(figures, graph.outputs))
@@ -97,6 +111,7 @@ class Calibrator(Rehearsal):
             _widen(self._ranges, probe.key, low, high)
             if probe.factors:
                 self._widen_channels(probe, figures[0].ravel(), figures[1].ravel())
+            self._rows[probe.key] += probe.rows
             self._work[probe.key] += probe.work
             if len(figures) > 2 and np.isfinite(means := figures[2].astype(np.float64).ravel()).all():
                 key = f"{probe.key} {means.size}"
@@ -110,6 +125,9 @@ class Calibrator(Rehearsal):
         least, most, count = self._channel_ends.get(keys, (lows, highs, 0))
         self._channel_ends[keys] = np.minimum(least, lows), np.maximum(most, highs), count + 1
 
+    def _with_headroom(self, key: str, low: float, high: float) -> Range:
+        return (low * _HEADROOM, high * _HEADROOM) if self._rows[key] <= _FEW_ROWS else (low, high)
+
     def _equalized(self) -> tuple[dict[str, list[int]], dict[str, Range]]:
         """The factors, and the ranges that they leave, of the values that every sample had."""
         factors, ranges = {}, {}
@@ -120,7 +138,8 @@ class Calibrator(Rehearsal):
                 factors[key] = equalizing.factors_for(lows, highs)
             if origin in factors:
                 gains = equalizing.STEPS / np.array(factors[origin])
-                ranges[key] = float((lows * gains).min()), float((highs * gains).max())
+                ends = float((lows * gains).min()), float((highs * gains).max())
+                ranges[key] = self._with_headroom(key.rpartition(" ")[0], *ends)
         return factors, ranges
 
     def layers(self) -> list[Layer]:
@@ -143,7 +162,9 @@ class Calibrator(Rehearsal):
         for key, ends in self._ranges.items():
             _widen(by_role, self._roles[key], *ends)
         ranges = {
-            key: ends if self._samples[key] == self.count else by_role[self._roles[key]]
+            key: self._with_headroom(key, *ends)
+            if self._samples[key] == self.count
+            else by_role[self._roles[key]]
             for key, ends in self._ranges.items()
         }
         means = {key: (total / self._counts[key]).tolist() for key, total in self._sums.items()}

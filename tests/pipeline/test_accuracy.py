@@ -171,3 +171,10 @@ def test_biases_make_up_for_rounded_weights(groups):
     small = pipe.quantize([x], tolerance=None, progress=False)
     assert "int8" in str(small)
     np.testing.assert_allclose(small(x)[0, :, 1, 1], sums, atol=0.02 * sums.max())
+
+
+@pytest.mark.parametrize(("rows", "most"), [(1, 1.4), (64, 1)])
+def test_a_value_of_which_the_samples_show_little_has_headroom(rows, most):
+    x, identity = np.ones((rows, 16), np.float32), np.eye(16, dtype=np.float32)
+    small = acl.Pipeline(lambda x: ops.linear(x, identity), x).quantize([x, -x], progress=False)
+    np.testing.assert_allclose(small(1.4 * x), most * x, atol=0.02)
