@@ -62,8 +62,10 @@ def test_narrow_channels_keep_their_steps_also_at_another_shape_and_in_a_file(cu
     for x, got in zip(inputs, results, strict=True):
         assert distance(got, expected(x, curve, groups)) < 0.1
         np.testing.assert_array_equal(loaded(x), got)
-    # The gate's sigmoid and the result are made floats, and no image between the layers is.
-    assert small.table().count("NEDequantizationLayer") == 2
+    # Remedies aside, the gate's sigmoid and the result are made floats, and no image between the layers is.
+    assert [one.layer for one in small.profile(1).layers if not one.faults].count(
+        "NEDequantizationLayer"
+    ) == 2
 
 
 @pytest.mark.parametrize("line", range(4))
