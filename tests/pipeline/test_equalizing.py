@@ -111,3 +111,10 @@ def test_a_model_s_file_keeps_the_factors_for_shapes_that_it_has_not_seen():
     got, between = reloaded(small)(x)["y"], CURVES["hardswish"](convolved(x, EXPAND, BIAS))
     assert distance(got, convolved(between, middle(16), groups=16)) < 0.1
     np.testing.assert_array_equal(got, small(x)["y"])
+
+
+def test_silu_of_a_moved_result():
+    expand = noise(16, 4, 1, 1)
+    pipe = acl.Pipeline(lambda x: ops.silu(ops.conv2d(x, expand).transpose(0, 2, 3, 1)), X)
+    got = pipe.quantize([X], tolerance=None, progress=False)(X)
+    assert distance(got, CURVES["silu"](convolved(X, expand)).transpose(0, 2, 3, 1)) < 0.05

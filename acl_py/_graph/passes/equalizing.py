@@ -16,6 +16,7 @@ from .. import primitives as p
 from ..graph import Graph
 from ..primitives.elementwise import natural_scale
 from ..quantization import is_weighted, round_trip
+from ..types import Type
 from ..value import Value, constant
 from .matching import both_orders, does
 
@@ -88,6 +89,6 @@ def gated(x: Value, function: str, factors: Array | None) -> Value:
         real = p.binary(x, _as_fraction(steps), function="multiply")
         real = round_trip(real, (_GATE_SPANS[function] / STEPS, 0))
     if function == "silu":
-        to = natural_scale("sigmoid", real.inputs[0].type)
+        to = natural_scale("sigmoid", Type((), "int8").quantized((1.0, 0)))
         real = round_trip(p.unary(real, function="sigmoid"), to)
     return p.binary(x, _as_fraction(real.inputs[0]), function="multiply")
